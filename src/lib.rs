@@ -1,0 +1,17 @@
+//! An AI agent in a box. `docs/architecture.md` explains how the modules fit together.
+
+mod access;
+mod cli;
+mod config;
+mod journal;
+mod limits;
+mod model;
+mod net;
+mod record;
+mod store;
+mod tls;
+mod tools;
+mod turn;
+mod web;
+
+pub use cli::run;

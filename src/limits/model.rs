@@ -1,0 +1,1 @@
+//! Limits of model calls and the HTTP client.

@@ -1,0 +1,1 @@
+//! What a thread is made of.

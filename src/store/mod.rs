@@ -1,0 +1,1 @@
+//! Values and files that cannot be rebuilt from the journal.

@@ -1,0 +1,3 @@
+//! The HTTP server: listener, guard, router and a folder per protocol.
+
+mod listener;
