@@ -1,1 +1,256 @@
-//! The YAML configuration.
+//! The YAML configuration: Fisk AI's keys and bothy's own, checked, with defaults applied.
+
+mod card;
+mod commands;
+mod duration;
+mod field;
+mod filter;
+mod harness;
+mod llm;
+mod parameter;
+mod remote;
+mod template;
+mod unsupported;
+mod url;
+mod web;
+mod yaml;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub use commands::Command;
+pub use field::suggest;
+use field::{Fault, Field, Reading};
+pub use filter::Filter;
+pub use harness::{Backend, Builtin, Harness, Memory, Shell};
+pub use llm::{Llm, Provider};
+pub use parameter::{Parameter, ParameterKind};
+pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
+pub use template::{Piece, Template};
+pub use web::{Tls, Web};
+
+use crate::limits::config::{
+    DISPLAY_NAME_BYTES_MAX, FILE_BYTES_MAX, ICON_BYTES_MAX, TOOL_NAME_BYTES_MAX,
+};
+
+const DEFAULT_FILE: &str = "agent.yaml";
+const DEFAULT_SYSTEM_PROMPT: &str = "You are the assistant of a small computer in a lab. Use your \
+    tools to find things out and to act, and report what they really returned. Be brief.";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The file that was read, if any.
+    pub path: Option<PathBuf>,
+    pub identity: String,
+    pub system_prompt: String,
+    pub description: Option<String>,
+    pub display_name: Option<String>,
+    pub icon: Option<String>,
+    pub icon_url: Option<String>,
+    pub prompts: Vec<String>,
+    /// A Fisk-built application: an absolute path, or a name on `PATH`.
+    pub application_path: Option<String>,
+    pub root_directory: Option<PathBuf>,
+    pub global_flags: Vec<String>,
+    pub include: Filter,
+    pub exclude: Filter,
+    pub nats_context: Option<String>,
+    pub llm: Llm,
+    /// `expose.agent.web`
+    pub web: Web,
+    pub tls: Tls,
+    pub harness: Harness,
+    pub commands: Vec<Command>,
+    /// `mcp_clients`, then `mcp_servers`.
+    pub mcp_clients: Vec<McpClient>,
+    pub agents: Vec<Agent>,
+    /// Each starts with its file and line.
+    pub warnings: Vec<String>,
+    set_keys: BTreeSet<String>,
+}
+
+/// The flags of `serve`, which win over the file.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub listen: Option<String>,
+    pub provider: Option<Provider>,
+    pub base_url: Option<String>,
+    pub model: Option<String>,
+}
+
+/// Text that may hold a credential, and so is kept out of `Debug` output.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<secret>")
+    }
+}
+
+/// Shown as `agent.yaml:7: cause`. A fault in a flag or a variable has no file.
+#[derive(Debug, thiserror::Error)]
+pub struct ConfigError {
+    pub file: Option<PathBuf>,
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+impl ConfigError {
+    fn new(file: Option<&Path>, Fault { line, cause }: Fault) -> Self {
+        Self { file: line.and(file).map(Path::to_owned), line, cause }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(formatter, "{}:{line}: ", file.display())?,
+            (Some(file), None) => write!(formatter, "{}: ", file.display())?,
+            (None, Some(line)) => write!(formatter, "line {line}: ")?,
+            (None, None) => {}
+        }
+        formatter.write_str(&self.cause)
+    }
+}
+
+impl Config {
+    /// Reads `path`, else `./agent.yaml` if there is one, else gives the defaults.
+    pub fn load(path: Option<&Path>, overrides: Overrides) -> Result<Self, ConfigError> {
+        let default = Path::new(DEFAULT_FILE);
+        let path = path.or(default.symlink_metadata().is_ok().then_some(default));
+        let text = path.map(read_text).transpose()?.unwrap_or_default();
+        Self::parse(&text, path, &overrides, &|name| std::env::var(name).ok())
+    }
+
+    /// Reads `text` as if it were the file at `path`, with `variable` as the environment.
+    pub fn parse(
+        text: &str,
+        path: Option<&Path>,
+        overrides: &Overrides,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
+        let located = |fault| ConfigError::new(path, fault);
+        let tree = yaml::parse(text).map_err(located)?;
+        let file = path.unwrap_or(Path::new(DEFAULT_FILE));
+        let mut base = std::path::absolute(file).unwrap_or_default();
+        base.pop();
+        let reading = Reading { file, variable, base: base.into(), warnings: Vec::new().into() };
+        let root = Field::root(&tree, &reading);
+        let mut config = read(root.clone(), overrides).map_err(located)?;
+        unsupported::refuse_or_warn(&root, &config).map_err(located)?;
+        let mut warnings = reading.warnings.take();
+        warnings.sort_by_key(|warning| warning.line);
+        config.warnings = warnings.into_iter().map(|fault| located(fault).to_string()).collect();
+        config.path = path.map(Path::to_owned);
+        Ok(config)
+    }
+
+    /// A configuration for a test, which sees no environment.
+    #[cfg(test)]
+    pub fn from_yaml(text: &str) -> Self {
+        Self::parse(text, None, &Overrides::default(), &|_| None).expect("a valid configuration")
+    }
+
+    /// Whether the file, or a flag in its place, sets a key such as `llm.model`.
+    pub fn file_sets(&self, key: &str) -> bool {
+        self.set_keys.contains(key)
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let fail = |cause| ConfigError { file: Some(path.to_owned()), line: None, cause };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| fail(format!("cannot be read: {error}")))?;
+    if bytes.len() > FILE_BYTES_MAX {
+        return Err(fail(format!("is larger than the limit of {FILE_BYTES_MAX} bytes")));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|byte| *byte == b'\n').count();
+        ConfigError::new(Some(path), Fault::at(line, "is not UTF-8 text; save the file as UTF-8"))
+    })
+}
+
+fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
+    let root = root.with_keys(
+        "identity system_prompt description display_name icon icon_url prompts application_path \
+         root_directory global_flags include exclude nats_context llm expose tls harness commands \
+         mcp_clients mcp_servers agents remote_tools remote_agents telemetry",
+    )?;
+    let root_directory = root.get("root_directory").existing_directory()?;
+    if let Some(directory) = &root_directory {
+        root.reading.base.replace(directory.clone());
+    }
+    let identity = root.get("identity").parsed(|text| match is_plain_name(text) {
+        true => Ok(text.to_owned()),
+        false => Err(format!("must be letters, digits, `-` and `_`, not `{text}`")),
+    })?;
+    let harness = harness::read(root.get("harness"))?;
+    Ok(Config {
+        path: None,
+        identity: identity.unwrap_or("bothy".into()),
+        system_prompt: root.get("system_prompt").text()?.unwrap_or(DEFAULT_SYSTEM_PROMPT.into()),
+        description: root.get("description").text()?,
+        display_name: card::short_text(&root.get("display_name"), DISPLAY_NAME_BYTES_MAX)?,
+        icon: card::short_text(&root.get("icon"), ICON_BYTES_MAX)?,
+        icon_url: card::icon_url(&root.get("icon_url"))?,
+        prompts: card::prompts(&root.get("prompts"))?,
+        application_path: root.get("application_path").parsed(|text| Ok(root.program(text)))?,
+        root_directory,
+        global_flags: root.get("global_flags").texts()?,
+        include: Filter::read(root.get("include"), "tools tags")?,
+        exclude: Filter::read(root.get("exclude"), "tools tags")?,
+        nats_context: root.get("nats_context").text()?,
+        llm: llm::read(root.get("llm"), overrides)?,
+        web: web::read(root.get("expose"), overrides)?,
+        tls: web::read_tls(root.get("tls"))?,
+        commands: commands::read(root.get("commands"), harness.tool_timeout)?,
+        harness,
+        mcp_clients: remote::read_mcp(&root)?,
+        agents: remote::read_agents(root.get("agents"))?,
+        warnings: Vec::new(),
+        set_keys: set_keys(&root, overrides),
+    })
+}
+
+fn set_keys(root: &Field, overrides: &Overrides) -> BTreeSet<String> {
+    let flags = [
+        overrides.listen.as_ref().map(|_| "expose.agent.web.listen"),
+        overrides.provider.map(|_| "llm.provider"),
+        overrides.base_url.as_ref().map(|_| "llm.base_url"),
+        overrides.model.as_ref().map(|_| "llm.model"),
+    ];
+    let mut keys = flags.into_iter().flatten().map(str::to_owned).collect();
+    root.collect_set_keys(&mut keys);
+    keys
+}
+
+fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
+}
+
+/// Whether every provider takes `name` as a tool's name.
+pub fn is_tool_name(name: &str) -> bool {
+    is_plain_name(name) && name.len() <= TOOL_NAME_BYTES_MAX
+}
+
+fn tool_name(field: &Field) -> Result<String, Fault> {
+    match field.required()? {
+        name if is_tool_name(name) => Ok(name.to_owned()),
+        name => Err(field.fault(format!(
+            "must be 1 to {TOOL_NAME_BYTES_MAX} letters, digits, `-` and `_`, not `{name}`"
+        ))),
+    }
+}

@@ -1,0 +1,113 @@
+//! `commands`: programs that become tools.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::field::{Fault, Field};
+use super::parameter::{self, Parameter, ParameterKind};
+use super::template::{Piece, Template};
+use super::tool_name;
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub name: String,
+    pub description: String,
+    /// Never empty; the first is the program, and has no placeholder.
+    pub run: Vec<Template>,
+    pub parameters: Vec<Parameter>,
+    pub tags: Vec<String>,
+    /// Its own or `harness.tool_timeout`. None: unlimited.
+    pub timeout: Option<Duration>,
+    pub lock: Option<String>,
+    /// Empty: none.
+    pub cleanup: Vec<Template>,
+    /// None: the thread's folder.
+    pub directory: Option<PathBuf>,
+    /// Where it stands, as `file:line`, for faults that only the toolbox can find.
+    pub place: String,
+}
+
+pub(super) fn read(commands: Field, timeout: Option<Duration>) -> Result<Vec<Command>, Fault> {
+    let mut read: Vec<Command> = Vec::new();
+    for field in commands.items()? {
+        let command = command(field.clone(), timeout)?;
+        if read.iter().any(|earlier| earlier.name == command.name) {
+            return Err(field.get("name").fault(format!("repeats the name `{}`", command.name)));
+        }
+        read.push(command);
+    }
+    Ok(read)
+}
+
+fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, Fault> {
+    let field =
+        field.with_keys("name description run parameters tags timeout lock cleanup directory")?;
+    let name = tool_name(&field.get("name"))?;
+    let parameters = field.get("parameters").entries()?.into_iter();
+    let parameters: Vec<Parameter> =
+        parameters.map(|(name, field)| parameter::read(name, field)).collect::<Result<_, _>>()?;
+    let run = argv(&field.get("run"), &parameters)?;
+    if run.is_empty() {
+        return Err(field.get("run").fault("needs a program, as in [valvectl, open]"));
+    }
+    let cleanup = argv(&field.get("cleanup"), &parameters)?;
+    for Parameter { name, .. } in &parameters {
+        if !run.iter().chain(&cleanup).any(|template| template.uses(name)) {
+            field.get("parameters").get(name).warn(format!("is unused: `run` has no {{{name}}}"));
+        }
+    }
+    let timeout = field.get("timeout").duration()?.or(default_timeout);
+    Ok(Command {
+        description: field.get("description").text()?.unwrap_or_default(),
+        tags: field.get("tags").texts()?,
+        timeout: timeout.filter(|timeout| !timeout.is_zero()),
+        lock: field.get("lock").text()?,
+        directory: field.get("directory").existing_directory()?,
+        place: field.place(),
+        name,
+        run,
+        parameters,
+        cleanup,
+    })
+}
+
+fn argv(field: &Field, parameters: &[Parameter]) -> Result<Vec<Template>, Fault> {
+    let names: Vec<&str> = parameters.iter().map(|parameter| &*parameter.name).collect();
+    let items = field.items().map_err(|_| {
+        field.fault("must be a list of arguments, as in [valvectl, open]; no shell splits it")
+    })?;
+    let mut argv = Vec::new();
+    for item in &items {
+        argv.push(Template::parse(item.required()?, &names).map_err(|cause| item.fault(cause))?);
+    }
+    if let Some(Template(program)) = argv.first_mut() {
+        let [Piece::Text(text)] = &mut program[..] else {
+            return Err(items[0].fault("must name a program, with no placeholder"));
+        };
+        *text = field.program(text);
+    }
+    warn_of_text_in_script(&items, &argv, parameters);
+    Ok(argv)
+}
+
+/// `sh -c "echo {text}"` would run whatever the model writes.
+fn warn_of_text_in_script(items: &[Field], argv: &[Template], parameters: &[Parameter]) {
+    let word = |index: usize| items[index].required().unwrap_or_default();
+    let is_shell = |word: &str| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash"));
+    let takes_script = |word: &str| word.starts_with('-') && word.ends_with('c');
+    let free_text = parameters.iter().filter(|parameter| {
+        parameter.kind == ParameterKind::String
+            && parameter.choices.is_empty()
+            && parameter.pattern.is_none()
+    });
+    for Parameter { name, .. } in free_text {
+        for at in 2..argv.len() {
+            if is_shell(word(at - 2)) && takes_script(word(at - 1)) && argv[at].uses(name) {
+                items[at].warn(format!(
+                    "puts {{{name}}} into a shell script, where it can run any command; pass it \
+                     as a further argument and use \"$1\""
+                ));
+            }
+        }
+    }
+}

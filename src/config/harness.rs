@@ -1,0 +1,167 @@
+//! `harness`: the built-in tools, gates and stores.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::field::{Fault, Field};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Builtin {
+    BoxStatus,
+    ListFiles,
+    ReadFile,
+    WriteFile,
+    Attach,
+    Shell,
+}
+
+const BUILTINS: [(&str, Builtin); 6] = [
+    ("box_status", Builtin::BoxStatus),
+    ("list_files", Builtin::ListFiles),
+    ("read_file", Builtin::ReadFile),
+    ("write_file", Builtin::WriteFile),
+    ("attach", Builtin::Attach),
+    ("shell", Builtin::Shell),
+];
+
+#[derive(Clone, Debug)]
+pub struct Harness {
+    pub builtins: Vec<Builtin>,
+    /// Names of the variables that tools inherit, beside `PATH`, `HOME`, `LANG` and `TZ`.
+    pub env: Vec<String>,
+    /// None: unlimited.
+    pub tool_timeout: Option<Duration>,
+    /// Tags that gate, beside `ai:confirm`.
+    pub confirm_tags: Vec<String>,
+    /// `human_in_the_loop.enabled`: the model can ask questions.
+    pub human_in_the_loop: bool,
+    pub shell: Shell,
+    pub sessions: Sessions,
+    pub memory: Memory,
+}
+
+#[derive(Clone, Debug)]
+pub struct Shell {
+    pub confirm: bool,
+    pub read_paths: Vec<PathBuf>,
+    pub write_paths: Vec<PathBuf>,
+    /// Run even where the kernel cannot confine it.
+    pub allow_unconfined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    File,
+    JetStream,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sessions {
+    pub backend: Backend,
+    pub stream: Option<String>,
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub enabled: bool,
+    pub no_index: bool,
+    pub read_only: bool,
+    pub backend: Backend,
+    pub bucket: Option<String>,
+    pub prefix: Option<String>,
+}
+
+pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
+    let harness = harness.with_keys(
+        "builtins env tool_timeout confirm_tags human_in_the_loop shell pii sessions memory \
+         knowledge tools no_tui no_bell",
+    )?;
+    refuse_redaction(harness.get("pii"))?;
+    let builtins = builtins(&harness.get("builtins"))?;
+    if harness.get("shell").is_set() && !builtins.contains(&Builtin::Shell) {
+        harness.get("shell").warn("has no effect until `harness.builtins` names `shell`");
+    }
+    let timeout = harness.get("tool_timeout").duration()?.unwrap_or(Duration::from_secs(300));
+    let questions = harness.get("human_in_the_loop").with_keys("enabled")?;
+    Ok(Harness {
+        builtins,
+        env: harness.get("env").each(variable_name)?,
+        tool_timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),
+        confirm_tags: harness.get("confirm_tags").texts()?,
+        human_in_the_loop: questions.get("enabled").flag()?.unwrap_or(false),
+        shell: shell(harness.get("shell"))?,
+        sessions: sessions(harness.get("sessions"))?,
+        memory: memory(harness.get("memory"))?,
+    })
+}
+
+/// Whoever asks for personal data to be protected must not run without that.
+fn refuse_redaction(pii: Field) -> Result<(), Fault> {
+    let mode = pii.with_keys("mode")?.get("mode");
+    match mode.text()? {
+        Some(text) if !text.eq_ignore_ascii_case("off") => Err(mode.fault(format!(
+            "is `{text}`, but bothy neither redacts nor rejects personal data; set it to `off` to \
+             accept that"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn builtins(field: &Field) -> Result<Vec<Builtin>, Fault> {
+    let named = field.each(|item| item.choice(&BUILTINS))?;
+    let wanted = |builtin: &Builtin| match field.is_set() {
+        true => named.contains(&Some(*builtin)),
+        false => *builtin != Builtin::Shell,
+    };
+    Ok(BUILTINS.iter().map(|(_, builtin)| *builtin).filter(wanted).collect())
+}
+
+fn variable_name(field: &Field) -> Result<String, Fault> {
+    match field.required()? {
+        name if name.is_empty() || name.contains(['=', ' ', '$']) => {
+            Err(field.fault("must be a variable's name alone; its value is inherited"))
+        }
+        name => Ok(name.to_owned()),
+    }
+}
+
+fn shell(shell: Field) -> Result<Shell, Fault> {
+    let shell = shell.with_keys("confirm read_paths write_paths allow_unconfined")?;
+    let path = |item: &Field| item.path()?.ok_or_else(|| item.fault("needs a value"));
+    Ok(Shell {
+        confirm: shell.get("confirm").flag()?.unwrap_or(true),
+        read_paths: shell.get("read_paths").each(path)?,
+        write_paths: shell.get("write_paths").each(path)?,
+        allow_unconfined: shell.get("allow_unconfined").flag()?.unwrap_or(false),
+    })
+}
+
+fn backend(field: Field) -> Result<Backend, Fault> {
+    let backend = field.choice(&[("file", Backend::File), ("jetstream", Backend::JetStream)])?;
+    Ok(backend.unwrap_or(Backend::File))
+}
+
+fn sessions(sessions: Field) -> Result<Sessions, Fault> {
+    let sessions = sessions.with_keys("backend options")?;
+    let options = sessions.get("options").with_keys("directory stream url")?;
+    Ok(Sessions {
+        backend: backend(sessions.get("backend"))?,
+        stream: options.get("stream").text()?,
+        url: options.get("url").text()?,
+    })
+}
+
+fn memory(memory: Field) -> Result<Memory, Fault> {
+    let memory = memory.with_keys("enabled no_index read_only backend options")?;
+    let options =
+        memory.get("options").with_keys("directory bucket prefix no_require_read_before_update")?;
+    Ok(Memory {
+        enabled: memory.get("enabled").flag()?.unwrap_or(false),
+        no_index: memory.get("no_index").flag()?.unwrap_or(false),
+        read_only: memory.get("read_only").flag()?.unwrap_or(false),
+        backend: backend(memory.get("backend"))?,
+        bucket: options.get("bucket").text()?,
+        prefix: options.get("prefix").text()?,
+    })
+}

@@ -1,0 +1,155 @@
+//! `llm`: the model and its budgets.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::field::{Fault, Field, choose};
+use super::{Overrides, Secret, url};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Anthropic,
+    /// Any server that speaks Chat Completions.
+    OpenAi,
+}
+
+impl Provider {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::OpenAi => "openai",
+        }
+    }
+
+    /// The variables for the address and the key, and the address used without either.
+    fn environment(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Anthropic => {
+                ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "https://api.anthropic.com")
+            }
+            Self::OpenAi => ("OPENAI_BASE_URL", "OPENAI_API_KEY", "https://api.openai.com"),
+        }
+    }
+}
+
+impl FromStr for Provider {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        choose(text, &[Self::Anthropic, Self::OpenAi].map(|provider| (provider.name(), provider)))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Llm {
+    pub provider: Provider,
+    /// None: the box runs without a model.
+    pub model: Option<String>,
+    /// From the flag, the file, the provider's variable or its public address, in that order.
+    pub base_url: String,
+    pub api_key: Option<Secret>,
+    /// Plain HTTP beyond loopback and private addresses.
+    pub allow_http: bool,
+    pub ca_file: Option<PathBuf>,
+    /// None: ask the server.
+    pub context_tokens: Option<u64>,
+    /// `thinking.enabled`. None: no parameter is sent.
+    pub thinking: Option<bool>,
+    pub reasoning_effort: Option<String>,
+    pub no_prompt_cache: bool,
+    pub budget: Budget,
+}
+
+#[derive(Clone, Debug)]
+pub struct Budget {
+    /// Over a whole thread. None: unlimited.
+    pub max_tokens: Option<u64>,
+    /// Model calls for one prompt.
+    pub max_iterations: u32,
+    pub max_output_tokens: u32,
+    pub call_timeout: Duration,
+}
+
+pub(super) fn read(llm: Field, overrides: &Overrides) -> Result<Llm, Fault> {
+    let llm = llm.with_keys(
+        "provider model base_url allow_http ca_file context_tokens thinking reasoning_effort \
+         no_prompt_cache no_tool_search budget",
+    )?;
+    let provider = llm.get("provider").parsed(str::parse)?;
+    let provider = overrides.provider.or(provider).unwrap_or(Provider::Anthropic);
+    let allow_http = llm.get("allow_http").flag()?.unwrap_or(false);
+    let thinking = llm.get("thinking").with_keys("enabled")?;
+    let thinking = thinking.get("enabled").flag()?.or(thinking.is_set().then_some(false));
+    let api_key = (llm.reading.variable)(provider.environment().1);
+    let model = overrides.model.clone().or(llm.get("model").text()?);
+    Ok(Llm {
+        provider,
+        model: model.filter(|model| !model.is_empty()),
+        base_url: base_url(&llm.get("base_url"), provider, allow_http, overrides)?,
+        api_key: api_key.map(|key| Secret(key.trim().to_owned())).filter(|key| !key.0.is_empty()),
+        allow_http,
+        ca_file: llm.get("ca_file").existing_file()?,
+        context_tokens: llm.get("context_tokens").count()?,
+        thinking,
+        reasoning_effort: llm.get("reasoning_effort").text()?,
+        no_prompt_cache: llm.get("no_prompt_cache").flag()?.unwrap_or(false),
+        budget: budget(llm.get("budget"), thinking == Some(true))?,
+    })
+}
+
+fn base_url(
+    field: &Field,
+    provider: Provider,
+    allow_http: bool,
+    overrides: &Overrides,
+) -> Result<String, Fault> {
+    let check = |text: &str| match url::base(text)? {
+        _ if !allow_http && is_plain_and_public(text) => {
+            Err("is plain HTTP to a public address; use https, or set `llm.allow_http`".to_owned())
+        }
+        base => Ok(base),
+    };
+    let outside = |source: &str, text: &str| {
+        check(text).map_err(|cause| Fault::anywhere(format!("{source} {cause}")))
+    };
+    let (variable, _, public) = provider.environment();
+    let inherited = (field.reading.variable)(variable).filter(|text| !text.is_empty());
+    match (&overrides.base_url, field.parsed(check)?, inherited) {
+        (Some(flag), ..) => outside("--base-url", flag),
+        (None, Some(base), _) => Ok(base),
+        (None, None, Some(text)) => outside(variable, &text),
+        (None, None, None) => Ok(public.to_owned()),
+    }
+}
+
+/// Only a literal address can be judged here. A name is judged by the client, once it is resolved.
+fn is_plain_and_public(text: &str) -> bool {
+    let Ok(uri) = url::parse(text) else { return false };
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    uri.scheme_str() == Some("http") && host.parse().is_ok_and(|address| !is_private(address))
+}
+
+fn is_private(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            // 100.64.0.0/10, which overlay networks use.
+            let shared = matches!(v4.octets(), [100, 64..128, ..]);
+            v4.is_loopback() || v4.is_private() || v4.is_link_local() || shared
+        }
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
+    }
+}
+
+fn budget(budget: Field, thinking: bool) -> Result<Budget, Fault> {
+    let budget = budget.with_keys("max_tokens max_iterations max_output_tokens call_timeout")?;
+    let output_tokens = if thinking { 16_384 } else { 8192 };
+    let call_timeout = budget.get("call_timeout").positive_duration()?;
+    Ok(Budget {
+        max_tokens: budget.get("max_tokens").count()?,
+        max_iterations: budget.get("max_iterations").count()?.unwrap_or(50),
+        max_output_tokens: budget.get("max_output_tokens").count()?.unwrap_or(output_tokens),
+        call_timeout: call_timeout.unwrap_or(Duration::from_secs(120)),
+    })
+}

@@ -1,0 +1,126 @@
+//! `mcp_clients` and `agents`: the other servers that bothy may call.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use hyper::header::{HeaderName, HeaderValue};
+
+use super::field::{Fault, Field};
+use super::{Filter, Secret, is_plain_name, tool_name, url};
+
+#[derive(Clone, Debug)]
+pub struct McpClient {
+    pub name: String,
+    /// Its tools are named `<alias>_<tool>`.
+    pub alias: String,
+    pub transport: McpTransport,
+    /// To connect, and again to list.
+    pub timeout: Duration,
+    pub include: Filter,
+    pub exclude: Filter,
+    pub confirm: McpConfirm,
+}
+
+#[derive(Clone, Debug)]
+pub enum McpTransport {
+    Stdio { command: String, args: Vec<String>, env: Vec<(String, Secret)> },
+    Http { url: Secret, headers: Vec<(String, Secret)> },
+}
+
+/// Which of a server's tools need approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum McpConfirm {
+    UnlessReadOnly,
+    Always,
+    Never,
+}
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub name: String,
+    pub bridge_url: String,
+    pub description: Option<String>,
+    pub secrets: Vec<String>,
+    pub token: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
+}
+
+pub(super) fn read_mcp(root: &Field) -> Result<Vec<McpClient>, Fault> {
+    let mut clients: Vec<McpClient> = Vec::new();
+    for field in [root.get("mcp_clients").items()?, root.get("mcp_servers").items()?].concat() {
+        let client = mcp_client(field.clone())?;
+        if clients.iter().any(|other| other.name == client.name || other.alias == client.alias) {
+            return Err(field.fault("repeats the name or alias of an earlier server"));
+        }
+        clients.push(client);
+    }
+    Ok(clients)
+}
+
+fn mcp_client(field: Field) -> Result<McpClient, Fault> {
+    let field = field
+        .with_keys("name alias command args env url headers timeout include exclude confirm")?;
+    let confirm = field.get("confirm").choice(&[
+        ("unless_read_only", McpConfirm::UnlessReadOnly),
+        ("always", McpConfirm::Always),
+        ("never", McpConfirm::Never),
+        ("true", McpConfirm::Always),
+        ("false", McpConfirm::Never),
+    ])?;
+    Ok(McpClient {
+        name: field.get("name").required()?.to_owned(),
+        alias: tool_name(&field.get(if field.get("alias").is_set() { "alias" } else { "name" }))?,
+        transport: transport(&field)?,
+        timeout: field.get("timeout").positive_duration()?.unwrap_or(Duration::from_secs(30)),
+        include: Filter::read(field.get("include"), "tools")?,
+        exclude: Filter::read(field.get("exclude"), "tools")?,
+        confirm: confirm.unwrap_or(McpConfirm::UnlessReadOnly),
+    })
+}
+
+fn transport(field: &Field) -> Result<McpTransport, Fault> {
+    let set = |key| field.get(key).is_set();
+    match field.get("command").text()? {
+        Some(command) if !set("url") && !set("headers") => Ok(McpTransport::Stdio {
+            command: field.program(&command),
+            args: field.get("args").texts()?,
+            env: expanded_map(&field.get("env"))?,
+        }),
+        None if set("url") && !set("args") && !set("env") => {
+            let url = field.get("url").expanded()?;
+            url::parse(&url.0).map_err(|cause| field.get("url").fault(cause))?;
+            let headers = expanded_map(&field.get("headers"))?;
+            for (name, value) in &headers {
+                if HeaderName::try_from(name).is_err() || HeaderValue::try_from(&value.0).is_err() {
+                    return Err(field.get("headers").get(name).fault("is not a valid HTTP header"));
+                }
+            }
+            Ok(McpTransport::Http { url, headers })
+        }
+        _ => Err(field.fault("needs either `command` (with args, env) or `url` (with headers)")),
+    }
+}
+
+fn expanded_map(field: &Field) -> Result<Vec<(String, Secret)>, Fault> {
+    field.entries()?.iter().map(|(name, value)| Ok(((*name).into(), value.expanded()?))).collect()
+}
+
+pub(super) fn read_agents(agents: Field) -> Result<Vec<Agent>, Fault> {
+    agents.entries()?.into_iter().map(|(name, field)| agent(name, field)).collect()
+}
+
+fn agent(name: &str, field: Field) -> Result<Agent, Fault> {
+    let field = field.with_keys("bridge_url description secrets token ca_file")?;
+    if !is_plain_name(name) {
+        return Err(field.fault("must be named with letters, digits, `-` and `_`"));
+    }
+    let (address, token) = (field.get("bridge_url"), field.get("token"));
+    Ok(Agent {
+        name: name.to_owned(),
+        bridge_url: url::base(address.required()?).map_err(|cause| address.fault(cause))?,
+        description: field.get("description").text()?,
+        secrets: field.get("secrets").texts()?,
+        token: token.is_set().then(|| token.expanded()).transpose()?,
+        ca_file: field.get("ca_file").existing_file()?,
+    })
+}

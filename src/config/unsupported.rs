@@ -1,0 +1,53 @@
+//! The one place that answers keys for what bothy does not do. None is ignored silently.
+
+use super::field::{Fault, Field};
+use super::{Backend, Config};
+
+/// Keys, separated by spaces, and why they have no effect.
+const IGNORED: [(&str, &str); 11] = [
+    ("remote_tools remote_agents", "bothy calls no tools or agents over NATS"),
+    ("agents", "this version has no sub-agents"),
+    ("telemetry", "bothy exports no OpenTelemetry"),
+    (
+        "expose.agent.mcp expose.agent.a2a expose.agent.jobs expose.agent.slack expose.agent.tools",
+        "bothy serves only the web channel",
+    ),
+    ("llm.no_tool_search", "bothy always sends every tool"),
+    ("harness.knowledge", "bothy has no knowledge base"),
+    ("harness.tools", "`harness.builtins` chooses the built-in tools"),
+    ("harness.no_tui harness.no_bell", "bothy has no terminal interface"),
+    ("harness.sessions.options.directory", "threads are kept in the state directory"),
+    ("harness.memory.options.directory", "memories are kept in the state directory, per account"),
+    (
+        "nats_context harness.sessions.options.stream harness.sessions.options.url \
+         harness.memory.options.bucket harness.memory.options.prefix \
+         harness.memory.options.no_require_read_before_update",
+        "this version has no JetStream back end",
+    ),
+];
+
+pub(super) fn refuse_or_warn(root: &Field, config: &Config) -> Result<(), Fault> {
+    let at = |path: &str| path.split('.').fold(root.clone(), |field, key| field.get(key));
+    // Refused, since boxes that were meant to share their state would each keep their own.
+    for (path, backend) in [
+        ("harness.sessions.backend", config.harness.sessions.backend),
+        ("harness.memory.backend", config.harness.memory.backend),
+    ] {
+        if backend == Backend::JetStream {
+            return Err(at(path).fault("is `jetstream`, which this version lacks; use `file`"));
+        }
+    }
+    for (paths, reason) in IGNORED {
+        for field in paths.split_whitespace().map(at).filter(Field::is_set) {
+            field.warn(format!("is ignored: {reason}"));
+        }
+    }
+    if config.application_path.is_none() {
+        for field in ["global_flags", "include", "exclude"].map(at) {
+            if field.is_set() {
+                field.warn("is ignored: it applies to `application_path`, which is not set");
+            }
+        }
+    }
+    Ok(())
+}

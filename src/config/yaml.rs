@@ -1,0 +1,143 @@
+//! YAML as a tree in which every value keeps its line and its spelling.
+//!
+//! Scalars stay text until a key asks for a type, so `run: [relay, on, 007, 1.50]` reaches the
+//! program as it was typed.
+
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use super::field::Fault;
+use crate::limits::config::{DEPTH_MAX, EXPANDED_BYTES_MAX};
+
+#[derive(Clone)]
+pub enum Value {
+    Null,
+    Scalar(String),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+#[derive(Clone)]
+pub struct Node {
+    /// For a map's value, the line of its key.
+    pub line: usize,
+    pub value: Value,
+}
+
+pub fn parse(text: &str) -> Result<Node, Fault> {
+    let mut tree = Tree { events: Parser::new_from_str(text), anchors: HashMap::new(), bytes: 0 };
+    let mut root = Node { line: 1, value: Value::Null };
+    loop {
+        match tree.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(root),
+            (Event::DocumentStart { .. }, line) => match (&root.value, tree.child(0)?) {
+                (_, None | Some(Node { value: Value::Null, .. })) => {}
+                (Value::Null, Some(document)) => root = document,
+                _ => return Err(Fault::at(line, "a second YAML document; the file takes one")),
+            },
+            _ => {}
+        }
+    }
+}
+
+struct Tree<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    /// Each anchor's node, with its size.
+    anchors: HashMap<usize, (Node, usize)>,
+    bytes: usize,
+}
+
+impl<'a> Tree<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
+        match self.events.next() {
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => {
+                Err(Fault::at(error.marker().line(), format!("not valid YAML: {}", error.info())))
+            }
+            None => Err(Fault::anywhere("not valid YAML: it ends too early")),
+        }
+    }
+
+    /// The next node, or none at the end of the list or map being read.
+    fn child(&mut self, depth: usize) -> Result<Option<Node>, Fault> {
+        let (event, line) = self.next()?;
+        if depth > DEPTH_MAX {
+            return Err(Fault::at(line, format!("nested more than {DEPTH_MAX} deep")));
+        }
+        let bytes_before = self.bytes;
+        let (value, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, .. } => {
+                self.spend(value.len(), line)?;
+                let null = matches!(style, ScalarStyle::Plain { .. })
+                    && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+                (if null { Value::Null } else { Value::Scalar(value.into_owned()) }, anchor_id)
+            }
+            Event::SequenceStart { anchor_id, .. } => (self.list(depth + 1)?, anchor_id),
+            Event::MappingStart { anchor_id, .. } => (self.map(depth + 1)?, anchor_id),
+            Event::Alias { anchor_id, .. } => {
+                let Some((node, bytes)) = self.anchors.get(&anchor_id).cloned() else {
+                    return Err(Fault::at(line, "an alias refers to the value that holds it"));
+                };
+                self.spend(bytes, line)?;
+                (node.value, 0)
+            }
+            _ => return Ok(None),
+        };
+        self.spend(size_of::<Node>(), line)?;
+        let node = Node { line, value };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), self.bytes - bytes_before));
+        }
+        Ok(Some(node))
+    }
+
+    fn spend(&mut self, bytes: usize, line: usize) -> Result<(), Fault> {
+        self.bytes += bytes;
+        if self.bytes > EXPANDED_BYTES_MAX {
+            return Err(Fault::at(line, format!("expands to over {EXPANDED_BYTES_MAX} bytes")));
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Value, Fault> {
+        let mut items = Vec::new();
+        while let Some(item) = self.child(depth)? {
+            items.push(item);
+        }
+        Ok(Value::List(items))
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, Fault> {
+        let mut entries: Vec<(String, Node)> = Vec::new();
+        let mut merged = Vec::new();
+        while let Some(Node { line, value: key }) = self.child(depth)? {
+            let Value::Scalar(key) = key else {
+                return Err(Fault::at(line, "a key must be text; quote what starts with `{`"));
+            };
+            let value = self.child(depth)?.map_or(Value::Null, |node| node.value);
+            if key == "<<" {
+                merge(value, line, &mut merged)?;
+            } else if let Some((_, first)) = entries.iter().find(|(name, _)| *name == key) {
+                return Err(Fault::at(line, format!("`{key}` is already on line {}", first.line)));
+            } else {
+                entries.push((key, Node { line, value }));
+            }
+        }
+        for (key, node) in merged {
+            if entries.iter().all(|(name, _)| *name != key) {
+                entries.push((key, node));
+            }
+        }
+        Ok(Value::Map(entries))
+    }
+}
+
+fn merge(value: Value, line: usize, into: &mut Vec<(String, Node)>) -> Result<(), Fault> {
+    match value {
+        Value::Map(entries) => into.extend(entries),
+        Value::List(maps) => maps.into_iter().try_for_each(|map| merge(map.value, line, into))?,
+        _ => return Err(Fault::at(line, "`<<` takes a map or a list of maps")),
+    }
+    Ok(())
+}
