@@ -27,3 +27,20 @@ pub const DISK_FREE_BYTES_MIN: u64 = 32 * MIB as u64;
 pub const BODY_CHUNK_BYTES: usize = 8 * KIB;
 /// Proxies and phones drop a connection that is silent for long.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// Small enough for any back end, and for a reader to hold one.
+pub const RECORD_BYTES_MAX: usize = 16 * KIB;
+/// Longer text goes into parts, so that a record with several fields still fits.
+pub const INLINE_BYTES_MAX: usize = KIB;
+/// One part's text, as JSON.
+pub const PART_BYTES_MAX: usize = RECORD_BYTES_MAX - 128;
+
+/// A request body or a call's arguments stay in memory up to here, then go to a file.
+pub const SPOOL_MEMORY_BYTES: usize = 64 * KIB;
+pub const COPY_CHUNK_BYTES: usize = 32 * KIB;
+/// One stored value: a 64 KiB memory or secret, even if JSON escapes all of it.
+pub const VALUE_BYTES_MAX: usize = 512 * KIB;
+/// A value that changed under a writer this often in a row is given up on.
+pub const SWAP_ATTEMPTS_MAX: usize = 64;
+/// With its prefix, a stored name stays under the 255 bytes that file systems allow.
+pub const FILE_NAME_BYTES_MAX: usize = 160;

@@ -1,1 +1,103 @@
 //! Values and files that cannot be rebuilt from the journal.
+//!
+//! A key is a path: segments joined by `/`, none empty or starting with a dot.
+
+pub mod disk;
+mod files;
+mod local;
+mod spool;
+
+use std::io;
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncRead;
+
+use crate::limits::SWAP_ATTEMPTS_MAX;
+
+pub use disk::on_disk;
+pub use files::save_file;
+pub use local::LocalStore;
+pub use spool::{ReadSeek, Spool};
+
+/// The version of the store's layout and of the JSON values in it.
+const FORMAT: u32 = 1;
+
+pub type Reader = dyn AsyncRead + Send + Unpin;
+
+pub struct Blob {
+    /// The whole blob's size, wherever `reader` starts.
+    pub bytes: u64,
+    pub reader: Box<Reader>,
+}
+
+/// A write that has returned is durable.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>>;
+
+    /// Sets or removes a value if it still is `expected`, and says whether it was.
+    async fn swap(
+        &self,
+        key: &str,
+        expected: Option<Vec<u8>>,
+        new: Option<Vec<u8>>,
+    ) -> io::Result<bool>;
+
+    /// The names of the values and blobs directly in `folder` that sort after `after`, in order.
+    async fn list(&self, folder: &str, after: &str, limit: usize) -> io::Result<Vec<String>>;
+
+    /// Stores all of `content` or nothing, and returns its size.
+    async fn put_blob(
+        &self,
+        key: &str,
+        content: &mut (dyn AsyncRead + Send + Unpin),
+    ) -> io::Result<u64>;
+
+    async fn open_blob(&self, key: &str, offset: u64) -> io::Result<Option<Blob>>;
+
+    /// Removes a blob, or a folder with all in it.
+    async fn remove_all(&self, key: &str) -> io::Result<()>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    value: T,
+}
+
+fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> io::Result<T> {
+    let damaged = |cause| io::Error::other(format!("the stored value {key} is damaged: {cause}"));
+    let stored: Versioned<&serde_json::value::RawValue> =
+        serde_json::from_slice(bytes).map_err(damaged)?;
+    disk::refuse_newer(key, stored.format, FORMAT)?;
+    serde_json::from_str(stored.value.get()).map_err(damaged)
+}
+
+impl dyn Store {
+    pub async fn read<T: DeserializeOwned>(&self, key: &str) -> io::Result<Option<T>> {
+        self.get(key).await?.map(|bytes| decode(key, &bytes)).transpose()
+    }
+
+    /// Changes a JSON value in place; `None` is an absent one. `change` runs again if another
+    /// writer came between.
+    pub async fn update<T: Serialize + DeserializeOwned, R>(
+        &self,
+        key: &str,
+        mut change: impl FnMut(&mut Option<T>) -> R,
+    ) -> io::Result<R> {
+        for _ in 0..SWAP_ATTEMPTS_MAX {
+            let before = self.get(key).await?;
+            let mut value = before.as_ref().map(|bytes| decode(key, bytes)).transpose()?;
+            let outcome = change(&mut value);
+            let after = value
+                .map(|value| serde_json::to_vec(&Versioned { format: FORMAT, value }))
+                .transpose()?;
+            if after == before || self.swap(key, before, after).await? {
+                return Ok(outcome);
+            }
+        }
+        Err(io::Error::other(format!("the stored value {key} keeps changing; try again")))
+    }
+}

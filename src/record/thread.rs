@@ -1,0 +1,113 @@
+//! A thread's name, its first record, and the row that sums it up.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Millis, Reason, Record, Seq, Text, Totals, sha256_hex};
+
+/// Both fields are safe as one path segment.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ThreadKey {
+    pub account: String,
+    pub session: String,
+}
+
+impl ThreadKey {
+    /// The key for a thread id that a client chose.
+    pub fn of_thread(account: &str, kind: ThreadKind, identity: &str, thread: &str) -> Self {
+        let session = format!("{}{}", kind.prefix(), sha256_hex(&[identity, thread]));
+        Self { account: account.to_owned(), session }
+    }
+
+    /// The key for a session id, if it has the form of one.
+    pub fn of_session(account: &str, kind: ThreadKind, session: &str) -> Option<Self> {
+        let hash = session.strip_prefix(kind.prefix())?;
+        let is_hash =
+            hash.len() == 64 && hash.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+        is_hash.then(|| Self { account: account.to_owned(), session: session.to_owned() })
+    }
+
+    /// The store's folder for this thread's files, without a trailing slash.
+    pub fn blob_prefix(&self) -> String {
+        format!("files/{}/{}", self.account, self.session)
+    }
+
+    pub fn blob_key(&self, name: &str) -> String {
+        format!("{}/{name}", self.blob_prefix())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadKind {
+    Web,
+    Api,
+    Bridge,
+}
+
+impl ThreadKind {
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Web => "w-",
+            Self::Api => "a-",
+            Self::Bridge => "b-",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub format: u32,
+    pub account: String,
+    pub kind: ThreadKind,
+    pub identity: String,
+    pub thread: String,
+    pub at: Millis,
+}
+
+/// What a listing shows of a thread, and where reading it starts. It follows from the records.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub session: String,
+    pub identity: String,
+    pub thread: String,
+    pub created: Millis,
+    pub updated: Millis,
+    pub title: String,
+    /// The model that the thread began with.
+    pub model: Option<String>,
+    /// How the latest run ended; absent while one is open.
+    pub ended: Option<Reason>,
+    pub totals: Option<Totals>,
+    pub metadata: Option<Text>,
+    pub head: Seq,
+    pub latest_turn: Option<Seq>,
+    /// Whether a claim holds the thread now.
+    #[serde(skip)]
+    pub running: bool,
+}
+
+impl Row {
+    pub fn apply(&mut self, seq: Seq, record: &Record) {
+        self.head = seq;
+        match record {
+            Record::Head(head) => {
+                self.identity.clone_from(&head.identity);
+                self.thread.clone_from(&head.thread);
+                (self.created, self.updated) = (head.at, head.at);
+            }
+            Record::Turn(turn) => {
+                self.latest_turn = Some(seq);
+                self.model = self.model.take().or_else(|| turn.run.model.clone());
+                (self.ended, self.updated) = (None, turn.run.at);
+            }
+            Record::Resume(run) => (self.ended, self.updated) = (None, run.at),
+            Record::End(ending) => {
+                (self.ended, self.updated) = (Some(ending.reason), ending.at);
+                self.totals = Some(ending.totals);
+            }
+            Record::Title(title) => self.title.clone_from(title),
+            Record::Metadata(json) => self.metadata = Some(json.clone()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Blocking file work that survives a power cut, and the way to run it off the runtime.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use crate::limits::{DISK_FREE_BYTES_MIN, MIB};
+
+/// Runs `work` on a disk thread. It finishes even if the caller stops waiting.
+pub async fn on_disk<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Turns "not found" into `None`.
+pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+}
+
+/// Makes a folder and its missing parents, for the owner alone.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), make_folder)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    sync_parent(path)
+}
+
+/// Moves a finished temporary file into place.
+pub fn publish(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    path.parent().map_or(Ok(()), make_folder)?;
+    file.persist(path)?;
+    sync_parent(path)
+}
+
+/// After a power cut `path` holds the old bytes or the new ones.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    make_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    publish(file, path)
+}
+
+pub fn refuse_newer(what: &str, found: u32, known: u32) -> io::Result<()> {
+    if found <= known {
+        return Ok(());
+    }
+    Err(io::Error::new(
+        io::ErrorKind::Unsupported,
+        format!("{what} has format {found}, from a newer bothy; this one reads up to {known}"),
+    ))
+}
+
+/// Marks a new folder with its format, and refuses one that a newer version wrote.
+pub fn open_versioned(folder: &Path, known: u32) -> io::Result<()> {
+    let path = folder.join("format");
+    let Some(text) = if_found(fs::read_to_string(&path))? else {
+        return replace(&path, format!("{known}\n").as_bytes());
+    };
+    let found = text
+        .trim()
+        .parse()
+        .map_err(|_| io::Error::other(format!("{} should hold a format number", path.display())))?;
+    refuse_newer(&folder.display().to_string(), found, known)
+}
+
+/// Fails with `StorageFull` unless `bytes` more leave the reserve free.
+pub fn ensure_room(folder: &Path, bytes: u64) -> io::Result<()> {
+    let disk = rustix::fs::statvfs(folder)?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    if free >= DISK_FREE_BYTES_MIN + bytes {
+        return Ok(());
+    }
+    Err(io::Error::new(
+        io::ErrorKind::StorageFull,
+        format!(
+            "the box's disk is nearly full ({} MiB free); delete some threads",
+            free / MIB as u64
+        ),
+    ))
+}

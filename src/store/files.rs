@@ -1,0 +1,61 @@
+//! A thread's files: named, typed and bounded on their way into the store.
+
+use std::io;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::Store;
+use crate::limits::{FILE_BYTES_MAX, FILE_NAME_BYTES_MAX, MIB};
+use crate::record::{FileRef, ThreadKey, now, random_hex};
+
+/// Stores `content` as a new file of the thread. Past the size limit it fails with `FileTooLarge`.
+pub async fn save_file(
+    store: &dyn Store,
+    thread: &ThreadKey,
+    title: &str,
+    content: &mut (dyn AsyncRead + Send + Unpin),
+) -> io::Result<FileRef> {
+    let title = clean_title(title);
+    let safe = title
+        .replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_")
+        .replace("..", "_.");
+    let name = format!("{}{}_{safe}", now(), random_hex::<2>());
+    let key = thread.blob_key(&name);
+
+    let mut start = Vec::new();
+    (&mut *content).take(12).read_to_end(&mut start).await?;
+    let bytes =
+        store.put_blob(&key, &mut start.as_slice().chain(content).take(FILE_BYTES_MAX + 1)).await?;
+    if bytes > FILE_BYTES_MAX {
+        store.remove_all(&key).await?;
+        let cause =
+            format!("the file {title:?} is larger than {} MiB", FILE_BYTES_MAX / MIB as u64);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+    }
+    Ok(FileRef { name, media_type: media_type(&title, &start).to_owned(), title, bytes })
+}
+
+/// The last path segment, cut at the front so that its extension stays.
+fn clean_title(title: &str) -> String {
+    let base = title.rsplit(['/', '\\']).next().unwrap_or_default().replace(char::is_control, " ");
+    let base = base.trim();
+    let kept = &base[base.ceil_char_boundary(base.len().saturating_sub(FILE_NAME_BYTES_MAX))..];
+    if kept.is_empty() { "file" } else { kept }.to_owned()
+}
+
+/// Images go by their first bytes, since a model refuses a wrong type for good. Nothing gets a
+/// type that a browser would run.
+pub fn media_type(name: &str, start: &[u8]) -> &'static str {
+    let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    match (start, extension.as_str()) {
+        ([0x89, b'P', b'N', b'G', ..], _) => "image/png",
+        ([0xff, 0xd8, 0xff, ..], _) => "image/jpeg",
+        ([b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..], _) => "image/gif",
+        ([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..], _) => "image/webp",
+        ([b'%', b'P', b'D', b'F', ..], _) => "application/pdf",
+        (_, "csv") => "text/csv",
+        (_, "json") => "application/json",
+        (_, "txt" | "log" | "md" | "tsv" | "yaml" | "yml") => "text/plain",
+        _ => "application/octet-stream",
+    }
+}

@@ -1,0 +1,149 @@
+//! The store as files, each replaced whole. A lock lets commands work beside the server.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::disk::{self, if_found, on_disk};
+use super::{Blob, FORMAT, Store};
+use crate::limits::{COPY_CHUNK_BYTES, VALUE_BYTES_MAX};
+
+pub struct LocalStore {
+    root: PathBuf,
+}
+
+impl LocalStore {
+    /// Blocks.
+    pub fn open(state_dir: &Path) -> io::Result<Self> {
+        let root = state_dir.join("store");
+        disk::open_versioned(&root, FORMAT)?;
+        Ok(Self { root })
+    }
+
+    /// Removes the blobs that a dead server left half written. Blocks.
+    pub fn sweep(&self) -> io::Result<()> {
+        if_found(fs::remove_dir_all(self.incoming())).map(drop)
+    }
+
+    fn incoming(&self) -> PathBuf {
+        self.root.join(".incoming")
+    }
+
+    fn path(&self, key: &str) -> io::Result<PathBuf> {
+        if key.split('/').any(|segment| segment.is_empty() || segment.starts_with('.')) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("{key:?} is not a store key"),
+            ));
+        }
+        Ok(self.root.join(key))
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    async fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        let path = self.path(key)?;
+        on_disk(move || if_found(fs::read(path))).await
+    }
+
+    async fn swap(
+        &self,
+        key: &str,
+        expected: Option<Vec<u8>>,
+        new: Option<Vec<u8>>,
+    ) -> io::Result<bool> {
+        if new.as_ref().is_some_and(|new| new.len() > VALUE_BYTES_MAX) {
+            let cause = format!("{key} would pass {VALUE_BYTES_MAX} bytes");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        }
+        let (root, path) = (self.root.clone(), self.path(key)?);
+        on_disk(move || {
+            let lock = File::open(root)?;
+            lock.lock()?;
+            if if_found(fs::read(&path))? != expected {
+                return Ok(false);
+            }
+            match new {
+                Some(bytes) => disk::replace(&path, &bytes)?,
+                None if expected.is_none() => {}
+                None => fs::remove_file(&path).and_then(|()| disk::sync_parent(&path))?,
+            }
+            Ok(true)
+        })
+        .await
+    }
+
+    async fn list(&self, folder: &str, after: &str, limit: usize) -> io::Result<Vec<String>> {
+        let (path, after) = (self.path(folder)?, after.to_owned());
+        on_disk(move || {
+            let mut first = BTreeSet::new();
+            for entry in if_found(fs::read_dir(path))?.into_iter().flatten() {
+                let name = entry?.file_name().to_string_lossy().into_owned();
+                if name > after
+                    && !name.starts_with('.')
+                    && first.insert(name)
+                    && first.len() > limit
+                {
+                    first.pop_last();
+                }
+            }
+            Ok(first.into_iter().collect())
+        })
+        .await
+    }
+
+    async fn put_blob(
+        &self,
+        key: &str,
+        content: &mut (dyn AsyncRead + Send + Unpin),
+    ) -> io::Result<u64> {
+        let (path, incoming) = (self.path(key)?, self.incoming());
+        let mut file = on_disk(move || {
+            disk::make_folder(&incoming)?;
+            tempfile::NamedTempFile::new_in(incoming)
+        })
+        .await?;
+        let mut chunk = Vec::with_capacity(COPY_CHUNK_BYTES);
+        let mut bytes = 0;
+        while content.read_buf(&mut chunk).await? > 0 {
+            bytes += chunk.len() as u64;
+            (file, chunk) = on_disk(move || {
+                disk::ensure_room(file.path(), chunk.len() as u64)?;
+                file.write_all(&chunk)?;
+                chunk.clear();
+                Ok((file, chunk))
+            })
+            .await?;
+        }
+        on_disk(move || disk::publish(file, &path)).await?;
+        Ok(bytes)
+    }
+
+    async fn open_blob(&self, key: &str, offset: u64) -> io::Result<Option<Blob>> {
+        let path = self.path(key)?;
+        on_disk(move || {
+            let Some(mut file) = if_found(File::open(path))? else { return Ok(None) };
+            let bytes = file.metadata()?.len();
+            file.seek(SeekFrom::Start(offset))?;
+            let mut reader = tokio::fs::File::from_std(file);
+            reader.set_max_buf_size(COPY_CHUNK_BYTES);
+            Ok(Some(Blob { bytes, reader: Box::new(reader) }))
+        })
+        .await
+    }
+
+    async fn remove_all(&self, key: &str) -> io::Result<()> {
+        let path = self.path(key)?;
+        on_disk(move || {
+            let removed =
+                if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            if_found(removed)?.map_or(Ok(()), |()| disk::sync_parent(&path))
+        })
+        .await
+    }
+}
