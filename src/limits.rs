@@ -44,3 +44,14 @@ pub const VALUE_BYTES_MAX: usize = 512 * KIB;
 pub const SWAP_ATTEMPTS_MAX: usize = 64;
 /// With its prefix, a stored name stays under the 255 bytes that file systems allow.
 pub const FILE_NAME_BYTES_MAX: usize = 160;
+
+/// What one reader holds of a log, give or take a record.
+pub const READ_BATCH_BYTES: usize = 8 * KIB;
+/// How much of a log one trip to a disk thread may pass over, so that others get their turn.
+pub const SCAN_BATCH_BYTES: u64 = MIB as u64;
+/// sled treats this as a wish; the table stays small because it holds no record bodies.
+pub const SLED_CACHE_BYTES: u64 = 256 * KIB as u64;
+/// Threads looked at together after a crash.
+pub const ABANDONED_BATCH_MAX: usize = 64;
+/// Signals that wait for one claim's holder; further senders wait their turn.
+pub const SIGNALS_MAX: usize = 4;

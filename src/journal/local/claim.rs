@@ -1,0 +1,158 @@
+//! Holding a thread: the only way to write to its log.
+
+use std::collections::hash_map;
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use super::log::{self, Entry};
+use super::{Held, Shared, line};
+use crate::journal::{Claim, ClaimError, Claimed, Durability};
+use crate::limits::SIGNALS_MAX;
+use crate::record::{Head, Record, Row, ThreadKey, now};
+use crate::store::{disk, on_disk};
+
+/// Keeps other claimants out until it is dropped. Disk work takes it along, so a caller that
+/// stops waiting cannot free the thread under a write.
+struct Hold {
+    shared: Arc<Shared>,
+    key: ThreadKey,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.shared.held().remove(&self.key);
+    }
+}
+
+impl Hold {
+    fn publish(&self, row: &Row) {
+        if let Some(held) = self.shared.held().get_mut(&self.key) {
+            held.row = Some(row.clone());
+        }
+    }
+
+    fn open(&self, head: Option<Head>) -> io::Result<Option<(File, Entry)>> {
+        let Self { shared, key } = self;
+        let path = shared.folders.log(key);
+        let known = shared.table(|db| db.entry(key))?;
+        let (file, entry) =
+            match (disk::if_found(log::open(&path, OpenOptions::new().write(true)))?, head) {
+                (Some(file), _) => {
+                    let mut entry = known.unwrap_or_else(|| Entry::empty(&key.session));
+                    entry.reconcile(&file, &path)?;
+                    (file, entry)
+                }
+                (None, Some(head)) => self.create(head)?,
+                (None, None) => return shared.table(|db| db.release(key, None)).map(|()| None),
+            };
+        // Listed as active from now on. The log's own time returns at the release.
+        let active = Entry { row: Row { updated: now(), ..entry.row.clone() }, ..entry };
+        shared.table(|db| db.claim(key, &active, &shared.holder))?;
+        Ok(Some((file, entry)))
+    }
+
+    fn create(&self, head: Head) -> io::Result<(File, Entry)> {
+        let path = self.shared.folders.log(&self.key);
+        path.parent().map_or(Ok(()), disk::make_folder)?;
+        let file = log::open(&path, OpenOptions::new().write(true).create_new(true))?;
+        let (mut entry, mut bytes) = (Entry::empty(&self.key.session), Vec::new());
+        extend(&mut entry, &[Record::Head(head)], &mut bytes)?;
+        file.write_all_at(&bytes, 0)?;
+        disk::sync_parent(&path)?;
+        Ok((file, entry))
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        // The log goes first: on a full disk that makes the room that the table needs.
+        self.shared.folders.remove(&self.key)?;
+        self.shared.table(|db| db.release(&self.key, None).and_then(|()| db.sync()))
+    }
+}
+
+fn extend(entry: &mut Entry, records: &[Record], bytes: &mut Vec<u8>) -> io::Result<()> {
+    for record in records {
+        let seq = entry.row.head + 1;
+        line::encode(seq, record, bytes)?;
+        entry.row.apply(seq, record);
+    }
+    entry.bytes += bytes.len() as u64;
+    Ok(())
+}
+
+pub async fn take(
+    shared: Arc<Shared>,
+    key: ThreadKey,
+    head: Option<Head>,
+) -> Result<Claimed, ClaimError> {
+    let (sender, signals) = mpsc::channel(SIGNALS_MAX);
+    match shared.held().entry(key.clone()) {
+        hash_map::Entry::Occupied(_) => return Err(ClaimError::Held),
+        hash_map::Entry::Vacant(free) => free.insert(Held { row: None, signals: sender }),
+    };
+    let hold = Hold { shared, key };
+    let (opened, hold) = on_disk(move || Ok((hold.open(head)?, hold))).await?;
+    let (file, entry) = opened.ok_or(ClaimError::NoThread)?;
+    hold.publish(&entry.row);
+    Ok(Claimed {
+        claim: Box::new(LocalClaim { open: Arc::new((hold, file)), entry, sound: true }),
+        signals,
+    })
+}
+
+struct LocalClaim {
+    open: Arc<(Hold, File)>,
+    entry: Entry,
+    /// False once a write has failed or was abandoned: what the log ends in is then unknown.
+    sound: bool,
+}
+
+#[async_trait]
+impl Claim for LocalClaim {
+    fn row(&self) -> &Row {
+        &self.entry.row
+    }
+
+    async fn append(&mut self, records: &[Record], durability: Durability) -> io::Result<()> {
+        if !self.sound {
+            return Err(io::Error::other("an earlier write to the journal failed"));
+        }
+        let (mut after, mut bytes) = (self.entry.clone(), Vec::new());
+        extend(&mut after, records, &mut bytes)?;
+        let (open, offset) = (self.open.clone(), self.entry.bytes);
+        self.sound = false;
+        on_disk(move || {
+            let (_, file) = &*open;
+            file.write_all_at(&bytes, offset)?;
+            if durability == Durability::Synced { file.sync_data() } else { Ok(()) }
+        })
+        .await?;
+        (self.entry, self.sound) = (after, true);
+        self.open.0.publish(&self.entry.row);
+        Ok(())
+    }
+
+    async fn release(self: Box<Self>) {
+        let session = self.entry.row.session.clone();
+        let released = on_disk(move || {
+            let (hold, _) = &*self.open;
+            match self.entry.row.head {
+                ..=1 => hold.remove(),
+                // The claim's mark stays, so that the next start looks at this thread.
+                _ if !self.sound => hold.shared.table(|db| db.claim(&hold.key, &self.entry, "")),
+                _ => hold.shared.table(|db| db.release(&hold.key, Some(&self.entry))),
+            }
+        });
+        if let Err(cause) = released.await {
+            tracing::warn!(session, error = %cause, "Could not update the thread table");
+        }
+    }
+
+    async fn delete(self: Box<Self>) -> io::Result<()> {
+        on_disk(move || self.open.0.remove()).await
+    }
+}

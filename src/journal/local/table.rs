@@ -1,0 +1,238 @@
+//! The thread table in sled: rows, two listing orders and the claims. The logs are the truth, so
+//! a table that fails is thrown away and built again. Everything here blocks.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::ops::Bound;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use super::Folders;
+use super::log::{self, Entry};
+use crate::journal::{Listing, Order};
+use crate::limits::{ABANDONED_BATCH_MAX, SLED_CACHE_BYTES};
+use crate::record::{Millis, Row, ThreadKey};
+use crate::store::disk;
+
+/// How many logs the table covers. Written last in a rebuild, so it also marks that as whole.
+const LOG_COUNT: &str = "logs";
+const CLAIMS: &str = "claim/";
+
+pub struct Table {
+    folders: Folders,
+    db: Option<Db>,
+}
+
+pub struct Db {
+    sled: sled::Db,
+    file: PathBuf,
+}
+
+impl Table {
+    pub fn open(folders: Folders) -> io::Result<Self> {
+        let logs = folders.count_logs()?;
+        let opened = guarded(|| {
+            let db = Db::open(folders.table())?;
+            Ok((db.log_count()? == Some(logs)).then_some(db))
+        });
+        if let Err(cause) = &opened {
+            tracing::warn!(error = %cause, "The thread table does not open");
+        }
+        let mut table = Self { folders, db: opened.ok().flatten() };
+        table.with(|_| Ok(()))?;
+        Ok(table)
+    }
+
+    /// Runs `work`, and once more on a rebuilt table if it fails.
+    pub fn with<T>(&mut self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<T> {
+        if let Some(db) = &self.db {
+            match guarded(|| work(db)) {
+                Ok(done) => return Ok(done),
+                Err(cause) => tracing::warn!(error = %cause, "The thread table failed"),
+            }
+        }
+        guarded(|| {
+            self.db = None;
+            work(self.db.insert(Db::rebuild(&self.folders)?))
+        })
+    }
+}
+
+/// sled panics on some kinds of damage.
+fn guarded<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("sled panicked")))
+}
+
+fn row_key(key: &ThreadKey) -> String {
+    format!("row/{}/{}", key.account, key.session)
+}
+
+fn claim_key(key: &ThreadKey) -> String {
+    format!("{CLAIMS}{}/{}", key.account, key.session)
+}
+
+fn order_prefix(order: Order, account: &str, kind_prefix: &str) -> String {
+    let index = if order == Order::Recent { "updated" } else { "created" };
+    format!("{index}/{account}/{kind_prefix}")
+}
+
+fn order_key(prefix: &str, (at, session): &(Millis, String)) -> String {
+    format!("{prefix}{at:020}/{session}")
+}
+
+fn order_keys(key: &ThreadKey, row: &Row) -> [String; 2] {
+    let kind_prefix = key.session.split_inclusive('-').next().unwrap_or_default();
+    [Order::Oldest, Order::Recent]
+        .map(|order| order_key(&order_prefix(order, &key.account, kind_prefix), &order.place(row)))
+}
+
+fn last_segment(key: &[u8]) -> (String, String) {
+    let key = String::from_utf8_lossy(key);
+    let (rest, last) = key.rsplit_once('/').unwrap_or_default();
+    (rest.to_owned(), last.to_owned())
+}
+
+impl Db {
+    fn open(path: PathBuf) -> io::Result<Self> {
+        disk::make_folder(&path)?;
+        // A kill during the previous open leaves one of these, and sled then refuses to start.
+        for entry in fs::read_dir(&path)? {
+            let leftover = entry?.path();
+            if leftover.extension().is_some_and(|extension| extension == "generating") {
+                fs::remove_file(leftover)?;
+            }
+        }
+        let config =
+            sled::Config::new().path(&path).cache_capacity(SLED_CACHE_BYTES).flush_every_ms(None);
+        Ok(Self { sled: config.open()?, file: path.join("db") })
+    }
+
+    fn rebuild(folders: &Folders) -> io::Result<Self> {
+        disk::if_found(fs::remove_dir_all(folders.table()))?;
+        let db = Self::open(folders.table())?;
+        let mut logs = 0;
+        folders.each_log(|key, path| {
+            logs += 1;
+            let mut entry = Entry::empty(&key.session);
+            let read = log::open(path, &mut OpenOptions::new()).and_then(|file| {
+                entry.read_on(&file)?;
+                Ok(file.metadata()?.len())
+            });
+            match read {
+                Ok(bytes) => {
+                    if entry.row.ended.is_none() || bytes != entry.bytes {
+                        db.sled.insert(claim_key(&key), &[])?;
+                    }
+                    db.write(&key, Some(&entry), sled::Batch::default())
+                }
+                Err(cause) => {
+                    tracing::warn!(session = key.session, error = %cause, "Left a thread out of the table");
+                    Ok(())
+                }
+            }
+        })?;
+        db.sled.insert(LOG_COUNT, &u64::to_be_bytes(logs))?;
+        db.sync()?;
+        if logs > 0 {
+            tracing::info!(threads = logs, "Rebuilt the thread table from the logs");
+        }
+        Ok(db)
+    }
+
+    /// sled's own flush does not reach the device.
+    pub fn sync(&self) -> io::Result<()> {
+        self.sled.flush()?;
+        File::open(&self.file)?.sync_data()
+    }
+
+    fn log_count(&self) -> io::Result<Option<u64>> {
+        Ok(self
+            .sled
+            .get(LOG_COUNT)?
+            .and_then(|count| (*count).try_into().ok())
+            .map(u64::from_be_bytes))
+    }
+
+    pub fn entry(&self, key: &ThreadKey) -> io::Result<Option<Entry>> {
+        Ok(self.sled.get(row_key(key))?.map(|json| serde_json::from_slice(&json)).transpose()?)
+    }
+
+    /// Sets or removes a thread's row, with its places in the orders, in one step with `batch`.
+    fn write(
+        &self,
+        key: &ThreadKey,
+        entry: Option<&Entry>,
+        mut batch: sled::Batch,
+    ) -> io::Result<()> {
+        let before = self.entry(key)?;
+        for place in before.iter().flat_map(|before| order_keys(key, &before.row)) {
+            batch.remove(place.as_str());
+        }
+        for place in entry.iter().flat_map(|entry| order_keys(key, &entry.row)) {
+            batch.insert(place.as_str(), &[]);
+        }
+        match entry {
+            Some(entry) => batch.insert(row_key(key).as_str(), serde_json::to_vec(entry)?),
+            None => batch.remove(row_key(key).as_str()),
+        }
+        if let Some(count) = self.log_count()?.filter(|_| before.is_some() != entry.is_some()) {
+            let count = if entry.is_some() { count + 1 } else { count.saturating_sub(1) };
+            batch.insert(LOG_COUNT, &count.to_be_bytes());
+        }
+        Ok(self.sled.apply_batch(batch)?)
+    }
+
+    /// Marks the thread as held by `holder`, durably, so that a restart knows to look at it. Any
+    /// mark found is a dead holder's: the living are kept apart before they get here.
+    pub fn claim(&self, key: &ThreadKey, entry: &Entry, holder: &str) -> io::Result<()> {
+        let dead = self.sled.get(claim_key(key))?;
+        self.sled
+            .compare_and_swap(claim_key(key), dead, Some(holder))?
+            .map_err(io::Error::other)?;
+        self.write(key, Some(entry), sled::Batch::default())?;
+        self.sync()
+    }
+
+    /// Not synced: if it is lost, the claim's mark is still there.
+    pub fn release(&self, key: &ThreadKey, entry: Option<&Entry>) -> io::Result<()> {
+        let mut batch = sled::Batch::default();
+        batch.remove(claim_key(key).as_str());
+        self.write(key, entry, batch)
+    }
+
+    /// Some of the threads that are marked by another holder than `holder`.
+    pub fn abandoned(&self, holder: &str, after: Option<&ThreadKey>) -> io::Result<Vec<ThreadKey>> {
+        let start = after.map_or_else(|| CLAIMS.to_owned(), claim_key);
+        let mut keys = Vec::new();
+        for mark in self.sled.range((Bound::Excluded(start), Bound::Excluded(format!("{CLAIMS}~"))))
+        {
+            let (key, marked_by) = mark?;
+            let (account, session) = last_segment(&key[CLAIMS.len()..]);
+            keys.extend((marked_by != holder).then_some(ThreadKey { account, session }));
+            if keys.len() == ABANDONED_BATCH_MAX {
+                break;
+            }
+        }
+        Ok(keys)
+    }
+
+    pub fn list(&self, listing: &Listing) -> io::Result<Vec<Row>> {
+        let prefix = order_prefix(listing.order, &listing.account, listing.kind.prefix());
+        let after = listing.after.as_ref().map(|place| order_key(&prefix, place));
+        let (mut low, mut high) = (prefix.clone(), format!("{prefix}~"));
+        let forwards = listing.order == Order::Oldest;
+        if let Some(after) = after {
+            *(if forwards { &mut low } else { &mut high }) = after;
+        }
+        let mut places = self.sled.range((Bound::Excluded(low), Bound::Excluded(high))).keys();
+        let mut rows = Vec::new();
+        while rows.len() < listing.limit
+            && let Some(place) = if forwards { places.next() } else { places.next_back() }
+        {
+            let key =
+                ThreadKey { account: listing.account.clone(), session: last_segment(&place?).1 };
+            rows.extend(self.entry(&key)?.map(|entry| entry.row));
+        }
+        Ok(rows)
+    }
+}

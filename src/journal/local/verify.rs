@@ -1,0 +1,60 @@
+//! Checks every log without writing, so it works beside a running server.
+
+use std::fs::OpenOptions;
+use std::io;
+use std::path::Path;
+
+use super::folders::Folders;
+use super::log;
+use crate::record::Record;
+
+#[derive(Default)]
+pub struct Verified {
+    pub threads: u64,
+    pub records: u64,
+    pub damaged_threads: u64,
+}
+
+/// Gives each damaged log, and what is wrong with it, to `report`. Blocks.
+pub fn verify(state_dir: &Path, mut report: impl FnMut(&Path, &str)) -> io::Result<Verified> {
+    let mut verified = Verified::default();
+    Folders::new(state_dir).each_log(|_, path| {
+        verified.threads += 1;
+        match verify_log(path) {
+            Ok(records) => verified.records += records,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => verified.threads -= 1,
+            Err(cause) => {
+                verified.damaged_threads += 1;
+                report(path, &cause.to_string());
+            }
+        }
+        Ok(())
+    })?;
+    Ok(verified)
+}
+
+fn verify_log(path: &Path) -> io::Result<u64> {
+    let file = log::open(path, &mut OpenOptions::new())?;
+    // Whatever a running server adds after this moment is not judged.
+    let bytes = file.metadata()?.len();
+    let mut lines = log::lines(&file, 0)?;
+    let (mut head, mut end) = (0, 0);
+    while end < bytes {
+        let Some((seq, start, record)) =
+            lines.next(|line, start| (line.seq, start, line.record()))?
+        else {
+            return Err(io::Error::other(format!(
+                "the {} bytes after record {head} are no record",
+                bytes - end
+            )));
+        };
+        if seq != head + 1 || start != end {
+            return Err(io::Error::other(format!("record {} is damaged, at byte {end}", head + 1)));
+        }
+        if matches!(record?, Record::Head(_)) != (seq == 1) {
+            return Err(io::Error::other(format!("record {seq} is out of place")));
+        }
+        (head, end) = (seq, lines.offset);
+    }
+    Ok(head)
+}
