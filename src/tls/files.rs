@@ -1,0 +1,91 @@
+//! The few file operations of the CA, each safe against a power cut.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::TlsError;
+use crate::limits::KIB;
+use crate::limits::tls::{LOCK_WAIT_MAX, PEM_FILE_BYTES_MAX};
+
+pub const PUBLIC: u32 = 0o644;
+pub const PRIVATE: u32 = 0o600;
+
+pub fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(PEM_FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes))
+        .map_err(TlsError::file(path))?;
+    if bytes.len() > PEM_FILE_BYTES_MAX {
+        let problem = format!("is larger than {} KiB", PEM_FILE_BYTES_MAX / KIB);
+        return Err(TlsError::content(path, problem));
+    }
+    Ok(bytes)
+}
+
+/// Replaces a file whole or not at all. The caller holds the lock.
+pub fn replace(path: &Path, text: &str, mode: u32) -> Result<(), TlsError> {
+    let draft = path.with_extension("draft");
+    let write = || {
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
+        give_to_directory_owner(&draft)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()
+    };
+    write().map_err(TlsError::file(path))?;
+    rename(&draft, path)
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<(), TlsError> {
+    fs::rename(from, to)
+        .and_then(|()| File::open(parent(to))?.sync_all())
+        .map_err(TlsError::file(to))
+}
+
+pub fn make_private_directory(path: &Path) -> Result<(), TlsError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(TlsError::file(path))
+}
+
+/// Keeps what `sudo bothy ca reset` makes readable to the server's own user.
+pub fn give_to_directory_owner(path: &Path) -> io::Result<()> {
+    let directory = fs::metadata(parent(path))?;
+    if rustix::process::geteuid().is_root() && directory.uid() != 0 {
+        std::os::unix::fs::lchown(path, Some(directory.uid()), Some(directory.gid()))?;
+    }
+    Ok(())
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Takes an exclusive lock, which lasts as long as the returned file.
+pub fn lock(path: &Path) -> Result<File, TlsError> {
+    // Opened for reading where it exists, so that a card gone read-only still serves.
+    let file = File::open(path)
+        .or_else(|_| {
+            File::create(path).and_then(|file| give_to_directory_owner(path).map(|()| file))
+        })
+        .map_err(TlsError::file(path))?;
+    let deadline = Instant::now() + LOCK_WAIT_MAX;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(cause)) => return Err(TlsError::file(path)(cause)),
+            Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
+                return Err(TlsError::file(path)(io::Error::other("held by another process")));
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+        }
+    }
+}
+
+/// Changes whenever the file does, or the target of a link to it; `None` if there is no file.
+pub type Stamp = Option<(u64, u64, i64, i64)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}

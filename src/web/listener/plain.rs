@@ -1,0 +1,98 @@
+//! All that is said over plain HTTP: a redirect, the trust page and the root certificate.
+
+use std::sync::Arc;
+
+use hyper::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, LOCATION, X_CONTENT_TYPE_OPTIONS,
+};
+use hyper::http::response::Builder;
+use hyper::http::uri::Authority;
+use hyper::{Method, Request, Response, StatusCode};
+
+use super::Handler;
+use crate::net::pipe::Pipe;
+use crate::tls::Certificates;
+
+const TRUST_PAGE: &str = include_str!("trust.html");
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// For plain HTTP that arrives on the TLS port.
+pub fn redirect_only(certificates: Arc<Certificates>, own_port: u16) -> Handler {
+    for_known_hosts(certificates, move |request, host, _| {
+        // The port that the client used is the right one, even through a forwarded port.
+        redirect(request, &origin(host, host.port_u16().unwrap_or(own_port)))
+    })
+}
+
+/// For `http_listen`.
+pub fn trust_site(certificates: Arc<Certificates>, tls_port: u16) -> Handler {
+    for_known_hosts(certificates, move |request, host, certificates| {
+        let origin = origin(host, tls_port);
+        match (request.method(), request.uri().path()) {
+            (&Method::GET | &Method::HEAD, "/") => {
+                // A known host has no character that means anything in HTML.
+                let page = TRUST_PAGE
+                    .replace("{origin}", &origin)
+                    .replace("{fingerprint}", &certificates.root_fingerprint());
+                let policy =
+                    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+                let head = Response::builder().header(CONTENT_SECURITY_POLICY, policy);
+                finish(head, "text/html; charset=utf-8", page)
+            }
+            (&Method::GET | &Method::HEAD, "/ca.crt") => {
+                finish(Response::builder(), "application/x-x509-ca-cert", certificates.root_pem())
+            }
+            _ => redirect(request, &origin),
+        }
+    })
+}
+
+fn for_known_hosts(
+    certificates: Arc<Certificates>,
+    respond: impl Fn(&Request<()>, &Authority, &Certificates) -> Response<Pipe> + Send + Sync + 'static,
+) -> Handler {
+    Arc::new(move |request, _| {
+        let request = request.map(drop);
+        let response = match host_of(&request) {
+            Some(host) if certificates.knows_host(host.host()) => {
+                respond(&request, &host, &certificates)
+            }
+            Some(_) => refuse(StatusCode::FORBIDDEN, "Unknown host: add it to tls.names.\n"),
+            None => refuse(StatusCode::BAD_REQUEST, "The Host header is missing or malformed.\n"),
+        };
+        Box::pin(std::future::ready(response))
+    })
+}
+
+fn host_of(request: &Request<()>) -> Option<Authority> {
+    let host = Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok()?;
+    (!host.as_str().contains('@')).then_some(host)
+}
+
+fn origin(host: &Authority, port: u16) -> String {
+    match port {
+        443 => format!("https://{}", host.host()),
+        _ => format!("https://{}:{port}", host.host()),
+    }
+}
+
+fn redirect(request: &Request<()>, origin: &str) -> Response<Pipe> {
+    let target = request.uri().path_and_query().map(|target| target.as_str());
+    let location = format!("{origin}{}", target.filter(|t| t.starts_with('/')).unwrap_or("/"));
+    // Temporary, or browsers would go on redirecting whatever runs on this port next.
+    let head =
+        Response::builder().status(StatusCode::TEMPORARY_REDIRECT).header(LOCATION, location);
+    finish(head, TEXT, format!("bothy speaks HTTPS: use {origin}\n"))
+}
+
+fn refuse(status: StatusCode, message: &str) -> Response<Pipe> {
+    finish(Response::builder().status(status), TEXT, message.into())
+}
+
+fn finish(head: Builder, content_type: &str, body: String) -> Response<Pipe> {
+    head.header(CONTENT_TYPE, content_type)
+        .header(CACHE_CONTROL, "no-store")
+        .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
+        .body(Pipe::whole(body))
+        .expect("a parsed host and path make a valid header")
+}
