@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Sourced by the project's scripts, from the project's root, to install what they need.
+# What does not come from Debian goes into a cache outside the checkout, and onto PATH.
+
+cache=${BOTHY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bothy}
+
+# need COMMAND DEBIAN_PACKAGE
+need() {
+  command -v "$1" >/dev/null && return
+  if ! command -v apt-get >/dev/null; then
+    echo "Install $1 (in Debian, the package $2), then run this again." >&2
+    return 1
+  fi
+  echo "Installing the package $2, for $1" >&2
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  [[ -v apt_is_updated ]] || "${as_root[@]}" apt-get update -qq
+  apt_is_updated=1
+  "${as_root[@]}" apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=600 "$2" >/dev/null
+}
+
+need_node_packages() {
+  need node nodejs
+  need npm npm
+  if ! node -e 'const [a, b] = process.versions.node.split(".").map(Number); process.exit(a * 100 + b < 2019 ? 1 : 0)'; then
+    echo "Install Node 20.19 or later; this is $(node --version)." >&2
+    return 1
+  fi
+  if ! cmp -s package-lock.json node_modules/.installed; then
+    npm ci --no-audit --no-fund --loglevel=error
+    cp package-lock.json node_modules/.installed
+  fi
+}
+
+# need_python_packages NAME PACKAGE...
+need_python_packages() {
+  local folder=$cache/$1
+  shift
+  if [[ ! -f $folder/installed || $(<"$folder/installed") != "$*" ]]; then
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+    echo "$*" >"$folder/installed"
+  fi
+  PATH=$folder/bin:$PATH
+}
+
+# need_conda_packages NAME PACKAGE...
+need_conda_packages() {
+  local folder=$cache/$1
+  shift
+  if [[ ! -f $folder/installed || $(<"$folder/installed") != "$*" ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "Install micromamba, which fetches this from conda-forge: $*" >&2
+      return 1
+    fi
+    rm -rf "$folder"
+    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
+    echo "$*" >"$folder/installed"
+  fi
+  PATH=$folder/bin:$PATH
+}
