@@ -65,6 +65,7 @@ class Box {
   stateDir = this.path('state');
   /** What the server has printed, over all its starts. */
   logs = '';
+  port = 0;
   #options = { config: {}, listen: '127.0.0.1:0', basePath: '/fisk/v1', binary: BINARY, runner: RUNNER };
   #server;
   #clients = [];

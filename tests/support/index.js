@@ -4,4 +4,4 @@ export { createBox, isRunning, sessionId, startBox } from './box.js';
 export { PROTOCOLS, promptBody } from './client.js';
 export { PROVIDERS, startModel } from './model.js';
 export { call, cutOff, delay, fail, gate, raw, reasoning, stop, streamError, usage } from './script.js';
-export { atEnd, seededRandom, waitFor, withDeadline } from './wait.js';
+export { atEnd, freePort, inScope, seededRandom, waitFor, withDeadline } from './wait.js';

@@ -37,6 +37,7 @@ export async function startModel(t, { provider = 'anthropic', contextTokens = 20
 
 class Model {
   name = 'scripted-1';
+  url = '';
   /**
    * Each accepted request: `{path, headers, body}` as sent, `closed` once its connection or reply ended,
    * and, the same for both wires, `system`, `tools` (names), `prompt` (the last user text), `calls`,

@@ -31,14 +31,14 @@ export const delay = (ms) => ({ kind: 'wait', wait: () => sleep(ms, undefined, {
 
 /** Holds every reply that comes to it until `open()`. `await reached(n)` waits for n of them. */
 export function gate() {
-  let open;
-  const opened = new Promise((resolve) => (open = resolve));
+  let release;
+  const opened = new Promise((resolve) => (release = resolve));
   const watchers = [];
   let arrivals = 0;
   const tell = () => watchers.filter(({ count }) => count <= arrivals).forEach(({ resolve }) => resolve());
   return {
     kind: 'wait',
-    open,
+    open: () => release(),
     wait() {
       arrivals += 1;
       tell();

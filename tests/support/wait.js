@@ -1,5 +1,7 @@
 // Clean-up, bounded waits and seeded chance.
 
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Only there so that a hang names itself: far above any real wait, emulated or not. */
@@ -26,6 +28,16 @@ export function atEnd(t, cleanup) {
   cleanups.get(t).push(cleanup);
 }
 
+/** For scripts: runs `work` with a stand-in for a test's `t`, then ends what it started. */
+export async function inScope(work) {
+  let cleanup;
+  try {
+    return await work({ after: (run) => (cleanup = run) });
+  } finally {
+    await cleanup?.();
+  }
+}
+
 /** The promise's value, or an error that says what never came. */
 export async function withDeadline(what, promise) {
   let timer;
@@ -48,6 +60,15 @@ export async function waitFor(what, probe) {
     await sleep(10);
   }
   throw new Error(`gave up waiting for ${what}`);
+}
+
+/** A loopback port that was free a moment ago, for servers that cannot be given port 0. */
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
 }
 
 /** Returns `below(n)`, which gives the same integers in 0..n for the same seed. */

@@ -1,0 +1,99 @@
+// @ts-check
+// Runs one case against a bothy of its own.
+
+import assert from 'node:assert/strict';
+import { gate, promptBody, startBox, startModel, waitFor } from '../tests/support/index.js';
+import { CONFIG, TURNS, bulk } from './cases.js';
+import { Meter, THREADS } from './stream.js';
+
+/** @typedef {Awaited<ReturnType<typeof startBox>>} Box */
+/** @typedef {Awaited<ReturnType<typeof startModel>>} Model */
+/** @typedef {import('./cases.js').Case} Case */
+/** @typedef {import('./stream.js').Reply} Reply */
+
+const HISTORY_TURNS = 25;
+
+/**
+ * @param {object} scope Ends what is started here.
+ * @param {Case} chosen
+ * @param {string} protocol
+ * @returns {Promise<import('./stream.js').Figures>}
+ */
+export async function measureBothy(scope, chosen, protocol) {
+  const model = await startModel(scope);
+  const box = await startBox(scope, { model, config: CONFIG });
+  if (chosen.historyBytes) await fillThreads(box, model, chosen.historyBytes);
+  if (!chosen.firstStart) await box.restart();
+  const clients = Array.from({ length: chosen.connections ?? TURNS }, () => box.client({ protocol }));
+  for (const client of clients) await client.json('card');
+
+  const meter = new Meter(box.pid);
+  const together = gate();
+  model.always(script(chosen, meter, together));
+  const body = chosen.body ?? ((thread) => promptBody(thread, thread));
+  /** @type {Reply[]} */
+  const replies = await Promise.all(THREADS.map((thread, index) => clients[index].post('vercel', body(thread))));
+  for (const reply of replies) await reply.expect(200);
+  if (chosen.stalled) {
+    for (let index = TURNS; index < clients.length; index += 1) {
+      replies.push(await clients[index].get(`vercel/${THREADS[index % TURNS]}/stream`));
+    }
+  }
+  await together.reached(TURNS);
+  together.open();
+  if (chosen.stalled) await waitFor('the turns to end', () => box.logs.split('A turn ended').length > TURNS);
+  const { replyBytes } = chosen;
+  await Promise.all(replies.map((reply, index) => (replyBytes ? readBulk(reply, replyBytes) : meter.read(THREADS[index], reply))));
+  checkRequest(chosen, model.requests.at(-1));
+  return meter.figures();
+}
+
+/**
+ * @param {Case} chosen
+ * @param {Meter} meter
+ * @param {object} together Holds each reply until all five turns are running.
+ */
+function script(chosen, meter, together) {
+  /**
+   * @param {{history: {text?: string}[], results: object[]}} request
+   * @returns {AsyncGenerator<object | string, void, void>}
+   */
+  return async function* ({ history, results }) {
+    if (chosen.call && results.length === 0) return yield chosen.call;
+    yield together;
+    const thread = THREADS.find((id) => history.some(({ text }) => text?.includes(id))) ?? '';
+    yield* chosen.replyBytes ? bulk(chosen.replyBytes) : meter.write(thread);
+  };
+}
+
+/**
+ * @param {Box} box
+ * @param {Model} model
+ * @param {number} bytes
+ */
+async function fillThreads(box, model, bytes) {
+  model.always(...bulk(bytes / HISTORY_TURNS));
+  for (let turn = 0; turn < HISTORY_TURNS; turn += 1) {
+    await Promise.all(THREADS.map((thread) => box.api.say(thread, 'Go on.')));
+    model.requests.length = 0;
+  }
+}
+
+/**
+ * @param {Reply} reply
+ * @param {number} bytes
+ */
+async function readBulk(reply, bytes) {
+  const { said, errorText } = await reply.finished();
+  assert.ok(said === bulk(bytes).join(''), `${said.length} of ${bytes} bytes came: ${errorText}`);
+}
+
+/**
+ * A figure counts only if bothy did the work.
+ * @param {Case} chosen
+ * @param {{headers: Record<string, string>, results: {content: string}[]}} request
+ */
+function checkRequest({ historyBytes = 0, call }, { headers, results }) {
+  assert.ok(Number(headers['content-length']) > historyBytes, 'the model was not sent the whole history');
+  if (call) assert.match(results[0].content, /"exit_code":0.*"truncated":true/s);
+}
