@@ -1,1 +1,52 @@
-//! `bothy check`
+//! `bothy check`: what a configuration amounts to, without starting anything.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::config::Config;
+use crate::store::Store;
+use crate::tools::Toolbox;
+
+/// The tools go to stdout, and all else to stderr.
+pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Result<(), String> {
+    let tools = Toolbox::load(config, state_dir, store).await?;
+    for warning in config.warnings.iter().chain(&tools.warnings()).chain(&tools.notes()) {
+        eprintln!("warning: {warning}");
+    }
+    if !config.file_sets("harness.pii.mode") {
+        eprintln!(
+            "note: unlike Fisk AI, bothy does not redact personal data: prompts and tool results \
+             reach the model as they are. Set `harness.pii.mode: off` to accept that."
+        );
+    }
+    // A reader that has seen enough, such as `head`, is no fault of the configuration.
+    let _ = std::io::stdout().write_all(table(&tools).as_bytes());
+    let source = match &config.path {
+        Some(path) => format!("{} is valid", path.display()),
+        None => "There is no agent.yaml here, so the defaults apply".into(),
+    };
+    let model = match &config.llm.model {
+        Some(model) => format!("model {model} ({})", config.llm.provider.name()),
+        None => "no model".into(),
+    };
+    eprintln!("{source}: {} tools, {model}.", tools.definitions().len());
+    Ok(())
+}
+
+/// A line for each tool: its name, who can run it, and what it is for.
+fn table(tools: &Toolbox) -> String {
+    let definitions = tools.definitions();
+    let width = definitions.iter().map(|tool| tool.name.len()).max().unwrap_or_default();
+    let lines = definitions.iter().map(|tool| {
+        let access = match (tools.gate(&tool.name), tools.is_read_only(&tool.name)) {
+            (Some(_), _) => "gated",
+            (None, true) => "read-only",
+            (None, false) => "ungated",
+        };
+        let summary = tool.description.lines().next().unwrap_or_default();
+        let summary = summary.split(". ").next().unwrap_or_default().replace(char::is_control, " ");
+        format!("{:width$}  {access:9}  {}\n", tool.name, summary.trim_end_matches('.'))
+    });
+    lines.collect()
+}

@@ -1,14 +1,16 @@
 //! One argument of a command, with its `{placeholders}`.
 
+use serde::Serialize;
+
 use super::field::suggest;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Piece {
     Text(String),
     Placeholder(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Template(pub Vec<Piece>);
 
 impl Template {

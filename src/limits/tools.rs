@@ -1,1 +1,38 @@
 //! Limits of tools.
+
+use std::time::Duration;
+
+use super::KIB;
+
+/// What the model gets of a tool's output: half from its start and half from its end.
+pub const OUTPUT_BYTES_MAX: usize = 64 * KIB;
+/// What a page is shown, and the journal keeps, of a tool while it runs.
+pub const LIVE_BYTES_MAX: usize = 256 * KIB;
+/// One live piece fits a record even if JSON escapes all of it.
+pub const LIVE_PIECE_BYTES: usize = 2 * KIB;
+/// One read of a tool's output, once it is no longer shown live.
+pub const READ_CHUNK_BYTES: usize = 16 * KIB;
+/// Linux lets a program grow its pipe to this, so no more can be waiting after its death.
+pub const PIPE_BYTES_MAX: usize = 1024 * KIB;
+/// A command's arguments together. Linux refuses a single one of twice this.
+pub const ARGV_BYTES_MAX: usize = 64 * KIB;
+
+/// From SIGTERM to SIGKILL: time to park an instrument, while a person waits for the stop.
+pub const TERMINATE_GRACE: Duration = Duration::from_secs(3);
+/// How long a command's children may go on printing after it has exited.
+pub const LINGER: Duration = Duration::from_secs(1);
+/// A process stuck in a driver outlasts SIGKILL; its turn does not wait for it.
+pub const REAP_WAIT: Duration = Duration::from_secs(5);
+/// Nobody can stop a cleanup, so it must end by itself.
+pub const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
+/// Later than this, whoever asked for a command no longer expects it to start.
+pub const LOCK_WAIT_MAX: Duration = Duration::from_secs(15 * 60);
+/// How much of a failed program's words goes into a message about it.
+pub const EXCERPT_CHARS_MAX: usize = 500;
+
+/// Names read from the store at once.
+pub const LIST_BATCH_MAX: usize = 64;
+
+// Fisk's limits on questions, which pages written for it rely on.
+pub const QUESTION_CHARS_MAX: usize = 500;
+pub const OPTIONS_MAX: usize = 25;

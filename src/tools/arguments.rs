@@ -1,0 +1,93 @@
+//! A call's arguments, checked against its tool's parameters.
+
+use serde_json::{Map, Value, json};
+
+use crate::config::{Parameter, suggest};
+
+pub type Object = Map<String, Value>;
+
+pub fn parse(json: &str) -> Result<Object, String> {
+    match serde_json::from_str(json) {
+        _ if json.trim().is_empty() => Ok(Object::new()),
+        Ok(Value::Object(object)) => Ok(object),
+        Ok(_) => Err("the arguments must be a JSON object".into()),
+        Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+    }
+}
+
+pub fn refuse_unknown(given: &Object, known: &[&str]) -> Result<(), String> {
+    match given.keys().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => Err(format!("unknown argument `{name:.64}`; {}", suggest(name, known))),
+        None => Ok(()),
+    }
+}
+
+pub fn schema(parameters: &[Parameter]) -> Value {
+    let property = |parameter: &Parameter| {
+        let mut property = json!({
+            "type": parameter.kind.name(),
+            "description": parameter.description,
+            "enum": Some(&parameter.choices).filter(|choices| !choices.is_empty()),
+            "minimum": parameter.minimum,
+            "maximum": parameter.maximum,
+            "pattern": parameter.pattern.as_ref().map(|pattern| pattern.as_str()),
+            "default": parameter.default,
+        });
+        property.as_object_mut().expect("an object").retain(|_, value| !value.is_null());
+        (parameter.name.clone(), property)
+    };
+    let required = parameters.iter().filter(|p| p.required && p.default.is_none());
+    object_schema(parameters.iter().map(property).collect(), required.map(|p| &*p.name).collect())
+}
+
+pub fn object_schema(properties: Object, required: Vec<&str>) -> Value {
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
+}
+
+/// Each value has its parameter's type, and defaults are filled in.
+pub struct Arguments(Object);
+
+impl Arguments {
+    pub fn check(parameters: &[Parameter], mut given: Object) -> Result<Self, String> {
+        let names: Vec<&str> = parameters.iter().map(|parameter| &*parameter.name).collect();
+        refuse_unknown(&given, &names)?;
+        let mut checked = Object::new();
+        for parameter @ Parameter { name, .. } in parameters {
+            let value = given.remove(name).filter(|value| !value.is_null());
+            match value.or_else(|| parameter.default.clone()) {
+                Some(value) => {
+                    let value = parameter.check(&value).map_err(|why| format!("`{name}` {why}"))?;
+                    checked.insert(name.clone(), value);
+                }
+                None if parameter.required => return Err(format!("`{name}` is required")),
+                None => {}
+            }
+        }
+        Ok(Self(checked))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)
+    }
+
+    /// Empty if it is absent.
+    pub fn text(&self, name: &str) -> &str {
+        self.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+}
+
+/// A scalar as it stands in a command line.
+pub fn word(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        // Without `.0` or an exponent, which few programs read.
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+        other => other.to_string(),
+    }
+}
