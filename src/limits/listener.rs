@@ -23,6 +23,10 @@ pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub const HEADERS_WAIT_MAX: Duration = Duration::from_secs(10);
 /// A reader that takes nothing for this long is closed; it can resume. So is an idle h2 connection.
 pub const STALL_MAX: Duration = Duration::from_secs(10 * 60);
+/// A client that vanished without closing is found by TCP's probes, which start after this.
+pub const PROBE_AFTER_SILENCE: Duration = Duration::from_secs(2 * 60);
+/// Linux gives up after nine, so about as soon as on a stalled reader.
+pub const PROBE_INTERVAL: Duration = Duration::from_secs(50);
 /// After the last response, what the client still sends is discarded for this long at most.
 /// Some clients read a refusal only once they have sent their whole body.
 pub const LINGER_MAX: Duration = Duration::from_secs(60);
@@ -36,6 +40,9 @@ pub const GOODBYE_WAIT_MAX: Duration = Duration::from_secs(1);
 pub const HEADERS_BYTES_MAX: usize = 16 * KIB;
 /// Encrypted bytes that wait for the socket: one chunk with its framing, as one record.
 pub const TLS_UNSENT_BYTES_MAX: usize = BODY_CHUNK_BYTES + KIB;
+/// What Linux holds for a stalled reader; left alone, up to 4 MiB that no RSS figure shows.
+#[cfg(target_os = "linux")]
+pub const KERNEL_UNSENT_BYTES_MAX: u32 = 64 * KIB as u32;
 /// An h2 stream takes its next chunk only while less than this waits. Small, because h2 spends
 /// some 300 bytes on each queued chunk, however short.
 pub const H2_UNSENT_BYTES_MAX: usize = 2 * KIB;

@@ -18,6 +18,9 @@ pub const LEAF_BACKDATE_SECONDS: i64 = 7 * DAY_SECONDS;
 /// A leaf with less left is renewed: early, so a box that loses its clock has two years in hand.
 pub const LEAF_LEFT_SECONDS_MIN: i64 = 730 * DAY_SECONDS;
 const _: () = assert!(LEAF_LEFT_SECONDS_MIN + LEAF_BACKDATE_SECONDS < LEAF_LIFE_SECONDS);
+/// How far ahead or behind an unconfirmed clock may be while clients still accept the leaf.
+pub const CLOCK_DOUBT_SECONDS: i64 = 365 * DAY_SECONDS;
+const _: () = assert!(2 * CLOCK_DOUBT_SECONDS + LEAF_BACKDATE_SECONDS < LEAF_LIFE_SECONDS);
 /// Every handshake carries them all, and a container host can have hundreds of addresses.
 pub const LEAF_NAMES_MAX: usize = 100;
 

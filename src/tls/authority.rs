@@ -68,6 +68,16 @@ impl Directory {
         })
     }
 
+    /// Whether devices may trust an earlier root, even if the whole directory is gone.
+    pub fn has_held_a_ca(&self) -> bool {
+        self.witness().exists() || self.root.exists()
+    }
+
+    /// An empty file that stays when the directory is deleted.
+    fn witness(&self) -> PathBuf {
+        self.path.with_extension("made")
+    }
+
     /// Makes a new CA, and returns where the old directory went, if there was one.
     pub fn create(&self, host: &str, survey: &Survey) -> Result<Option<PathBuf>, TlsError> {
         let last_good_seconds = self.last_good_seconds()?;
@@ -87,6 +97,7 @@ impl Directory {
             files::rename(&self.path, aside)?;
         }
         files::rename(&draft.path, &self.path)?;
+        files::replace(&self.witness(), "", PRIVATE)?;
         Ok(aside)
     }
 

@@ -1,8 +1,13 @@
 //! What time to believe on a box without a battery clock.
 
 use std::fmt;
+use std::ops::Range;
 
-use crate::limits::tls::CLOCK_FLOOR_SECONDS;
+use super::certificate::Certificate;
+use crate::limits::tls::{
+    CLOCK_DOUBT_SECONDS, CLOCK_FLOOR_SECONDS, LEAF_BACKDATE_SECONDS, LEAF_LEFT_SECONDS_MIN,
+    LEAF_LIFE_SECONDS,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -17,6 +22,8 @@ pub enum Trust {
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     pub trust: Trust,
+    /// A time that is known to have passed.
+    pub floor_seconds: i64,
     /// The wall clock, or the floor if the wall clock is behind it.
     pub now_seconds: i64,
 }
@@ -26,13 +33,40 @@ impl Clock {
     pub fn judge(wall_seconds: i64, synchronized: bool, last_good_seconds: i64) -> Self {
         let floor = built_seconds().max(last_good_seconds);
         // A time server overrules the record, or one bad reading would stay for ever.
-        if synchronized && wall_seconds >= built_seconds() {
-            Self { trust: Trust::Synchronized, now_seconds: wall_seconds }
+        let (trust, floor_seconds) = if synchronized && wall_seconds >= built_seconds() {
+            (Trust::Synchronized, wall_seconds)
         } else if wall_seconds >= floor {
-            Self { trust: Trust::Unconfirmed, now_seconds: wall_seconds }
+            (Trust::Unconfirmed, floor)
         } else {
-            Self { trust: Trust::Behind, now_seconds: floor }
+            (Trust::Behind, floor)
+        };
+        Self { trust, floor_seconds, now_seconds: wall_seconds.max(floor_seconds) }
+    }
+
+    /// A clock that is behind knows less than the stored leaf, whose start has passed too.
+    pub fn knowing(self, leaf: &Certificate) -> Self {
+        if self.trust != Trust::Behind {
+            return self;
         }
+        let floor_seconds = self.floor_seconds.max(leaf.not_before_seconds + LEAF_BACKDATE_SECONDS);
+        Self { floor_seconds, now_seconds: floor_seconds, ..self }
+    }
+
+    /// The life of a leaf made now. It allows for an unconfirmed clock being wrong either way.
+    pub fn leaf_life_seconds(&self) -> Range<i64> {
+        let earliest = self.floor_seconds.max(self.now_seconds - CLOCK_DOUBT_SECONDS);
+        let start = earliest - LEAF_BACKDATE_SECONDS;
+        start..start + LEAF_LIFE_SECONDS
+    }
+
+    /// Whether `leaf` has begun and is not yet due. Only a time server makes it due early.
+    pub fn finds_fresh(&self, leaf: &Certificate) -> bool {
+        let left_seconds_min = match self.trust {
+            Trust::Synchronized => LEAF_LEFT_SECONDS_MIN,
+            Trust::Unconfirmed | Trust::Behind => CLOCK_DOUBT_SECONDS,
+        };
+        (leaf.not_before_seconds..leaf.not_after_seconds - left_seconds_min)
+            .contains(&self.now_seconds)
     }
 }
 

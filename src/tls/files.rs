@@ -27,10 +27,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
 
 /// Replaces a file whole or not at all. The caller holds the lock.
 pub fn replace(path: &Path, text: &str, mode: u32) -> Result<(), TlsError> {
-    let draft = path.with_extension("draft");
+    let draft = path.with_added_extension("draft");
     let write = || {
-        let mut file =
-            File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
+        // One left by a power cut may have another mode or owner. If it stays, `open` says so.
+        let _ = fs::remove_file(&draft);
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
         give_to_directory_owner(&draft)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()
@@ -65,11 +66,12 @@ fn parent(path: &Path) -> &Path {
 /// Takes an exclusive lock, which lasts as long as the returned file.
 pub fn lock(path: &Path) -> Result<File, TlsError> {
     // Opened for reading where it exists, so that a card gone read-only still serves.
-    let file = File::open(path)
-        .or_else(|_| {
-            File::create(path).and_then(|file| give_to_directory_owner(path).map(|()| file))
-        })
-        .map_err(TlsError::file(path))?;
+    let file = match File::create_new(path) {
+        Ok(file) => give_to_directory_owner(path).map(|()| file),
+        Err(_) if path.exists() => File::open(path),
+        Err(cause) => Err(cause),
+    };
+    let file = file.map_err(TlsError::file(path))?;
     let deadline = Instant::now() + LOCK_WAIT_MAX;
     loop {
         match file.try_lock() {

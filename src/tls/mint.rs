@@ -11,7 +11,7 @@ use time::{Duration, OffsetDateTime};
 use super::certificate::Identity;
 use super::constraints::Constraints;
 use super::names::Name;
-use crate::limits::tls::{CA_LIFE_SECONDS, LEAF_BACKDATE_SECONDS, LEAF_LIFE_SECONDS};
+use crate::limits::tls::CA_LIFE_SECONDS;
 
 pub type Signer = Issuer<'static, KeyPair>;
 
@@ -53,11 +53,10 @@ pub fn leaf(
     issuer: &Identity,
     signer: &Signer,
     names: &[Name],
-    now_seconds: i64,
+    life_seconds: Range<i64>,
 ) -> Result<String, rcgen::Error> {
-    let start = now_seconds - LEAF_BACKDATE_SECONDS;
     // The space keeps verifiers from checking the subject against the name constraints.
-    let mut params = params("bothy server", start..start + LEAF_LIFE_SECONDS)?;
+    let mut params = params("bothy server", life_seconds)?;
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -7,9 +7,10 @@ use super::files::{self, PRIVATE, PUBLIC};
 use super::names::Name;
 use super::survey::{Machine, Survey};
 use super::{Settings, TlsError, mint};
-use crate::limits::tls::{
-    DAY_SECONDS, LEAF_BACKDATE_SECONDS, LEAF_LEFT_SECONDS_MIN, LEAF_NAMES_MAX,
-};
+use crate::limits::tls::{DAY_SECONDS, LEAF_NAMES_MAX};
+
+const REPLACEMENT: &str = "the local CA's files were missing or empty, so a new CA was made; \
+    trust the new root on every device, or restore the old CA from a backup";
 
 /// The certificates in use.
 #[derive(Clone, Debug)]
@@ -64,15 +65,11 @@ impl Served {
         let mut work = Work::new(settings, machine, inputs);
         let _lock = work.directory.lock()?;
         let is_new = work.directory.is_blank();
-        if is_new
-            && let Some(aside) = work.directory.create(&machine.host_name(), &inputs.survey)?
-        {
-            work.warnings.push(format!(
-                "the CA's files were missing or empty, so a new CA was made, whose root every \
-                 device must trust anew; what was left is in {}",
-                aside.display()
-            ));
+        let is_replacement = is_new && work.directory.has_held_a_ca();
+        if is_new {
+            work.directory.create(&machine.host_name(), &inputs.survey)?;
         }
+        work.warnings.extend(is_replacement.then(|| REPLACEMENT.into()));
         let (root, leaf, clock) = work.local()?;
         if is_new {
             tracing::info!(fingerprint = %root.fingerprint(), "Made a new local CA");
@@ -83,6 +80,8 @@ impl Served {
     /// While running, where any fault is a warning and what worked before goes on serving.
     pub fn next(&self, settings: &Settings, machine: &dyn Machine, inputs: &Inputs) -> Self {
         let mut work = Work::new(settings, machine, inputs);
+        // This one lasts until a restart, or the owner would never see it in the console.
+        work.warnings.extend(self.warnings.iter().find(|old| *old == REPLACEMENT).cloned());
         let site = load_site(settings);
         let site_failed = site.is_err();
         let site = site.unwrap_or_else(|error| {
@@ -108,7 +107,8 @@ impl Served {
 
     /// The certificate for a client that asks for `name`. An expired one is never served.
     pub fn choose(&self, name: Option<&Name>, wall_seconds: i64) -> Option<&Identity> {
-        let alive = |identity: &&Identity| wall_seconds <= identity.certificate.not_after_seconds;
+        let now_seconds = wall_seconds.max(self.clock.floor_seconds);
+        let alive = |identity: &&Identity| now_seconds <= identity.certificate.not_after_seconds;
         let leaf = Some(&self.leaf).filter(alive);
         let site = self.site.as_ref().filter(alive);
         let covering = |identity: &&Identity| name.is_some_and(|n| identity.certificate.covers(n));
@@ -145,7 +145,7 @@ impl<'a> Work<'a> {
     }
 
     fn local(&mut self) -> Result<(Certificate, Identity, Clock), TlsError> {
-        let mut clock = self.read_clock()?;
+        let clock = self.read_clock()?;
         let Authority { root, issuer, root_is_spare } = self.directory.load()?;
         if root_is_spare {
             tracing::warn!("Restoring {} from its spare copy", self.directory.root.display());
@@ -153,16 +153,13 @@ impl<'a> Work<'a> {
         }
         let names = self.permitted_names(&root);
         let stored = self.directory.leaf_under(&root);
-        if let (Trust::Behind, Some(leaf)) = (clock.trust, &stored) {
-            let minted_seconds = leaf.certificate.not_before_seconds + LEAF_BACKDATE_SECONDS;
-            clock.now_seconds = clock.now_seconds.max(minted_seconds);
-        }
+        let clock = stored.as_ref().map_or(clock, |leaf| clock.knowing(&leaf.certificate));
 
-        let suits = |leaf: &Identity| suits(&leaf.certificate, &names, clock.now_seconds);
+        let suits = |leaf: &Certificate| leaf.names == names && clock.finds_fresh(leaf);
         let leaf = match (issuer, stored) {
-            (Ok(_), Some(leaf)) if suits(&leaf) => leaf,
+            (Ok(_), Some(leaf)) if suits(&leaf.certificate) => leaf,
             (Ok((issuer, signer)), _) => {
-                let text = mint::leaf(&issuer, &signer, &names, clock.now_seconds)?;
+                let text = mint::leaf(&issuer, &signer, &names, clock.leaf_life_seconds())?;
                 self.try_to_save(files::replace(&self.directory.leaf, &text, PRIVATE));
                 let pem = Pem { path: &self.directory.leaf, text };
                 let leaf = Identity::from_pem(&pem, &pem)?;
@@ -232,7 +229,7 @@ impl<'a> Work<'a> {
         clock: Clock,
     ) -> Served {
         if let Some(end) = site.as_ref().map(|site| site.certificate.not_after_seconds)
-            && self.wall_seconds > end
+            && self.wall_seconds.max(clock.floor_seconds) > end
         {
             self.warnings.push(format!(
                 "tls.cert_file expired on {}; the local CA's certificate is served in its place",
@@ -242,11 +239,6 @@ impl<'a> Work<'a> {
         let names = self.inputs.survey.names.clone();
         Served { root, leaf, site, names, clock, warnings: self.warnings, failed: false }
     }
-}
-
-fn suits(leaf: &Certificate, names: &[Name], now_seconds: i64) -> bool {
-    let fresh = leaf.not_before_seconds..leaf.not_after_seconds - LEAF_LEFT_SECONDS_MIN;
-    leaf.names == names && fresh.contains(&now_seconds)
 }
 
 fn listed(names: &[Name]) -> String {

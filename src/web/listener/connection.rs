@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::Handler;
 use super::exchange::{self, StreamSpawner};
 use super::roster::{Peer, Seat};
-use super::socket::Socket;
+use super::socket::{self, Socket};
 use crate::limits::listener::{
     GOODBYE_WAIT_MAX, H2_CONNECTION_WINDOW_BYTES, H2_STREAM_WINDOW_BYTES, H2_STREAMS_MAX,
     H2_UNSENT_BYTES_MAX, HEADERS_BYTES_MAX, HEADERS_WAIT_MAX, STALL_MAX, TLS_UNSENT_BYTES_MAX,
@@ -68,7 +68,7 @@ pub async fn serve(stream: TcpStream, seat: Seat, service: Arc<Service>) {
 }
 
 async fn open(stream: TcpStream, seat: Seat, service: &Service) -> io::Result<Opened> {
-    stream.set_nodelay(true)?;
+    socket::tune(&stream)?;
     let mut first = [0];
     stream.peek(&mut first).await?;
     service.certificates.before_handshake().await;

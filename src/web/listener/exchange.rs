@@ -30,7 +30,8 @@ pub fn answer(
 ) -> impl Future<Output = Response<Outgoing>> {
     // Counted at once, as an h2 stream's task starts later.
     let open = Open::new(peer.clone());
-    let may_leave_input = request.version() < Version::HTTP_2 && !request.body().is_end_stream();
+    let is_h1 = request.version() < Version::HTTP_2;
+    let has_body = !request.body().is_end_stream();
     async move {
         let refused = peer.activity().refused;
         let mut response = match refused {
@@ -41,7 +42,7 @@ pub fn answer(
             peer.activity().upgraded = true;
         }
         // hyper closes the connection if a body is left unread, but without warning the client.
-        if may_leave_input && response.status().as_u16() >= 300 {
+        if is_h1 && (refused || has_body && response.status().as_u16() >= 300) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response.map(|pipe| Outgoing { pipe, _open: open })

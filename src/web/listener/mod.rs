@@ -24,6 +24,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use self::connection::Service;
+pub use self::plain::{root_certificate, trust_page};
 use self::roster::Roster;
 pub use self::roster::{Peer, StreamPermit};
 use crate::limits::listener::{

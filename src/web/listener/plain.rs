@@ -29,22 +29,31 @@ pub fn trust_site(certificates: Arc<Certificates>, tls_port: u16) -> Handler {
     for_known_hosts(certificates, move |request, host, certificates| {
         let origin = origin(host, tls_port);
         match (request.method(), request.uri().path()) {
-            (&Method::GET | &Method::HEAD, "/") => {
-                // A known host has no character that means anything in HTML.
-                let page = TRUST_PAGE
-                    .replace("{origin}", &origin)
-                    .replace("{fingerprint}", &certificates.root_fingerprint());
-                let policy =
-                    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
-                let head = Response::builder().header(CONTENT_SECURITY_POLICY, policy);
-                finish(head, "text/html; charset=utf-8", page)
-            }
-            (&Method::GET | &Method::HEAD, "/ca.crt") => {
-                finish(Response::builder(), "application/x-x509-ca-cert", certificates.root_pem())
-            }
+            (&Method::GET | &Method::HEAD, "/" | "/trust") => page_for(certificates, &origin),
+            (&Method::GET | &Method::HEAD, "/ca.crt") => root_certificate(certificates),
             _ => redirect(request, &origin),
         }
     })
+}
+
+/// The page that explains how to trust the root, for a client that came over TLS.
+pub fn trust_page(certificates: &Certificates) -> Response<Pipe> {
+    page_for(certificates, "")
+}
+
+/// The answer to `GET /ca.crt`, which the trust page links to.
+pub fn root_certificate(certificates: &Certificates) -> Response<Pipe> {
+    finish(Response::builder(), "application/x-x509-ca-cert", certificates.root_pem())
+}
+
+/// `origin` comes from a known host, so it has no character that means anything in HTML.
+fn page_for(certificates: &Certificates, origin: &str) -> Response<Pipe> {
+    let page = TRUST_PAGE
+        .replace("{origin}", origin)
+        .replace("{fingerprint}", &certificates.root_fingerprint());
+    let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+    let head = Response::builder().header(CONTENT_SECURITY_POLICY, policy);
+    finish(head, "text/html; charset=utf-8", page)
 }
 
 fn for_known_hosts(

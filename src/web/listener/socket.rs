@@ -5,13 +5,27 @@ use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::roster::Seat;
 use crate::limits::BODY_CHUNK_BYTES;
-use crate::limits::listener::{LINGER_MAX, LINGER_SILENCE_MAX, STALL_MAX};
+use crate::limits::listener::{
+    LINGER_MAX, LINGER_SILENCE_MAX, PROBE_AFTER_SILENCE, PROBE_INTERVAL, STALL_MAX,
+};
+
+pub fn tune(stream: &TcpStream) -> io::Result<()> {
+    let socket = SockRef::from(stream);
+    socket.set_tcp_nodelay(true)?;
+    let probes = TcpKeepalive::new().with_time(PROBE_AFTER_SILENCE).with_interval(PROBE_INTERVAL);
+    socket.set_tcp_keepalive(&probes)?;
+    // Only a saving, which emulated kernels may not offer.
+    #[cfg(target_os = "linux")]
+    let _ = socket.set_tcp_notsent_lowat(crate::limits::listener::KERNEL_UNSENT_BYTES_MAX);
+    Ok(())
+}
 
 pub struct Socket {
     stream: TcpStream,
