@@ -23,6 +23,10 @@ impl Provider {
         }
     }
 
+    pub fn key_variable(self) -> &'static str {
+        self.environment().1
+    }
+
     /// The variables for the address and the key, and the address used without either.
     fn environment(self) -> (&'static str, &'static str, &'static str) {
         match self {
@@ -131,12 +135,17 @@ fn is_plain_and_public(text: &str) -> bool {
     uri.scheme_str() == Some("http") && host.parse().is_ok_and(|address| !is_private(address))
 }
 
-fn is_private(address: IpAddr) -> bool {
+/// Whether plain HTTP may go there without `allow_http`.
+pub fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
             // 100.64.0.0/10, which overlay networks use.
             let shared = matches!(v4.octets(), [100, 64..128, ..]);
-            v4.is_loopback() || v4.is_private() || v4.is_link_local() || shared
+            v4.is_loopback()
+                || v4.is_unspecified()
+                || v4.is_private()
+                || v4.is_link_local()
+                || shared
         }
         IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
     }

@@ -1,1 +1,68 @@
-//! Limits of model calls and the HTTP client.
+//! Limits of the HTTP client and of model calls.
+
+use std::time::Duration;
+
+use super::{KIB, MIB, TEXT_BYTES_MAX};
+
+/// To resolve a name, connect and finish TLS, over a poor link.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one address has to itself before the next is tried beside it (RFC 8305).
+pub const CONNECT_HEAD_START: Duration = Duration::from_millis(250);
+/// A lookup blocks one of the few disk threads, so a dead resolver must not get them all.
+pub const LOOKUPS_MAX: usize = 2;
+/// Each of a connection's buffers, and so also a response's headers.
+pub const CLIENT_BUFFER_BYTES: usize = 16 * KIB;
+/// TLS sessions kept for resumption. rustls keeps none for a figure under 16.
+pub const CLIENT_SESSIONS_MAX: usize = 16;
+/// An event's buffer is given back once it has grown past this.
+pub const EVENT_KEPT_BYTES: usize = 16 * KIB;
+
+/// One event of a reply, or a reply that is not streamed. It is held while it is read, and has
+/// room for the largest call, escaped, since some servers send a call in one piece.
+pub const MODEL_EVENT_BYTES_MAX: usize = 4 * TEXT_BYTES_MAX;
+/// One reply on the wire, where a token takes some 250 bytes. Only a server that never stops
+/// gets here.
+pub const REPLY_BYTES_MAX: u64 = 512 * MIB as u64;
+/// Decoded text is handed on in pieces of about this size.
+pub const REPLY_PIECE_BYTES: usize = 4 * KIB;
+/// A signature or other block that must go back as it came. A longer one is dropped.
+pub const OPAQUE_BYTES_MAX: usize = 256 * KIB;
+/// A call's id or name, as the model sent it. Real ones are under 100.
+pub const CALL_LABEL_BYTES_MAX: usize = 256;
+/// Keep-alives alone hold a call open for this many times `call_timeout`.
+pub const KEEP_ALIVE_TIMEOUTS_MAX: u32 = 5;
+/// The wait for usage, which follows the stop reason at once if it comes at all.
+pub const AFTER_STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// A request up to this size is written once and kept. A longer one is counted, then written again.
+pub const REQUEST_KEPT_BYTES: u64 = 16 * KIB as u64;
+
+/// As the providers' own clients do.
+pub const RETRIES_MAX: u32 = 2;
+pub const RETRY_WAIT_FIRST: Duration = Duration::from_millis(500);
+/// Asked to wait longer, a turn fails at once instead of holding its slot.
+pub const RETRY_WAIT_MAX: Duration = Duration::from_secs(60);
+/// What is read of a refusal, and what is quoted from it.
+pub const ERROR_BODY_BYTES_MAX: usize = 16 * KIB;
+pub const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(3);
+pub const ERROR_MESSAGE_BYTES_MAX: usize = 600;
+
+/// The file that makes Anthropic's 5 MiB of base64.
+pub const IMAGE_BYTES_MAX: u64 = 5 * MIB as u64 / 4 * 3;
+/// The newest images of a thread that are sent. Past 20, Anthropic takes only small ones.
+pub const IMAGES_MAX: usize = 20;
+/// Their sum, which as base64 leaves room for text in a request of 32 MB.
+pub const IMAGES_BYTES_MAX: u64 = 18 * MIB as u64;
+/// What is encoded at a time: whole groups of three bytes.
+pub const IMAGE_PIECE_BYTES: usize = 12 * KIB;
+const _: () = assert!(IMAGE_PIECE_BYTES.is_multiple_of(3));
+/// Refused images that are remembered. A forgotten one costs one more refusal.
+pub const IMAGES_REFUSED_MAX: usize = 256;
+
+/// A turn waits this long, once, to learn the context window.
+pub const WINDOW_TIMEOUT: Duration = Duration::from_secs(2);
+/// A server that could not be asked for the window is left alone this long.
+pub const WINDOW_RETRY_WAIT: Duration = Duration::from_secs(60);
+pub const MODEL_LIST_TIMEOUT: Duration = Duration::from_secs(15);
+/// OpenRouter lists some hundreds of models in about 1 MB. The list is spooled.
+pub const MODEL_LIST_BYTES_MAX: u64 = 16 * MIB as u64;
+pub const MODELS_MAX: usize = 2000;

@@ -30,6 +30,10 @@ impl Spool {
         self.file_bytes + self.recent.len() as u64
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.recent.len()
+    }
+
     /// Adds to memory alone; call [`Spool::spill`] before the next piece.
     pub fn push(&mut self, bytes: &[u8]) {
         self.recent.extend_from_slice(bytes);
@@ -46,7 +50,8 @@ impl Spool {
         self.spill().await
     }
 
-    async fn flush(&mut self) -> io::Result<()> {
+    /// Moves what memory holds to the file. Safe to cancel and call again.
+    pub async fn flush(&mut self) -> io::Result<()> {
         let (folder, file) = (self.folder.clone(), self.file.clone());
         let (offset, recent) = (self.file_bytes, self.recent.clone());
         let written = on_disk(move || {

@@ -1,0 +1,253 @@
+//! The chunks of Chat Completions, as its many servers send them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::assembly::{Assembly, Kind, stop_reason};
+use super::call::{Call, label};
+use super::json::{self, Field, First};
+use super::unreadable;
+use crate::limits::model::{CALL_LABEL_BYTES_MAX, OPAQUE_BYTES_MAX};
+use crate::model::failure::Failure;
+use crate::record::{Stop, Usage};
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Chunk<'a> {
+    choices: Option<First<Choice<'a>>>,
+    object: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Choice<'a> {
+    delta: Option<Delta<'a>>,
+    message: Option<Delta<'a>>,
+    finish_reason: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Delta<'a> {
+    content: Field<'a>,
+    refusal: Field<'a>,
+    reasoning_content: Field<'a>,
+    reasoning: Field<'a>,
+    reasoning_details: Field<'a>,
+    tool_calls: Option<Vec<CallPiece<'a>>>,
+    function_call: Option<Function<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct CallPiece<'a> {
+    index: Field<'a>,
+    id: Field<'a>,
+    function: Option<Function<'a>>,
+    extra_content: Field<'a>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Function<'a> {
+    name: Field<'a>,
+    arguments: Field<'a>,
+}
+
+/// Mistral sends content as a list of these.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct ContentPart<'a> {
+    text: Field<'a>,
+    thinking: Field<'a>,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    details: Vec<Value>,
+    details_bytes: usize,
+    /// A finished call's name came again. More arguments would then be a second call.
+    named_again: bool,
+}
+
+impl Decoder {
+    pub fn event(&mut self, data: &str, reply: &mut Assembly) -> Result<(), Failure> {
+        let chunk: Chunk = serde_json::from_str(data).map_err(|cause| unreadable(&cause, data))?;
+        let choice = chunk.choices.and_then(|first| first.0).unwrap_or_default();
+        if chunk.error.or(choice.error).is_some() || json::escaped(chunk.object) == Some("error") {
+            return Err(Failure::in_stream(data));
+        }
+        if let Some(delta) = choice.delta {
+            self.delta(delta, reply);
+        } else if let Some(message) = choice.message {
+            self.whole(message, reply);
+        }
+        // A later "stop" does not make a reply whole that was cut short.
+        if let Some(reason) = json::escaped(choice.finish_reason).filter(|it| *it != "null") {
+            reply.stop =
+                reply.stop.filter(|stop| *stop != Stop::Done).or(Some(stop_reason(reason)));
+        }
+        if let Some(report) = json::read(chunk.usage.or(choice.usage)) {
+            reply.usage = usage(&report).unwrap_or(reply.usage);
+        }
+        Ok(())
+    }
+
+    /// Hands over OpenRouter's account of the reasoning, which it wants back with the calls.
+    pub fn finish(&mut self, reply: &mut Assembly) {
+        if !self.details.is_empty() && !reply.calls.is_empty() {
+            let details = Value::Array(std::mem::take(&mut self.details));
+            reply.opaque(format!(r#"{{"reasoning_details":{details}}}"#));
+        }
+    }
+
+    /// A message that is not streamed. After deltas it only repeats them.
+    fn whole(&mut self, mut message: Delta, reply: &mut Assembly) {
+        if reply.has_begun() {
+            return;
+        }
+        let calls = message.tool_calls.take().unwrap_or_default();
+        self.delta(message, reply);
+        for (index, piece) in (0..).zip(&calls) {
+            self.call_piece(Some(index), piece, reply);
+        }
+        reply.ended = true;
+    }
+
+    fn delta(&mut self, delta: Delta, reply: &mut Assembly) {
+        // Some send the same reasoning under both names.
+        if !reply.delta(Kind::Reasoning, delta.reasoning_content) {
+            reply.delta(Kind::Reasoning, delta.reasoning);
+        }
+        self.keep_details(delta.reasoning_details);
+        content(Kind::Text, delta.content, reply);
+        reply.delta(Kind::Text, delta.refusal);
+        for piece in delta.tool_calls.iter().flatten() {
+            self.call_piece(json::count(piece.index), piece, reply);
+        }
+        if delta.function_call.is_some() && delta.tool_calls.is_none() {
+            let piece = CallPiece { function: delta.function_call, ..CallPiece::default() };
+            self.call_piece(None, &piece, reply);
+        }
+    }
+
+    fn call_piece(&mut self, index: Option<u64>, piece: &CallPiece, reply: &mut Assembly) {
+        let function = piece.function.unwrap_or_default();
+        let (id, name) = (label(piece.id), label(function.name));
+        let arguments = function.arguments.filter(|raw| raw.get() != "\"\"");
+        if (id.is_none() && name.is_none() && arguments.is_none()) || reply.is_dropping_calls() {
+            return;
+        }
+        reply.progressed = true;
+        let mut at = continued(&reply.calls, index, id.as_deref(), name.as_deref());
+        if let Some(call) = at.map(|at| &mut reply.calls[at]) {
+            self.named_again = call.looks_whole() && (self.named_again || name.is_some());
+            call.decode(arguments, &mut reply.scratch);
+            let more = reply.scratch.starts_with('{') && !call.is_repeated_by(&reply.scratch);
+            if self.named_again && more && !call.is_repeated_by("{}") {
+                let name = call.name.clone();
+                let Some(second) = reply.begin_call(index) else { return };
+                second.name = name;
+                at = Some(reply.calls.len() - 1);
+            }
+        } else if reply.begin_call(index).is_some() {
+            let last = reply.calls.len() - 1;
+            reply.calls[last].decode(arguments, &mut reply.scratch);
+            (at, self.named_again) = (Some(last), false);
+        }
+        let Some(call) = at.map(|at| &mut reply.calls[at]) else { return };
+        if call.id.is_empty() {
+            call.id = id.unwrap_or_default();
+        }
+        if let Some(name) =
+            name.filter(|it| *it != call.name && call.name.len() < CALL_LABEL_BYTES_MAX)
+        {
+            call.name += &name;
+        }
+        if let Some(extra) = piece.extra_content.filter(|it| it.get().len() < OPAQUE_BYTES_MAX) {
+            call.extra_content = Some(format!(r#"{{"extra_content":{extra}}}"#));
+        }
+        call.push(&reply.scratch);
+    }
+
+    /// Joins the pieces of each detail, as a signature covers its whole text.
+    fn keep_details(&mut self, field: Field) {
+        for detail in json::read::<Vec<Value>>(field).unwrap_or_default() {
+            let joins = ["text", "summary"]
+                .into_iter()
+                .find(|key| detail["type"] == format!("reasoning.{key}"));
+            let same =
+                |last: &&mut Value| ["type", "index"].iter().all(|key| last[key] == detail[key]);
+            match (joins, self.details.last_mut().filter(same)) {
+                (Some(key), Some(last)) => {
+                    let more = detail[key].as_str().unwrap_or_default();
+                    self.details_bytes += more.len();
+                    match &mut last[key] {
+                        Value::String(text) => *text += more,
+                        absent => *absent = more.into(),
+                    }
+                    if detail["signature"].as_str().is_some_and(|it| !it.is_empty()) {
+                        last["signature"] = detail["signature"].clone();
+                    }
+                }
+                _ => {
+                    self.details_bytes += detail.to_string().len();
+                    self.details.push(detail);
+                }
+            }
+            if self.details_bytes > OPAQUE_BYTES_MAX {
+                self.details.clear();
+            }
+        }
+    }
+}
+
+/// The call that a piece adds to. `index` may be absent or always 0, and `id` may be absent,
+/// repeated on every piece, fresh on every piece, or the same for every call.
+fn continued(
+    calls: &[Call],
+    index: Option<u64>,
+    id: Option<&str>,
+    name: Option<&str>,
+) -> Option<usize> {
+    let placed = |call: &Call| index.is_none() || call.index.is_none() || call.index == index;
+    let same_id = calls.iter().rposition(|call| placed(call) && id == Some(&call.id));
+    let at = same_id.or_else(|| calls.iter().rposition(placed))?;
+    let call = &calls[at];
+    let Some(name) = name.filter(|_| !call.name.is_empty()) else {
+        let is_announced = id.is_some() && same_id.is_none() && call.looks_whole();
+        return (!is_announced).then_some(at);
+    };
+    let other_id = id.is_some() && same_id.is_none() && !call.id.is_empty();
+    let other_index = index.is_some() && call.index != index && same_id.is_none();
+    let is_rest_of_name = index.is_some() && id.is_none() && !call.has_arguments();
+    (!other_id && !other_index && (name == call.name || is_rest_of_name)).then_some(at)
+}
+
+fn content(kind: Kind, field: Field, reply: &mut Assembly) {
+    if reply.delta(kind, field) || !field.is_some_and(|raw| raw.get().starts_with('[')) {
+        return;
+    }
+    for part in json::read::<Vec<ContentPart>>(field).unwrap_or_default() {
+        if kind == Kind::Text {
+            content(Kind::Reasoning, part.thinking, reply);
+        }
+        reply.delta(kind, part.text);
+    }
+}
+
+fn usage(report: &Value) -> Option<Usage> {
+    let details = &report["prompt_tokens_details"];
+    let cached = details["cached_tokens"].as_u64().or(report["prompt_cache_hit_tokens"].as_u64());
+    let usage = Usage {
+        input: report["prompt_tokens"].as_u64().unwrap_or(0),
+        output: report["completion_tokens"].as_u64().unwrap_or(0),
+        cache_read: cached.unwrap_or(0),
+        cache_write: details["cache_write_tokens"].as_u64().unwrap_or(0),
+    };
+    (usage != Usage::default()).then_some(usage)
+}
