@@ -70,7 +70,7 @@ impl Directory {
 
     /// Whether devices may trust an earlier root, even if the whole directory is gone.
     pub fn has_held_a_ca(&self) -> bool {
-        self.witness().exists() || self.root.exists()
+        [&self.witness(), &self.root, &self.issuer, &self.leaf].iter().any(|path| path.exists())
     }
 
     /// An empty file that stays when the directory is deleted.

@@ -28,7 +28,8 @@ pub struct Certificates {
 
 struct Look {
     at: Instant,
-    inputs: Inputs,
+    /// `None` unless the last pass left them as it found them, so that its own writes hide nothing.
+    inputs: Option<Inputs>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +63,7 @@ impl Certificates {
             settings,
             config: server_config(current.clone(), provider(), cpu_has_aes())?.into(),
             current,
-            last_look: Arc::new(Look { at: Instant::now(), inputs }.into()),
+            last_look: Arc::new(Look { at: Instant::now(), inputs: None }.into()),
         }))
     }
 
@@ -134,9 +135,10 @@ impl Certificates {
     fn look_now(&self, last: &mut Look) {
         last.at = Instant::now();
         let machine = &*self.current.machine;
-        let inputs = Inputs::gather(&self.settings, machine).expect("`open` checked the names");
+        let gather = || Inputs::gather(&self.settings, machine).expect("`open` checked the names");
+        let inputs = gather();
         let before = self.current.served().clone();
-        if inputs == last.inputs && !before.is_troubled(machine.wall_seconds()) {
+        if last.inputs.as_ref() == Some(&inputs) && !before.is_troubled(machine.wall_seconds()) {
             return;
         }
         let served = before.next(&self.settings, machine, &inputs);
@@ -144,7 +146,7 @@ impl Certificates {
             tracing::warn!("{warning}");
         }
         *self.current.served() = served;
-        last.inputs = inputs;
+        last.inputs = (gather() == inputs).then_some(inputs);
     }
 }
 

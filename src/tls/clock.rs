@@ -70,7 +70,7 @@ impl Clock {
     }
 }
 
-fn built_seconds() -> i64 {
+pub fn built_seconds() -> i64 {
     let stamped = option_env!("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
     CLOCK_FLOOR_SECONDS.max(stamped.unwrap_or(0))
 }

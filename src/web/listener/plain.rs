@@ -8,6 +8,7 @@ use hyper::header::{
 use hyper::http::response::Builder;
 use hyper::http::uri::Authority;
 use hyper::{Method, Request, Response, StatusCode};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::Handler;
 use crate::net::pipe::Pipe;
@@ -87,7 +88,9 @@ fn origin(host: &Authority, port: u16) -> String {
 
 fn redirect(request: &Request<()>, origin: &str) -> Response<Pipe> {
     let target = request.uri().path_and_query().map(|target| target.as_str());
-    let location = format!("{origin}{}", target.filter(|t| t.starts_with('/')).unwrap_or("/"));
+    let target = target.filter(|target| target.starts_with('/')).unwrap_or("/");
+    // curl sends non-ASCII letters as they were typed, and a header takes none.
+    let location = format!("{origin}{}", utf8_percent_encode(target, CONTROLS));
     // Temporary, or browsers would go on redirecting whatever runs on this port next.
     let head =
         Response::builder().status(StatusCode::TEMPORARY_REDIRECT).header(LOCATION, location);
