@@ -11,7 +11,10 @@ use crate::tools::Toolbox;
 /// The tools go to stdout, and all else to stderr.
 pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Result<(), String> {
     let tools = Toolbox::load(config, state_dir, store).await?;
-    for warning in config.warnings.iter().chain(&tools.warnings()).chain(&tools.notes()) {
+    let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
+    let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();
+    warnings.extend(notes);
+    for warning in warnings {
         eprintln!("warning: {warning}");
     }
     if !config.file_sets("harness.pii.mode") {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::field::{Fault, Field};
-use super::parameter::{self, Parameter, ParameterKind};
+use super::parameter::{self, Parameter};
 use super::template::{Piece, Template};
 use super::tool_name;
 
@@ -95,12 +95,7 @@ fn warn_of_text_in_script(items: &[Field], argv: &[Template], parameters: &[Para
     let word = |index: usize| items[index].required().unwrap_or_default();
     let is_shell = |word: &str| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash"));
     let takes_script = |word: &str| word.starts_with('-') && word.ends_with('c');
-    let free_text = parameters.iter().filter(|parameter| {
-        parameter.kind == ParameterKind::String
-            && parameter.choices.is_empty()
-            && parameter.pattern.is_none()
-    });
-    for Parameter { name, .. } in free_text {
+    for Parameter { name, .. } in parameters.iter().filter(|parameter| parameter.is_free_text()) {
         for at in 2..argv.len() {
             if is_shell(word(at - 2)) && takes_script(word(at - 1)) && argv[at].uses(name) {
                 items[at].warn(format!(

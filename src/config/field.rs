@@ -1,7 +1,7 @@
 //! Typed reading of the YAML tree, with errors that name the key and its line.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -56,12 +56,12 @@ impl<'a> Field<'a> {
         !matches!(self.value, Value::Null)
     }
 
-    /// Adds the path of every key below this one that has a value.
-    pub fn collect_set_keys(&self, keys: &mut BTreeSet<String>) {
+    /// Adds the path and line of every key below this one that has a value.
+    pub fn collect_set_keys(&self, keys: &mut BTreeMap<String, usize>) {
         for (_, field) in self.entries().unwrap_or_default() {
             if field.is_set() && !matches!(field.required(), Ok("")) {
                 field.collect_set_keys(keys);
-                keys.insert(field.path);
+                keys.insert(field.path, field.line);
             }
         }
     }

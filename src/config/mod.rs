@@ -15,7 +15,7 @@ mod url;
 mod web;
 mod yaml;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -69,7 +69,8 @@ pub struct Config {
     pub agents: Vec<Agent>,
     /// Each starts with its file and line.
     pub warnings: Vec<String>,
-    set_keys: BTreeSet<String>,
+    /// With their lines; 0 for a flag.
+    set_keys: BTreeMap<String, usize>,
 }
 
 /// The flags of `serve`, which win over the file.
@@ -163,7 +164,13 @@ impl Config {
 
     /// Whether the file, or a flag in its place, sets a key such as `llm.model`.
     pub fn file_sets(&self, key: &str) -> bool {
-        self.set_keys.contains(key)
+        self.set_keys.contains_key(key)
+    }
+
+    /// Where the file sets a key, as `file:line`, for faults that are found later.
+    pub fn place(&self, key: &str) -> String {
+        let file = self.path.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        format!("{}:{}", file.display(), self.set_keys.get(key).unwrap_or(&0))
     }
 }
 
@@ -225,14 +232,14 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
     })
 }
 
-fn set_keys(root: &Field, overrides: &Overrides) -> BTreeSet<String> {
+fn set_keys(root: &Field, overrides: &Overrides) -> BTreeMap<String, usize> {
     let flags = [
         overrides.listen.as_ref().map(|_| "expose.agent.web.listen"),
         overrides.provider.map(|_| "llm.provider"),
         overrides.base_url.as_ref().map(|_| "llm.base_url"),
         overrides.model.as_ref().map(|_| "llm.model"),
     ];
-    let mut keys = flags.into_iter().flatten().map(str::to_owned).collect();
+    let mut keys = flags.into_iter().flatten().map(|key| (key.to_owned(), 0)).collect();
     root.collect_set_keys(&mut keys);
     keys
 }

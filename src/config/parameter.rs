@@ -70,6 +70,10 @@ pub struct Parameter {
 }
 
 impl Parameter {
+    pub fn is_free_text(&self) -> bool {
+        self.kind == ParameterKind::String && self.choices.is_empty() && self.pattern.is_none()
+    }
+
     /// The value to use, or what it must be.
     pub fn check(&self, value: &Value) -> Result<Value, String> {
         let kind = self.kind.name();

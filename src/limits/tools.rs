@@ -36,3 +36,20 @@ pub const LIST_BATCH_MAX: usize = 64;
 // Fisk's limits on questions, which pages written for it rely on.
 pub const QUESTION_CHARS_MAX: usize = 500;
 pub const OPTIONS_MAX: usize = 25;
+
+// Fisk's limits on an application's description of itself.
+pub const INTROSPECTION_TIMEOUT: Duration = Duration::from_secs(30);
+pub const INTROSPECTION_BYTES_MAX: u64 = 16 * 1024 * KIB as u64;
+
+/// One `read_file` result: about 8,000 tokens. The model can ask for the next piece.
+pub const READ_FILE_BYTES_MAX: usize = 32 * KIB;
+/// Entries in one `list_files` result; with the longest names they fill a result.
+pub const LISTED_FILES_MAX: usize = 200;
+
+// Fisk's limits on memories, here for each account.
+pub const MEMORIES_MAX: usize = 1024;
+pub const MEMORY_KEY_BYTES_MAX: usize = 200;
+pub const MEMORY_DESCRIPTION_CHARS_MAX: usize = 500;
+pub const MEMORY_CONTENT_BYTES_MAX: usize = 64 * KIB;
+/// The index goes into every request; the memories past it are found with `memory_list`.
+pub const MEMORY_INDEX_BYTES_MAX: usize = 8 * KIB;

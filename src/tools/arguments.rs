@@ -60,6 +60,10 @@ impl Arguments {
         for parameter @ Parameter { name, .. } in parameters {
             let value = given.remove(name).filter(|value| !value.is_null());
             match value.or_else(|| parameter.default.clone()) {
+                // Moved, not copied: a file's content may be a megabyte.
+                Some(text @ Value::String(_)) if parameter.is_free_text() => {
+                    checked.insert(name.clone(), text);
+                }
                 Some(value) => {
                     let value = parameter.check(&value).map_err(|why| format!("`{name}` {why}"))?;
                     checked.insert(name.clone(), value);
@@ -73,6 +77,15 @@ impl Arguments {
 
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.get(name) == Some(&Value::Bool(true))
+    }
+
+    /// The name, then the arguments as JSON.
+    pub fn argv(&self, tool: &str) -> Vec<String> {
+        vec![tool.to_owned(), serde_json::to_string(&self.0).unwrap_or_default()]
     }
 
     /// Empty if it is absent.

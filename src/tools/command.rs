@@ -16,7 +16,7 @@ pub fn tool(command: &Command) -> Tool {
         description: description.clone(),
         schema: arguments::schema(&command.parameters),
         tags: tags.clone(),
-        effect: json!([run, cleanup, lock, directory]),
+        effect: json!([run, cleanup, lock, directory]).to_string(),
         origin: command.place.clone(),
         kind: Kind::Command(Box::new(command.clone())),
     }

@@ -2,6 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,7 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::cleanup::{Cleanup, Owed};
 use super::locks;
 use super::process::{self, Ended, Environment, Kept};
+use super::sandbox::Sandbox;
 use crate::limits::tools::{ARGV_BYTES_MAX, LOCK_WAIT_MAX};
+use crate::store::on_disk;
 
 const NOT_STARTED: &str = "stopped before it started; it had no effect";
 
@@ -25,6 +28,7 @@ pub struct Job {
     pub lock: Option<String>,
     /// None: the thread's folder.
     pub directory: Option<PathBuf>,
+    pub sandbox: Option<Arc<Sandbox>>,
 }
 
 /// What a job gets from its toolbox and its turn.
@@ -41,11 +45,14 @@ pub struct Setting {
 
 impl Job {
     pub fn new(argv: Vec<String>, timeout: Option<Duration>) -> Self {
-        Self { argv, cleanup: Vec::new(), timeout, lock: None, directory: None }
+        Self { argv, cleanup: Vec::new(), timeout, lock: None, directory: None, sandbox: None }
     }
 
-    /// Refuses what the kernel would, before anyone is asked to approve it.
+    /// Refuses what cannot start, before anyone is asked to approve it.
     pub fn check(&self) -> Result<(), String> {
+        if let Some(refusal) = self.sandbox.as_ref().and_then(|sandbox| sandbox.refusal()) {
+            return Err(refusal);
+        }
         for argv in [&self.argv, &self.cleanup] {
             if argv.iter().any(|word| word.contains('\0')) {
                 return Err("an argument holds a NUL character, which no program can take".into());
@@ -66,7 +73,13 @@ impl Job {
     async fn supervise(self, setting: Setting) -> Result<String, String> {
         let Setting { tool, shown, state_dir, thread_folder, environment, live, stop } = setting;
         let directory = self.directory.unwrap_or(thread_folder);
-        let command = environment.command(&self.argv, &directory);
+        let mut command = environment.command(&self.argv, &directory);
+        if let Some(sandbox) = self.sandbox {
+            let folder = directory.clone();
+            let confined =
+                on_disk(move || sandbox.confine(&mut command, &folder).map(|()| command));
+            command = confined.await.map_err(|error| format!("cannot confine it: {error}"))?;
+        }
         let _held = match &self.lock {
             Some(name) => Some(take_lock(name, &live, &stop).await?),
             None => None,

@@ -3,16 +3,19 @@
 //! A call is first planned, which checks it and settles exactly what would run. The turn can then
 //! ask for approval, and journal the start, before the plan is run.
 
+mod application;
 mod arguments;
 mod builtin;
 mod cleanup;
 mod command;
 mod folder;
+mod gather;
 mod job;
 mod locks;
 mod process;
 mod quote;
 pub mod readings;
+mod sandbox;
 mod tool;
 
 use std::io;
@@ -22,14 +25,17 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, suggest};
+use crate::config::{Config, Memory, suggest};
 use crate::record::{FileRef, Prompted, ThreadKey, ToolDefinition};
 use crate::store::{Store, disk, on_disk};
 
-use builtin::Builtin;
+use arguments::Arguments;
+use builtin::Native;
 pub use builtin::human::answer_result;
+use builtin::memory::Memories;
 use folder::Folder;
 pub use folder::thread_folder;
+use gather::{Gathered, gather};
 use job::{Job, Setting};
 use process::Environment;
 use tool::{Entry, Kind};
@@ -55,7 +61,7 @@ pub struct Prepared {
 
 enum Action {
     Program(Job),
-    BoxStatus,
+    Native(Native, Arguments),
 }
 
 pub struct Outcome {
@@ -79,7 +85,9 @@ pub struct Toolbox {
     state_dir: PathBuf,
     store: Arc<dyn Store>,
     human_in_the_loop: bool,
+    memory: Memory,
     warnings: Vec<String>,
+    notes: Vec<String>,
     failed_cleanups: OnceLock<Vec<String>>,
 }
 
@@ -89,20 +97,22 @@ impl Toolbox {
         state_dir: &Path,
         store: Arc<dyn Store>,
     ) -> Result<Self, String> {
-        let mut tools = builtin::tools(config);
-        tools.extend(config.commands.iter().map(command::tool));
+        let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
+        let environment = Environment::inherit(&config.harness.env);
+        let Gathered { tools, warnings, notes } = gather(config, &environment, &state_dir).await?;
         let gates = &config.harness.confirm_tags;
-        let warnings = tools.iter().flat_map(|tool| tool.tag_warnings(gates)).collect();
         let (definitions, entries): (Vec<_>, _) =
             tools.into_iter().map(|tool| tool.register(gates)).unzip();
         Ok(Self {
             definitions: definitions.into(),
             entries,
-            environment: Environment::inherit(&config.harness.env),
-            state_dir: std::path::absolute(state_dir).map_err(|error| error.to_string())?,
+            environment,
+            state_dir,
             store,
             human_in_the_loop: config.harness.human_in_the_loop,
+            memory: config.harness.memory.clone(),
             warnings,
+            notes,
             failed_cleanups: OnceLock::new(),
         })
     }
@@ -119,23 +129,23 @@ impl Toolbox {
         self.definitions.clone()
     }
 
-    fn entry(&self, name: &str) -> Option<&Entry> {
-        self.definitions.iter().position(|tool| tool.name == name).map(|at| &self.entries[at])
+    fn find(&self, name: &str) -> Option<(&ToolDefinition, &Entry)> {
+        self.definitions.iter().zip(&self.entries).find(|(tool, _)| tool.name == name)
     }
 
     /// Whether a viewer may use it.
     pub fn is_read_only(&self, name: &str) -> bool {
-        self.entry(name).is_some_and(|entry| entry.read_only)
+        self.find(name).is_some_and(|(_, entry)| entry.read_only)
     }
 
     /// The tag that makes it need approval.
     pub fn gate(&self, name: &str) -> Option<String> {
-        self.entry(name)?.gate.clone()
+        self.find(name)?.1.gate.clone()
     }
 
     /// For the card.
     pub fn notes(&self) -> Vec<String> {
-        self.failed_cleanups.get().cloned().unwrap_or_default()
+        self.failed_cleanups.get().into_iter().flatten().chain(&self.notes).cloned().collect()
     }
 
     /// For start-up and `check`.
@@ -144,8 +154,17 @@ impl Toolbox {
     }
 
     /// What follows the system prompt. It may be empty.
-    pub async fn guidance(&self, _account: &str, _read_only: bool) -> String {
-        if self.human_in_the_loop { builtin::human::GUIDANCE } else { "" }.to_owned()
+    pub async fn guidance(&self, account: &str, read_only: bool) -> String {
+        let mut paragraphs = Vec::new();
+        if self.human_in_the_loop {
+            paragraphs.push(builtin::human::GUIDANCE.to_owned());
+        }
+        if self.memory.enabled {
+            let writable = !read_only && !self.memory.read_only;
+            let memories = Memories { store: &*self.store, account };
+            paragraphs.push(memories.guidance(writable, !self.memory.no_index).await);
+        }
+        paragraphs.join("\n\n")
     }
 
     /// Removes the folder of a deleted thread.
@@ -156,22 +175,34 @@ impl Toolbox {
 
     /// Checks a call and changes nothing. The error is the tool's result for the model.
     pub fn plan(&self, name: &str, arguments_json: &str) -> Result<Plan, String> {
-        let entry = self.entry(name).ok_or_else(|| self.unknown(name))?;
+        let (definition, entry) = self.find(name).ok_or_else(|| self.unknown(name))?;
         let given = arguments::parse(arguments_json)?;
-        let (argv, action) = match &entry.kind {
-            Kind::Builtin(Builtin::Ask(kind)) => {
-                return builtin::human::question(*kind, &given).map(Plan::Ask);
+        let action = match &entry.kind {
+            Kind::Ask(kind) => return builtin::human::question(*kind, &given).map(Plan::Ask),
+            Kind::Command(command) => Action::Program(command::job(command, given)?),
+            Kind::Application(leaf) => Action::Program(leaf.job(&definition.input_schema, given)?),
+            Kind::Shell { parameters, sandbox, timeout } => {
+                let script = Arguments::check(parameters, given)?.text("command").to_owned();
+                let argv = vec!["/bin/sh".into(), "-c".into(), script];
+                Action::Program(Job { sandbox: Some(sandbox.clone()), ..Job::new(argv, *timeout) })
             }
-            Kind::Builtin(Builtin::BoxStatus) => (vec![name.to_owned()], Action::BoxStatus),
-            Kind::Command(command) => {
-                let job = command::job(command, given)?;
-                job.check()?;
-                (job.argv.clone(), Action::Program(job))
+            Kind::Native(native, parameters) => {
+                Action::Native(*native, Arguments::check(parameters, given)?)
             }
         };
+        let argv = match &action {
+            Action::Program(job) => job.check().map(|()| job.argv.clone())?,
+            Action::Native(native, arguments) => {
+                native.check(arguments)?;
+                // Only a question needs the arguments spelt out, and they may be large.
+                if entry.gate.is_some() { arguments.argv(name) } else { vec![name.to_owned()] }
+            }
+        };
+        // As in Fisk, an application's commands are shown without the program.
+        let shown = &argv[usize::from(matches!(entry.kind, Kind::Application(_)))..];
         Ok(Plan::Run(Prepared {
             path: entry.path.clone(),
-            command: quote::command_line(&argv),
+            command: quote::command_line(shown),
             argv,
             definition_hash: entry.hash.clone(),
             gate: entry.gate.clone(),
@@ -196,12 +227,8 @@ impl Toolbox {
         stop: CancellationToken,
     ) -> Outcome {
         match *prepared.action {
-            Action::BoxStatus => {
-                let state_dir = self.state_dir.clone();
-                let readings = on_disk(move || {
-                    Ok(serde_json::to_string(&readings::Readings::take(&state_dir))?)
-                });
-                readings.await.map_err(|error| error.to_string()).into()
+            Action::Native(native, arguments) => {
+                native.run(arguments, &self.state_dir, &*self.store, thread).await
             }
             Action::Program(job) => {
                 let folder = match Folder::open(&self.state_dir, &*self.store, thread).await {

@@ -1,23 +1,31 @@
 //! A tool as its source describes it, and what its tags mean.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde_json::Value;
 
-use super::builtin::Builtin;
-use crate::config::{self, suggest};
-use crate::record::{Behavior, ToolDefinition, sha256_hex};
+use super::application::Leaf;
+use super::builtin::Native;
+use super::sandbox::Sandbox;
+use crate::config::{Command, Parameter, suggest};
+use crate::record::{Behavior, QuestionKind, ToolDefinition, sha256_hex};
 
 pub const CONFIRM: &str = "ai:confirm";
 pub const DENY: &str = "ai:deny";
 pub const READ_ONLY: &str = "ai:read_only";
 const IDEMPOTENT: &str = "ai:idempotent";
-const DESTRUCTIVE: &str = "ai:destructive";
+pub const DESTRUCTIVE: &str = "ai:destructive";
 const ADDITIVE: &str = "ai:additive";
 const KNOWN: [&str; 7] =
     [CONFIRM, DENY, READ_ONLY, IDEMPOTENT, DESTRUCTIVE, ADDITIVE, "ai:no_defer"];
 
 pub enum Kind {
-    Command(Box<config::Command>),
-    Builtin(Builtin),
+    Command(Box<Command>),
+    Application(Box<Leaf>),
+    Shell { parameters: Vec<Parameter>, sandbox: Arc<Sandbox>, timeout: Option<Duration> },
+    Native(Native, Vec<Parameter>),
+    Ask(QuestionKind),
 }
 
 pub struct Tool {
@@ -28,7 +36,7 @@ pub struct Tool {
     pub schema: Value,
     pub tags: Vec<String>,
     /// All else that decides what a call does. An approval lapses when it changes.
-    pub effect: Value,
+    pub effect: String,
     /// Where it was defined, for messages.
     pub origin: String,
     pub kind: Kind,
@@ -77,8 +85,8 @@ impl Tool {
         let gate = gates.find(|tag| self.has(tag)).map(str::to_owned);
         let Self { name, path, mut description, schema, tags, effect, kind, .. } = self;
         let tags = tags.join(", ");
-        let hash = sha256_hex(&[&name, &schema.to_string(), &tags, &effect.to_string()]);
-        if !tags.is_empty() && !matches!(kind, Kind::Builtin(_)) {
+        let hash = sha256_hex(&[&name, &schema.to_string(), &tags, &effect]);
+        if !tags.is_empty() && matches!(kind, Kind::Command(_) | Kind::Application(_)) {
             description = format!("{description}\n\nTags: {tags}").trim_start().to_owned();
         }
         let entry = Entry { path, hash, gate, read_only: behavior.read_only == Some(true), kind };

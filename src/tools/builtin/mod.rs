@@ -1,45 +1,94 @@
 //! The tools that bothy brings with it.
 
+mod catalog;
+mod files;
 pub mod human;
+pub mod memory;
 
-use serde_json::Value;
+use std::io;
+use std::path::Path;
 
-use super::arguments;
-use super::tool::{Kind, READ_ONLY, Tool};
-use crate::config::{self, Config};
-use crate::record::QuestionKind;
+use serde_json::{Value, json};
 
+use super::Outcome;
+use super::arguments::Arguments;
+use super::folder::Folder;
+use super::readings::Readings;
+use crate::record::{FileRef, ThreadKey};
+use crate::store::{Store, on_disk};
+
+pub use catalog::tools;
+use memory::Memories;
+
+/// A tool that runs inside this process.
 #[derive(Clone, Copy)]
-pub enum Builtin {
+pub enum Native {
     BoxStatus,
-    Ask(QuestionKind),
+    ListFiles,
+    ReadFile,
+    WriteFile,
+    Attach,
+    MemoryList,
+    MemoryRead,
+    MemoryWrite,
+    MemoryDelete,
 }
 
-pub fn tools(config: &Config) -> Vec<Tool> {
-    let tool = |name: &str, description: &str, schema, builtin| Tool {
-        name: name.into(),
-        path: name.into(),
-        description: description.into(),
-        schema,
-        tags: vec![READ_ONLY.into()],
-        effect: Value::Null,
-        origin: "built in".into(),
-        kind: Kind::Builtin(builtin),
-    };
-    let mut tools = Vec::new();
-    if config.harness.builtins.contains(&config::Builtin::BoxStatus) {
-        let description = "Read this computer's time, uptime, load, memory, disk and temperature.";
-        tools.push(tool("box_status", description, arguments::schema(&[]), Builtin::BoxStatus));
-    }
-    if config.harness.human_in_the_loop {
-        for (kind, description) in [
-            (QuestionKind::Confirm, "Ask the user a yes-or-no question."),
-            (QuestionKind::Select, "Ask the user to choose one of several options."),
-            (QuestionKind::Input, "Ask the user for a line of text. Never ask for a secret."),
-        ] {
-            let name = format!("ask_human_{}", kind.name());
-            tools.push(tool(&name, description, human::schema(kind), Builtin::Ask(kind)));
+impl Native {
+    /// What its parameters cannot say.
+    pub fn check(self, arguments: &Arguments) -> Result<(), String> {
+        match self {
+            Self::MemoryRead | Self::MemoryWrite | Self::MemoryDelete => memory::check(arguments),
+            _ => Ok(()),
         }
     }
-    tools
+
+    pub async fn run(
+        self,
+        arguments: Arguments,
+        state_dir: &Path,
+        store: &(dyn Store + 'static),
+        thread: &ThreadKey,
+    ) -> Outcome {
+        let path = arguments.get("path").map(|_| arguments.text("path").to_owned());
+        let mut files = Vec::new();
+        let result = self.work(arguments, state_dir, store, thread, &mut files).await;
+        let result = result.map(|value| value.to_string()).map_err(|error| match &path {
+            Some(path) => files::explain(path, &error),
+            None => error.to_string(),
+        });
+        Outcome { files, ..result.into() }
+    }
+
+    async fn work(
+        self,
+        arguments: Arguments,
+        state_dir: &Path,
+        store: &(dyn Store + 'static),
+        thread: &ThreadKey,
+        shared: &mut Vec<FileRef>,
+    ) -> io::Result<Value> {
+        let memories = Memories { store, account: &thread.account };
+        let folder = || Folder::open(state_dir, store, thread);
+        let in_folder = match self {
+            Self::ListFiles => files::list,
+            Self::ReadFile => files::read,
+            Self::WriteFile => files::write,
+            Self::Attach => {
+                let file = files::attach(&folder().await?, &arguments, store, thread).await?;
+                let result = json!({"attached": true, "name": file.title, "bytes": file.bytes});
+                shared.push(file);
+                return Ok(result);
+            }
+            Self::BoxStatus => {
+                let state_dir = state_dir.to_owned();
+                return on_disk(move || Ok(json!(Readings::take(&state_dir)))).await;
+            }
+            Self::MemoryList => return memories.list(&arguments).await,
+            Self::MemoryRead => return memories.read(&arguments).await,
+            Self::MemoryWrite => return memories.write(&arguments).await,
+            Self::MemoryDelete => return memories.delete(&arguments).await,
+        };
+        folder().await?.with(move |folder| in_folder(folder, &arguments)).await
+    }
 }

@@ -13,13 +13,13 @@ use std::time::Duration;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::sync::mpsc::Sender;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::limits::tools::{LINGER, TERMINATE_GRACE};
 
 use capture::Capture;
-pub use capture::Kept;
+pub use capture::{Kept, whole_characters};
 pub use session::Session;
 
 /// All the variables that a program gets.
@@ -99,7 +99,7 @@ pub async fn run(
         }
     };
     let quiet = async { tokio::join!(capture.read_to_end(), session.leader.wait()) };
-    let _ = timeout_at(Instant::now() + grace, quiet).await;
+    let _ = timeout(grace, quiet).await;
     session.kill().await;
     Ok((ended, capture.finish()))
 }
