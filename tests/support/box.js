@@ -146,15 +146,20 @@ class Box {
     ended.then(() => (over = true), (error) => (over = error));
     const banner = await waitFor('the banner', () => {
       if (over) throw over instanceof Error ? over : new Error(`bothy serve exited with ${result.code}:\n${result.stderr}`);
-      return /https:\/\/((?:[\d.]+|\[[\da-f:]+\]):(\d+))\D/.exec(result.stderr);
+      return /https:\/\/((?:[\d.]+|\[[\da-f:]+\]):\d+)\D/.exec(result.stderr);
     });
-    this.address = banner[1];
-    this.port = Number(banner[2]);
-    this.url = `https://${this.address}`;
-    this.baseUrl = this.url + this.#options.basePath;
-    this.root = readFileSync(join(this.stateDir, 'ca/root.crt'), 'utf8');
+    this.attach(banner[1]);
     this.token ??= await this.createToken('test');
     return this;
+  }
+
+  /** Points the clients at a launched server. */
+  attach(address) {
+    this.address = address;
+    this.port = Number(address.split(':').at(-1));
+    this.url = `https://${address}`;
+    this.baseUrl = this.url + this.#options.basePath;
+    this.root = readFileSync(join(this.stateDir, 'ca/root.crt'), 'utf8');
   }
 
   get setupCode() {
