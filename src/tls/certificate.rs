@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 use sha2::{Digest, Sha256};
 use x509_parser::prelude::{GeneralName, X509Certificate, parse_x509_certificate};
@@ -41,7 +42,9 @@ impl Certificate {
     pub fn is_signed_by(&self, signer: &Self) -> bool {
         match (parse_x509_certificate(&self.der), parse_x509_certificate(&signer.der)) {
             (Ok((_, signed)), Ok((_, signer))) => {
+                // The signature does not cover its own wrapping, which only rustls reads strictly.
                 signed.verify_signature(Some(signer.public_key())).is_ok()
+                    && ParsedCertificate::try_from(&self.der).is_ok()
             }
             _ => false,
         }

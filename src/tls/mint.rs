@@ -36,10 +36,10 @@ pub fn authority(host: &str, constraints: &Constraints) -> Result<NewAuthority, 
         Ok::<_, rcgen::Error>(params)
     };
 
-    let (root_params, root_key) = (ca_params("root", 1)?, KeyPair::generate()?);
+    let (root_params, root_key) = (ca_params("root", 1)?, new_key()?);
     let root_pem = root_params.self_signed(&root_key)?.pem();
 
-    let (mut issuer_params, issuer_key) = (ca_params("issuer", 0)?, KeyPair::generate()?);
+    let (mut issuer_params, issuer_key) = (ca_params("issuer", 0)?, new_key()?);
     issuer_params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     let issuer = issuer_params.signed_by(&issuer_key, &Issuer::new(root_params, root_key))?;
     Ok(NewAuthority {
@@ -66,8 +66,13 @@ pub fn leaf(
             Name::Ip(address) => SanType::IpAddress(*address),
         });
     }
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok(params.signed_by(&key, signer)?.pem() + &issuer.certificate.pem() + &key.serialize_pem())
+}
+
+/// P-256: every client takes it, and a Pi signs with it many times faster than with P-384.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(common_name: &str, life_seconds: Range<i64>) -> Result<CertificateParams, rcgen::Error> {

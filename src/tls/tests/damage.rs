@@ -202,6 +202,21 @@ fn first_starts_that_race_agree_on_one_root() {
     assert_eq!(roots, [(); 4].map(|()| text(&pi, "ca/root.crt")));
 }
 
+#[test]
+fn no_flipped_bit_around_the_signed_part_of_a_certificate_passes() {
+    let pi = Pi::new();
+    pi.boot();
+    let root = stored(&pi, "ca/root.crt");
+    for place in (0..4).chain(root.der.len() - 96..root.der.len()) {
+        for bit in 0..8 {
+            let mut bytes = root.der.to_vec();
+            bytes[place] ^= 1 << bit;
+            let flipped = Certificate { der: bytes.into(), ..root.clone() };
+            assert!(!flipped.is_signed_by(&root), "byte {place}, bit {bit}");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(100))]
 

@@ -91,6 +91,9 @@ fn the_chain_has_what_strict_clients_ask_for() {
     }
     assert_eq!(issuer.name_constraints().unwrap(), root.name_constraints().unwrap());
     assert_eq!(issuer.validity(), root.validity());
+    for certificate in [&leaf, &issuer, &root] {
+        assert_eq!(certificate.public_key().parsed().unwrap().key_size(), 256);
+    }
     assert!(!leaf.is_ca());
     let life_seconds = chain[0].not_after_seconds - chain[0].not_before_seconds;
     assert!(life_seconds < 825 * DAY_SECONDS, "Apple's cap");
