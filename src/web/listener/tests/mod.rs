@@ -99,6 +99,7 @@ async fn play(request: Request<Incoming>, peer: Peer, stage: Arc<Stage>) -> Resp
             permit => two_acts(&stage, permit),
         },
         "/flood" => flood(stage),
+        "/lump" => Pipe::whole(vec![b'x'; MIB]),
         "/count" => {
             let bytes = request.into_body().collect().await.unwrap().to_bytes().len();
             Pipe::whole(bytes.to_string())

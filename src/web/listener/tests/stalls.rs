@@ -83,6 +83,21 @@ async fn a_reader_that_stalls_within_the_limit_gets_every_byte_on_h2() {
 }
 
 #[tokio::test]
+async fn the_unsent_end_of_a_finished_response_waits_for_its_reader() {
+    let lab = Lab::start();
+    for head in ["GET /lump HTTP/1.1\r\n\r\n", "POST /lump HTTP/1.1\r\ncontent-length: 1\r\n\r\nx"]
+    {
+        let mut h1 = lab.h1().await;
+        send(&mut h1, head).await;
+        read_through(&mut h1, "\r\n\r\n").await;
+        for _ in 0..3 {
+            skip(STALL_MAX / 4).await;
+        }
+        soon(h1.read_exact(&mut vec![0; MIB])).await.expect(head);
+    }
+}
+
+#[tokio::test]
 async fn a_reader_that_stalls_past_the_limit_is_closed_on_h1() {
     let lab = Lab::start();
     let mut h1 = lab.h1().await;
