@@ -56,13 +56,18 @@ fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, F
             field.get("parameters").get(name).warn(format!("is unused: `run` has no {{{name}}}"));
         }
     }
+    let directory = field.get("directory").existing_directory()?;
+    if directory.is_none() {
+        warn_of_relative_files(&field.get("run"))?;
+        warn_of_relative_files(&field.get("cleanup"))?;
+    }
     let timeout = field.get("timeout").duration()?.or(default_timeout);
     Ok(Command {
         description: field.get("description").text()?.unwrap_or_default(),
         tags: field.get("tags").texts()?,
         timeout: timeout.filter(|timeout| !timeout.is_zero()),
         lock: field.get("lock").text()?,
-        directory: field.get("directory").existing_directory()?,
+        directory,
         place: field.place(),
         name,
         run,
@@ -87,7 +92,47 @@ fn argv(field: &Field, parameters: &[Parameter]) -> Result<Vec<Template>, Fault>
         *text = field.program(text);
     }
     warn_of_text_in_script(&items, &argv, parameters);
+    warn_of_shifting(&items, &argv, parameters);
     Ok(argv)
+}
+
+/// `[python3, probe.py]` looks right beside the file, but runs in the thread's folder.
+fn warn_of_relative_files(argv: &Field) -> Result<(), Fault> {
+    for item in argv.items()?.iter().skip(1) {
+        let word = item.required()?;
+        if !word.starts_with('/')
+            && word.contains(['.', '/'])
+            && item.existing_file().is_ok_and(|file| file.is_some())
+        {
+            item.warn(format!(
+                "names {word}, but the command runs in the thread's folder; give the full path, or \
+                 set `directory: .`"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Dropping an absent value can give its meaning to the argument after it.
+fn warn_of_shifting(items: &[Field], argv: &[Template], parameters: &[Parameter]) {
+    let stands_alone = |at: usize| match argv.get(at).map(|template| &template.0[..]) {
+        Some([Piece::Placeholder(name)]) => Some(name),
+        _ => None,
+    };
+    for Parameter { name, .. } in parameters.iter().filter(|p| !p.required && p.default.is_none()) {
+        for at in (1..argv.len()).filter(|at| stands_alone(*at) == Some(name)) {
+            let before = items[at - 1].required().unwrap_or_default();
+            let option = before.strip_prefix('-').map(|option| option.trim_start_matches('-'));
+            let orphans =
+                option.is_some_and(|option| !option.is_empty() && name.starts_with(option));
+            if orphans || stands_alone(at + 1).is_some() {
+                items[at].warn(format!(
+                    "is dropped when `{name}` is absent, which shifts the arguments around it; make \
+                     it required, give it a default, or write \"--{name}={{{name}}}\""
+                ));
+            }
+        }
+    }
 }
 
 /// `sh -c "echo {text}"` would run whatever the model writes.

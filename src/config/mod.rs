@@ -10,6 +10,8 @@ mod llm;
 mod parameter;
 mod remote;
 mod template;
+#[cfg(test)]
+mod tests;
 mod unsupported;
 mod url;
 mod web;

@@ -17,7 +17,7 @@ use super::sandbox::Sandbox;
 use crate::limits::tools::{ARGV_BYTES_MAX, LOCK_WAIT_MAX};
 use crate::store::on_disk;
 
-const NOT_STARTED: &str = "stopped before it started; it had no effect";
+pub const NOT_STARTED: &str = "stopped before it started; it had no effect";
 
 pub struct Job {
     /// Never empty.

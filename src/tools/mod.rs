@@ -16,6 +16,8 @@ mod process;
 mod quote;
 pub mod readings;
 mod sandbox;
+#[cfg(test)]
+mod tests;
 mod tool;
 
 use std::io;
@@ -231,9 +233,11 @@ impl Toolbox {
                 native.run(arguments, &self.state_dir, &*self.store, thread).await
             }
             Action::Program(job) => {
-                let folder = match Folder::open(&self.state_dir, &*self.store, thread).await {
-                    Ok(folder) => folder,
-                    Err(error) => return Err(format!("no folder to run in: {error}")).into(),
+                let opened = Folder::open(&self.state_dir, &*self.store, thread);
+                let folder = match stop.run_until_cancelled(opened).await {
+                    Some(Ok(folder)) => folder,
+                    Some(Err(error)) => return Err(format!("no folder to run in: {error}")).into(),
+                    None => return Err(job::NOT_STARTED.to_owned()).into(),
                 };
                 let setting = Setting {
                     tool: prepared.path,

@@ -32,7 +32,7 @@ impl Readings {
         Self::under(Path::new("/"), state_dir)
     }
 
-    fn under(root: &Path, state_dir: &Path) -> Self {
+    pub(super) fn under(root: &Path, state_dir: &Path) -> Self {
         let read = |path: &str| text(root.join(path));
         let (memory, process) = (read("proc/meminfo"), read("proc/self/status"));
         let disk = rustix::fs::statvfs(state_dir).ok();
