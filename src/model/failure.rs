@@ -30,6 +30,7 @@ const OVERFLOW: &[&str] = &[
     "reduce the length of the messages",
     "`inputs` tokens",
     "request too large",
+    "token limit exceeded",
 ];
 const OUT_OF_CREDIT: &[&str] =
     &["insufficient quota", "enforced spend limit reached", "credit balance is too low"];

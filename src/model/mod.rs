@@ -8,6 +8,8 @@ mod images;
 mod reply;
 mod request;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::Path;

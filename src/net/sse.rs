@@ -107,6 +107,12 @@ impl Parser {
         self.part = match self.field.strip_prefix(BOM).unwrap_or(&self.field) {
             b"data" => Part::Data,
             b"event" => Part::Name,
+            // llama-server has reported failures in a field of this name, and then ended normally.
+            b"error" => {
+                self.name.clear();
+                extend_name(&mut self.name, b"error");
+                Part::Data
+            }
             _ => Part::Ignored,
         };
         if self.part == Part::Name {

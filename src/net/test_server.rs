@@ -46,7 +46,7 @@ impl Answer {
             |chunk: &[u8]| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat();
         Self::new(
             200,
-            "transfer-encoding: chunked\r\n",
+            "transfer-encoding: chunked\r\ncontent-type: text/event-stream\r\n",
             chunks.flat_map(framed).collect::<Vec<_>>(),
         )
     }

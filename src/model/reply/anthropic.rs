@@ -48,7 +48,11 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn event(&mut self, name: &[u8], data: &str, reply: &mut Assembly) -> Result<(), Failure> {
-        let event: Event = serde_json::from_str(data).map_err(|cause| unreadable(&cause, data))?;
+        let event: Event = match serde_json::from_str(data) {
+            Ok(event) => event,
+            Err(_) if is_of_unknown_type(data) => return Ok(()),
+            Err(cause) => return Err(unreadable(&cause, data)),
+        };
         let index = json::count(event.index);
         let kind = json::escaped(event.r#type).map_or(name, str::as_bytes);
         if kind == b"error" || event.error.is_some() {
@@ -154,4 +158,11 @@ fn arguments(index: Option<u64>, piece: Field, reply: &mut Assembly) {
         call.push(&reply.scratch);
         reply.progressed |= !reply.scratch.is_empty();
     }
+}
+
+/// New types of event may use the known fields in other ways.
+fn is_of_unknown_type(data: &str) -> bool {
+    let event = serde_json::from_str::<serde_json::Value>(data).unwrap_or_default();
+    let known = ["content_block_", "message", "error"];
+    event["type"].as_str().is_some_and(|kind| !known.iter().any(|start| kind.starts_with(start)))
 }

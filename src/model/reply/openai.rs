@@ -215,7 +215,9 @@ fn continued(
     name: Option<&str>,
 ) -> Option<usize> {
     let placed = |call: &Call| index.is_none() || call.index.is_none() || call.index == index;
-    let same_id = calls.iter().rposition(|call| placed(call) && id == Some(&call.id));
+    let lost = |call: &Call| name.is_none() && !calls.iter().any(placed) && !call.looks_whole();
+    let same_id =
+        calls.iter().rposition(|call| id == Some(&call.id) && (placed(call) || lost(call)));
     let at = same_id.or_else(|| calls.iter().rposition(placed))?;
     let call = &calls[at];
     let Some(name) = name.filter(|_| !call.name.is_empty()) else {

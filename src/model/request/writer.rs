@@ -83,15 +83,13 @@ impl Writer {
     /// The members of an opaque block, without its braces, if the first is `key`. That tells the
     /// kinds of block apart, and one provider's from the other's.
     pub async fn opaque(&mut self, block: &Text, key: &str) -> io::Result<Option<String>> {
-        let start = self.begin(block).await?.unwrap_or_default();
-        if !start.starts_with(&format!("{{\"{key}\":")) {
-            return Ok(None);
-        }
-        let mut members = start[1..].to_owned();
+        self.transcript.open(block);
+        let mut json = String::new();
         while let Some(piece) = self.transcript.piece().await? {
-            members += &piece;
+            json += &piece;
         }
-        Ok((members.pop() == Some('}')).then_some(members))
+        let members = json.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        Ok(members.filter(|members| members.starts_with(&format!("\"{key}\":"))).map(str::to_owned))
     }
 
     /// Writes `text` and the paths of `files`, as the inside of a JSON string. `empty` stands in
