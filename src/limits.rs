@@ -4,6 +4,7 @@ use std::time::Duration;
 
 pub mod config;
 pub mod listener;
+pub mod mcp;
 pub mod model;
 pub mod tls;
 pub mod tools;

@@ -19,6 +19,9 @@ pub struct McpClient {
     pub include: Filter,
     pub exclude: Filter,
     pub confirm: McpConfirm,
+    /// As for the model, and only with `url`.
+    pub ca_file: Option<PathBuf>,
+    pub allow_http: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +62,7 @@ pub(super) fn read_mcp(root: &Field) -> Result<Vec<McpClient>, Fault> {
 
 fn mcp_client(field: Field) -> Result<McpClient, Fault> {
     let field = field
-        .with_keys("name alias command args env url headers timeout include exclude confirm")?;
+        .with_keys("name alias command args env url headers timeout include exclude confirm ca_file allow_http")?;
     let confirm = field.get("confirm").choice(&[
         ("unless_read_only", McpConfirm::UnlessReadOnly),
         ("always", McpConfirm::Always),
@@ -75,6 +78,8 @@ fn mcp_client(field: Field) -> Result<McpClient, Fault> {
         include: Filter::read(field.get("include"), "tools")?,
         exclude: Filter::read(field.get("exclude"), "tools")?,
         confirm: confirm.unwrap_or(McpConfirm::UnlessReadOnly),
+        ca_file: field.get("ca_file").existing_file()?,
+        allow_http: field.get("allow_http").flag()?.unwrap_or(false),
     })
 }
 

@@ -80,6 +80,11 @@ impl Parser {
         self.deliver()
     }
 
+    /// The data of the event just given, without a copy.
+    pub fn into_data(self) -> Vec<u8> {
+        self.data
+    }
+
     fn extend_line(&mut self, mut bytes: &[u8]) -> Result<(), TooLong> {
         if self.part == Part::Field {
             let colon = memchr::memchr(b':', bytes);

@@ -6,12 +6,14 @@
 mod application;
 mod arguments;
 mod builtin;
+mod catalog;
 mod cleanup;
 mod command;
 mod folder;
 mod gather;
 mod job;
 mod locks;
+mod mcp;
 mod process;
 mod quote;
 pub mod readings;
@@ -35,12 +37,13 @@ use arguments::Arguments;
 use builtin::Native;
 pub use builtin::human::answer_result;
 use builtin::memory::Memories;
+use catalog::{Catalog, Source};
 use folder::Folder;
 pub use folder::thread_folder;
 use gather::{Gathered, gather};
 use job::{Job, Setting};
 use process::Environment;
-use tool::{Entry, Kind};
+use tool::Kind;
 
 pub enum Plan {
     Run(Prepared),
@@ -64,6 +67,7 @@ pub struct Prepared {
 enum Action {
     Program(Job),
     Native(Native, Arguments),
+    Mcp(mcp::Call),
 }
 
 pub struct Outcome {
@@ -80,9 +84,8 @@ impl From<Result<String, String>> for Outcome {
 }
 
 pub struct Toolbox {
-    definitions: Arc<[ToolDefinition]>,
-    /// In the order of `definitions`.
-    entries: Vec<Entry>,
+    catalog: Arc<Catalog>,
+    servers: mcp::Servers,
     environment: Environment,
     state_dir: PathBuf,
     store: Arc<dyn Store>,
@@ -102,12 +105,11 @@ impl Toolbox {
         let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
         let environment = Environment::inherit(&config.harness.env);
         let Gathered { tools, warnings, notes } = gather(config, &environment, &state_dir).await?;
-        let gates = &config.harness.confirm_tags;
-        let (definitions, entries): (Vec<_>, _) =
-            tools.into_iter().map(|tool| tool.register(gates)).unzip();
+        let catalog = Arc::new(Catalog::new(config.harness.confirm_tags.clone()));
+        catalog.offer(Source::Local, tools);
         Ok(Self {
-            definitions: definitions.into(),
-            entries,
+            servers: mcp::Servers::start(config, &environment, &catalog).await,
+            catalog,
             environment,
             state_dir,
             store,
@@ -128,26 +130,23 @@ impl Toolbox {
 
     /// In a stable order, since a provider's cache depends on it.
     pub fn definitions(&self) -> Arc<[ToolDefinition]> {
-        self.definitions.clone()
-    }
-
-    fn find(&self, name: &str) -> Option<(&ToolDefinition, &Entry)> {
-        self.definitions.iter().zip(&self.entries).find(|(tool, _)| tool.name == name)
+        self.catalog.definitions()
     }
 
     /// Whether a viewer may use it.
     pub fn is_read_only(&self, name: &str) -> bool {
-        self.find(name).is_some_and(|(_, entry)| entry.read_only)
+        self.catalog.find(name).is_some_and(|(_, entry)| entry.read_only)
     }
 
     /// The tag that makes it need approval.
     pub fn gate(&self, name: &str) -> Option<String> {
-        self.find(name)?.1.gate.clone()
+        self.catalog.find(name)?.1.gate.clone()
     }
 
     /// For the card.
     pub fn notes(&self) -> Vec<String> {
-        self.failed_cleanups.get().into_iter().flatten().chain(&self.notes).cloned().collect()
+        let own = self.failed_cleanups.get().into_iter().flatten().chain(&self.notes);
+        own.cloned().chain(self.servers.notes()).collect()
     }
 
     /// For start-up and `check`.
@@ -177,12 +176,13 @@ impl Toolbox {
 
     /// Checks a call and changes nothing. The error is the tool's result for the model.
     pub fn plan(&self, name: &str, arguments_json: &str) -> Result<Plan, String> {
-        let (definition, entry) = self.find(name).ok_or_else(|| self.unknown(name))?;
+        let (definition, entry) = self.catalog.find(name).ok_or_else(|| self.unknown(name))?;
         let given = arguments::parse(arguments_json)?;
         let action = match &entry.kind {
             Kind::Ask(kind) => return builtin::human::question(*kind, &given).map(Plan::Ask),
             Kind::Command(command) => Action::Program(command::job(command, given)?),
             Kind::Application(leaf) => Action::Program(leaf.job(&definition.input_schema, given)?),
+            Kind::Mcp(remote) => Action::Mcp(remote.call(&definition, &entry.hash, given)?),
             Kind::Shell { parameters, sandbox, timeout } => {
                 let script = Arguments::check(parameters, given)?.text("command").to_owned();
                 let argv = vec!["/bin/sh".into(), "-c".into(), script];
@@ -194,6 +194,7 @@ impl Toolbox {
         };
         let argv = match &action {
             Action::Program(job) => job.check().map(|()| job.argv.clone())?,
+            Action::Mcp(call) => call.argv(),
             Action::Native(native, arguments) => {
                 native.check(arguments)?;
                 // Only a question needs the arguments spelt out, and they may be large.
@@ -229,6 +230,7 @@ impl Toolbox {
         stop: CancellationToken,
     ) -> Outcome {
         match *prepared.action {
+            Action::Mcp(call) => self.servers.run(call, &*self.store, thread, &stop).await,
             Action::Native(native, arguments) => {
                 native.run(arguments, &self.state_dir, &*self.store, thread).await
             }

@@ -14,15 +14,16 @@ use crate::record::{Behavior, QuestionKind, ToolDefinition, sha256_hex};
 pub const CONFIRM: &str = "ai:confirm";
 pub const DENY: &str = "ai:deny";
 pub const READ_ONLY: &str = "ai:read_only";
-const IDEMPOTENT: &str = "ai:idempotent";
+pub const IDEMPOTENT: &str = "ai:idempotent";
 pub const DESTRUCTIVE: &str = "ai:destructive";
-const ADDITIVE: &str = "ai:additive";
+pub const ADDITIVE: &str = "ai:additive";
 const KNOWN: [&str; 7] =
     [CONFIRM, DENY, READ_ONLY, IDEMPOTENT, DESTRUCTIVE, ADDITIVE, "ai:no_defer"];
 
 pub enum Kind {
     Command(Box<Command>),
     Application(Box<Leaf>),
+    Mcp(super::mcp::Remote),
     Shell { parameters: Vec<Parameter>, sandbox: Arc<Sandbox>, timeout: Option<Duration> },
     Native(Native, Vec<Parameter>),
     Ask(QuestionKind),

@@ -1,0 +1,118 @@
+//! JSON-RPC, as far as a client of tools needs it.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use crate::limits::MIB;
+use crate::limits::mcp::MESSAGE_BYTES_MAX;
+
+/// Why a request has no result.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Fault {
+    /// The connection is no good, and the server did not take the request.
+    #[error("{0}")]
+    NotTaken(String),
+    /// The connection failed after the request may have arrived.
+    #[error("{0}")]
+    Lost(String),
+    #[error("{0}")]
+    Refused(String),
+    #[error("its answer is longer than the limit of {} MiB", MESSAGE_BYTES_MAX / MIB)]
+    TooLong,
+}
+
+/// The text of a whole response. It is read in place, since it may be large.
+pub struct Answer(pub Vec<u8>);
+
+impl Answer {
+    pub fn result<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Fault> {
+        #[derive(Deserialize)]
+        struct Response<T> {
+            result: Option<T>,
+            error: Option<Value>,
+        }
+        match serde_json::from_slice(&self.0) {
+            Ok(Response { error: Some(error), .. }) => Err(Fault::Refused(describe(&error))),
+            Ok(Response { result: Some(result), .. }) => Ok(result),
+            Ok(_) => Err(Fault::Refused("its answer holds no result".into())),
+            Err(cause) => Err(Fault::Refused(format!("its answer is not valid MCP: {cause}"))),
+        }
+    }
+}
+
+fn describe(error: &Value) -> String {
+    match error["message"].as_str() {
+        Some(message) => format!("{message} (error {})", error["code"]),
+        None => error.to_string(),
+    }
+}
+
+pub enum Incoming {
+    Answer {
+        id: u64,
+    },
+    /// A request of the server's own, and what to send back.
+    Request {
+        reply: String,
+    },
+    /// A notification, or a line that a careless server printed.
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    method: Option<String>,
+}
+
+/// Sorts a message, and tells `doubt` if it says that the tools have changed.
+pub fn sort(message: &[u8], doubt: &Notify) -> Incoming {
+    let Ok(Envelope { id, method }) = serde_json::from_slice(message) else {
+        return Incoming::Other;
+    };
+    match (id, method.as_deref()) {
+        (Some(id), None) => {
+            id.get().trim_matches('"').parse().map_or(Incoming::Other, |id| Incoming::Answer { id })
+        }
+        (Some(id), Some(method)) => {
+            let outcome = match method {
+                "ping" => r#""result":{}"#,
+                _ => r#""error":{"code":-32601,"message":"bothy only calls tools"}"#,
+            };
+            Incoming::Request { reply: format!(r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#) }
+        }
+        (None, Some("notifications/tools/list_changed")) => {
+            doubt.notify_one();
+            Incoming::Other
+        }
+        (None, _) => Incoming::Other,
+    }
+}
+
+/// A message on its way to a server.
+pub struct Outgoing {
+    pub id: Option<u64>,
+    pub text: String,
+    /// What the stateless revision repeats in HTTP headers.
+    pub routing: Vec<(&'static str, String)>,
+}
+
+impl Outgoing {
+    pub fn new(id: Option<u64>, method: &str, params: Value) -> Self {
+        let mut routing = vec![("mcp-method", method.to_owned())];
+        routing.extend(params["name"].as_str().map(|name| ("mcp-name", name.to_owned())));
+        let mut message = json!({"jsonrpc": "2.0", "method": method});
+        if let Some(id) = id {
+            message["id"] = id.into();
+        }
+        message["params"] = params;
+        Self { id, text: message.to_string(), routing }
+    }
+
+    pub fn reply(text: String) -> Self {
+        Self { id: None, text, routing: Vec::new() }
+    }
+}

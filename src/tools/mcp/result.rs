@@ -1,0 +1,84 @@
+//! From a call's result to text for the model and files for the thread.
+
+use std::borrow::Cow;
+use std::io;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::message::Answer;
+use crate::limits::mcp::RESULT_FILES_MAX;
+use crate::record::{FileRef, ThreadKey};
+use crate::store::{Store, save_file};
+use crate::tools::Outcome;
+use crate::tools::process::Kept;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct CallResult<'a> {
+    result_type: Option<String>,
+    content: Option<Vec<&'a RawValue>>,
+    structured_content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+}
+
+/// A piece of content, or the resource inside one.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Content<'a> {
+    text: Option<String>,
+    #[serde(borrow, alias = "blob")]
+    data: Cow<'a, str>,
+    mime_type: Option<String>,
+    uri: Option<String>,
+    #[serde(borrow)]
+    resource: Option<Box<Content<'a>>>,
+}
+
+pub async fn outcome(answer: &Answer, store: &dyn Store, thread: &ThreadKey) -> Outcome {
+    let result: CallResult = match answer.result() {
+        Ok(result) => result,
+        Err(fault) => {
+            return Err(format!("the MCP server reports: {:.2000}", fault.to_string())).into();
+        }
+    };
+    if let Some(kind) = result.result_type.filter(|kind| kind != "complete") {
+        return Err(format!("the tool needs what bothy cannot give ({kind:.64})")).into();
+    }
+    let (mut output, mut files, mut has_text) = (Kept::default(), Vec::new(), false);
+    let mut gap: &[u8] = b"";
+    let mut say = |line: &str| {
+        output.push(std::mem::replace(&mut gap, b"\n"));
+        output.push(line.as_bytes());
+    };
+    for raw in result.content.unwrap_or_default() {
+        let mut content: Content = serde_json::from_str(raw.get()).unwrap_or_default();
+        let content = content.resource.take().map_or(content, |inner| *inner);
+        has_text |= content.text.is_some();
+        match &content.text {
+            Some(text) => say(text),
+            None if content.data.is_empty() => say(raw.get()),
+            None if files.len() == RESULT_FILES_MAX => {
+                say(&format!("[A file was left out: one result may hold {RESULT_FILES_MAX}.]"));
+            }
+            None => match save(&content, store, thread).await {
+                Ok(file) => files.push(file),
+                Err(cause) => say(&format!("[A file could not be saved: {cause}]")),
+            },
+        }
+    }
+    // Where there is text, it is meant to say the same.
+    if let Some(json) = result.structured_content.filter(|_| !has_text) {
+        say(json.get());
+    }
+    Outcome { output: output.into_text(), is_error: result.is_error == Some(true), files }
+}
+
+async fn save(content: &Content<'_>, store: &dyn Store, thread: &ThreadKey) -> io::Result<FileRef> {
+    let bytes = STANDARD.decode(&*content.data).map_err(io::Error::other)?;
+    let by_type = || content.mime_type.as_ref().map(|media_type| media_type.replace('/', "."));
+    let title = content.uri.clone().or_else(by_type).unwrap_or_default();
+    save_file(store, thread, &title, &mut bytes.as_slice()).await
+}
