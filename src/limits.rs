@@ -8,6 +8,7 @@ pub mod mcp;
 pub mod model;
 pub mod tls;
 pub mod tools;
+pub mod web;
 
 pub const KIB: usize = 1024;
 pub const MIB: usize = 1024 * KIB;
@@ -23,6 +24,12 @@ pub const FILE_BYTES_MAX: u64 = 25 * MIB as u64;
 pub const CALLS_PER_REPLY_MAX: usize = 64;
 /// Below this much free disk nothing new is taken, so that running turns can still end.
 pub const DISK_FREE_BYTES_MIN: u64 = 32 * MIB as u64;
+
+/// Threads for disk work. A sync holds one, so a slow card must not hold them all.
+pub const DISK_THREADS_MAX: usize = TURNS_MAX + 1;
+pub const DISK_THREAD_IDLE_MAX: Duration = Duration::from_secs(10);
+/// At shutdown, how long readers get once the last turn has ended.
+pub const READERS_DRAIN_WAIT_MAX: Duration = Duration::from_secs(5);
 
 /// A streamed body is handed to the peer once this much of it waits.
 pub const BODY_CHUNK_BYTES: usize = 8 * KIB;
@@ -56,3 +63,76 @@ pub const SLED_CACHE_BYTES: u64 = 256 * KIB as u64;
 pub const ABANDONED_BATCH_MAX: usize = 64;
 /// Signals that wait for one claim's holder; further senders wait their turn.
 pub const SIGNALS_MAX: usize = 4;
+
+/// A user's or a token's name.
+pub const NAME_BYTES_MAX: usize = 64;
+/// They are read as one value with every request.
+pub const TOKENS_MAX: usize = 256;
+
+/// Streamed text waits in its slot's buffer until there is this much of it,
+pub const LIVE_TAIL_BYTES: usize = 4 * KIB;
+/// or it has waited this long. Then it goes to the log, unsynced.
+pub const LIVE_TAIL_AGE: Duration = Duration::from_millis(250);
+/// Changes between text, reasoning and calls in one model message.
+pub const BLOCKS_PER_REPLY_MAX: usize = 1024;
+/// One model message. Far past any output limit; it stops a server that never ends.
+pub const REPLY_BYTES_MAX: u64 = 64 * MIB as u64;
+/// Files on one prompt or one result.
+pub const FILES_PER_MESSAGE_MAX: usize = 16;
+/// A thread, message or run id, or an idempotency key, as a client chooses it.
+pub const ID_BYTES_MAX: usize = 256;
+/// OpenAI's limit. A longer call id is replaced.
+pub const CALL_ID_BYTES_MAX: usize = 40;
+/// An error or a warning is cut here, so that it fits its record.
+pub const ERROR_BYTES_MAX: usize = 2 * KIB;
+/// Fisk's length for a title made from the first prompt.
+pub const TITLE_CHARS: usize = 80;
+pub const TITLE_CHARS_MAX: usize = 200;
+/// Tools approved for always in one thread. Past it the oldest asks again.
+pub const ALLOWED_MAX: usize = 32;
+/// Prompts that wait behind a running turn.
+pub const QUEUE_MAX: usize = 5;
+/// How many turns back a repeated request is recognised.
+pub const REPEAT_TURNS_MAX: usize = 8;
+/// Edits and regenerations on the way to a thread's latest turn that reading follows.
+pub const EDITS_MAX: usize = 4096;
+/// Calls named to the model as having run in replaced turns; the rest are counted.
+pub const REPLACED_CALLS_MAX: usize = 32;
+pub const REPLACED_ARGUMENTS_BYTES_MAX: usize = 256;
+/// How many turns back the prompt that is edited or regenerated is looked for.
+pub const TURNS_BACK_MAX: usize = 10_000;
+/// Enough of a prompt for its title, and to see whether it names a tool.
+pub const PROMPT_START_BYTES: usize = 2 * KIB;
+/// Pieces of a tool's output on their way to the live tail. The tool waits for more room.
+pub const LIVE_OUTPUT_PIECES_MAX: usize = 2;
+/// Requests for different threads are admitted side by side, in this many lanes.
+pub const ADMISSION_LANES: usize = 32;
+/// Stop requests that wait for one turn to end; further ones are answered at once.
+pub const STOP_WAITERS_MAX: usize = 16;
+/// Tries at a thread whose claim changes hands just then.
+pub const CLAIM_ATTEMPTS_MAX: u32 = 20;
+pub const CLAIM_RETRY_PAUSE: Duration = Duration::from_millis(25);
+/// Message text that one search reads. Past it only titles match, and the reply says so.
+pub const SEARCH_BYTES_MAX: u64 = 32 * MIB as u64;
+
+/// Compaction starts at this share of the model's window.
+pub const COMPACT_AT_PERCENT: u64 = 70;
+/// The most recent messages that compaction leaves as they are, at most.
+pub const COMPACT_KEEP_TOKENS_MAX: u64 = 20_000;
+pub const COMPACT_KEEP_PERCENT: u64 = 10;
+/// For a model whose window is unknown. A summarising call that overflows is halved,
+pub const COMPACT_WINDOW_TOKENS_ASSUMED: u64 = 128_000;
+/// down to this.
+pub const COMPACT_CHUNK_BYTES_MIN: usize = KIB;
+/// Summarising calls in one compaction. Each is kept, so the next compaction goes on from there.
+pub const COMPACT_PASSES_MAX: usize = 64;
+pub const SUMMARY_BYTES_MAX: usize = 16 * KIB;
+
+/// What the turns' own buffers may take of the 8 MiB: a live tail, and a batch with its largest
+/// record for each of the cursors that feed the model and the reader.
+const TURN_BUFFERS_BYTES_MAX: usize = MIB;
+const _: () = assert!(
+    TURNS_MAX * (LIVE_TAIL_BYTES + SPOOL_MEMORY_BYTES + 4 * (READ_BATCH_BYTES + RECORD_BYTES_MAX))
+        <= TURN_BUFFERS_BYTES_MAX
+);
+const _: () = assert!(LIVE_TAIL_BYTES <= PART_BYTES_MAX && 6 * ERROR_BYTES_MAX < RECORD_BYTES_MAX);

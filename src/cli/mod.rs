@@ -1,10 +1,143 @@
 //! The command line: a file per subcommand.
 
+mod banner;
 mod ca;
 mod check;
+mod journal;
+mod logging;
+mod serve;
+mod token;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::{env, io};
+
+use clap::Parser;
+
+use crate::config::{Config, Overrides};
+use crate::limits::{DISK_THREAD_IDLE_MAX, DISK_THREADS_MAX};
+use crate::store::{LocalStore, disk};
+use crate::tls;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+/// An AI agent in a box
+#[derive(Parser)]
+#[command(name = "bothy", version)]
+struct Cli {
+    #[command(flatten)]
+    places: Places,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+struct Places {
+    /// The YAML configuration [default: ./agent.yaml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where the CA, the journal and the accounts are kept [default: $STATE_DIRECTORY, else ~/.local/state/bothy]
+    #[arg(long, global = true, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the box
+    Serve(serve::Args),
+    /// Validate the configuration and list the tools
+    Check,
+    /// Create, list and revoke bearer tokens
+    #[command(subcommand)]
+    Token(token::Action),
+    /// Show or reset the local certificate authority
+    Ca(ca::Args),
+    /// Look after the stored threads
+    #[command(subcommand)]
+    Journal(journal::Action),
+}
 
 /// Runs the `bothy` command line with this process's arguments.
-pub fn run() -> std::process::ExitCode {
-    eprintln!("bothy: no subcommand is built yet");
-    std::process::ExitCode::FAILURE
+pub fn run() -> ExitCode {
+    let Cli { places, command } = Cli::parse();
+    match run_on_one_thread(command.run(places)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            eprintln!("bothy: {cause}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: mallopt only sets a number, and no other thread exists yet. Each further arena
+    // would keep its own freed memory.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime
+        .enable_all()
+        .max_blocking_threads(DISK_THREADS_MAX)
+        .thread_keep_alive(DISK_THREAD_IDLE_MAX);
+    runtime.build()?.block_on(Box::pin(command))
+}
+
+impl Command {
+    async fn run(self, places: Places) -> Outcome {
+        match self {
+            Self::Serve(args) => serve::run(args, &places).await,
+            Self::Check => {
+                Ok(check::run(&places.config()?, &places.state_dir()?, places.store()?).await?)
+            }
+            Self::Token(action) => token::run(action, &places).await,
+            Self::Ca(args) => ca::run(args, places.tls_settings(&places.config()?)?),
+            Self::Journal(action) => journal::run(action, &places),
+        }
+    }
+}
+
+impl Places {
+    fn config(&self) -> Result<Config, Box<dyn Error>> {
+        Ok(Config::load(self.config.as_deref(), Overrides::default())?)
+    }
+
+    /// Makes it, if it is new.
+    fn state_dir(&self) -> io::Result<PathBuf> {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let state_home =
+            || variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let chosen = self
+            .state_dir
+            .clone()
+            .or_else(|| variable("STATE_DIRECTORY"))
+            .or_else(|| Some(state_home()?.join("bothy")));
+        let path =
+            std::path::absolute(chosen.ok_or_else(|| {
+                io::Error::other("there is no home directory; give --state-dir")
+            })?)?;
+        disk::make_folder(&path).map_err(|cause| self.unusable(&path, &cause))?;
+        Ok(path)
+    }
+
+    fn store(&self) -> io::Result<Arc<LocalStore>> {
+        let path = self.state_dir()?;
+        LocalStore::open(&path).map(Arc::new).map_err(|cause| self.unusable(&path, &cause))
+    }
+
+    fn unusable(&self, state_dir: &std::path::Path, cause: &io::Error) -> io::Error {
+        io::Error::other(format!(
+            "the state directory {} cannot be used: {cause}",
+            state_dir.display()
+        ))
+    }
+
+    fn tls_settings(&self, config: &Config) -> io::Result<tls::Settings> {
+        let crate::config::Tls { names, cert_file, key_file } = config.tls.clone();
+        Ok(tls::Settings { state_dir: self.state_dir()?, names, cert_file, key_file })
+    }
 }

@@ -28,7 +28,7 @@ pub use field::suggest;
 use field::{Fault, Field, Reading};
 pub use filter::Filter;
 pub use harness::{Backend, Builtin, Harness, Memory, Shell};
-pub use llm::{Llm, Provider, is_private};
+pub use llm::{Budget, Llm, Provider, is_private};
 pub use parameter::{Parameter, ParameterKind};
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
 pub use template::{Piece, Template};

@@ -116,6 +116,20 @@ impl TextReader {
         Ok(start)
     }
 
+    /// Whether `text` in lower case contains `phrase`.
+    pub async fn holds(&mut self, text: &Text, phrase: &str) -> io::Result<bool> {
+        self.open(text);
+        let mut window = String::new();
+        while let Some(piece) = self.piece().await? {
+            window.drain(..window.floor_char_boundary(window.len().saturating_sub(phrase.len())));
+            window.push_str(&piece.to_lowercase());
+            if window.contains(phrase) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// For the texts whose size was bounded when they were written.
     pub async fn whole(&mut self, text: &Text) -> io::Result<String> {
         self.start_of(text, usize::MAX).await

@@ -7,11 +7,12 @@ use std::future::{Future, poll_fn};
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use hyper::body::{Body, Frame, SizeHint};
 use serde::Serialize;
+use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::limits::BODY_CHUNK_BYTES;
 
@@ -95,6 +96,24 @@ impl Pipe {
     /// Promises the length, which hyper then sends as `Content-Length`.
     pub fn with_length(self, bytes: u64) -> Self {
         Self { bytes_left: Some(bytes), ..self }
+    }
+}
+
+/// For a consumer that takes a reader. The producer then runs while that reads.
+impl AsyncRead for Pipe {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.ready.is_empty()
+            && let Some(frame) = ready!(self.as_mut().poll_frame(context))
+        {
+            self.ready = frame?.into_data().unwrap_or_default();
+        }
+        let fitting = self.ready.len().min(buffer.remaining());
+        buffer.put_slice(&self.ready.split_to(fitting));
+        Poll::Ready(Ok(()))
     }
 }
 

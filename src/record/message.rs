@@ -52,6 +52,15 @@ pub enum Block {
     Call(Call),
 }
 
+impl Block {
+    pub fn call(&self) -> Option<&Call> {
+        match self {
+            Self::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     /// Unique in its thread, and legal for every provider.
@@ -128,4 +137,10 @@ pub struct Behavior {
     pub idempotent: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_world: Option<bool>,
+}
+
+impl Usage {
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
 }

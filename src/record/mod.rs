@@ -98,8 +98,6 @@ pub enum Record {
     Summary(Summary),
     /// A prompt that waits for the work before it.
     Queued(Prompt),
-    /// The waiting prompts were withdrawn.
-    QueueCleared,
     Warning(Warning),
     End(Ending),
     Title(String),
@@ -139,12 +137,16 @@ pub struct Run {
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_compacts: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Carried {
     pub totals: Totals,
+    /// About how many tokens the next model call will take in.
+    pub context_estimate: u64,
     /// Definition hashes that were approved for always.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allowed: Vec<String>,

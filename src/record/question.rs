@@ -7,7 +7,8 @@ use super::{Millis, Text};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub call: String,
-    /// From 1. With `call` it is the question's id, so an old answer cannot settle a new question.
+    /// From 1, and raised when what is asked has changed or an answer was voided. With `call` it
+    /// is the question's id, so an old answer cannot settle a new question.
     pub attempt: u32,
     pub kind: QuestionKind,
     /// [`Asks`], as JSON.
@@ -105,6 +106,16 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// Approving once and approving always do not contradict each other.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Approve(one), Self::Approve(other)) => {
+                (*one == Approval::No) == (*other == Approval::No)
+            }
+            _ => self == other,
+        }
+    }
+
     pub fn kind(&self) -> QuestionKind {
         match self {
             Self::Approve(_) => QuestionKind::Approve,

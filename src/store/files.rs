@@ -8,6 +8,20 @@ use super::Store;
 use crate::limits::{FILE_BYTES_MAX, FILE_NAME_BYTES_MAX, MIB};
 use crate::record::{FileRef, ThreadKey, now, random_hex};
 
+/// How much of a file's start tells its type.
+pub const SNIFFED_BYTES: u64 = 12;
+
+fn is_safe(character: char) -> bool {
+    character.is_alphanumeric() || "._-".contains(character)
+}
+
+/// Whether [`save_file`] could have made this name.
+pub fn is_file_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_digit())
+        && name.len() <= FILE_NAME_BYTES_MAX + 32
+        && name.chars().all(is_safe)
+}
+
 /// Stores `content` as a new file of the thread. Past the size limit it fails with `FileTooLarge`.
 pub async fn save_file(
     store: &dyn Store,
@@ -16,14 +30,12 @@ pub async fn save_file(
     content: &mut (dyn AsyncRead + Send + Unpin),
 ) -> io::Result<FileRef> {
     let title = clean_title(title);
-    let safe = title
-        .replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_")
-        .replace("..", "_.");
+    let safe = title.replace(|c| !is_safe(c), "_").replace("..", "_.");
     let name = format!("{}{}_{safe}", now(), random_hex::<2>());
     let key = thread.blob_key(&name);
 
     let mut start = Vec::new();
-    (&mut *content).take(12).read_to_end(&mut start).await?;
+    (&mut *content).take(SNIFFED_BYTES).read_to_end(&mut start).await?;
     let bytes =
         store.put_blob(&key, &mut start.as_slice().chain(content).take(FILE_BYTES_MAX + 1)).await?;
     if bytes > FILE_BYTES_MAX {

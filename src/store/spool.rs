@@ -1,10 +1,12 @@
 //! Bytes that wait to be used: in memory while they are few, then in an unlinked file.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Seek};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
 
 use super::disk::{ensure_room, on_disk};
 use crate::limits::{COPY_CHUNK_BYTES, SPOOL_MEMORY_BYTES};
@@ -64,6 +66,29 @@ impl Spool {
         self.file_bytes = self.bytes();
         self.recent = Vec::new();
         Ok(())
+    }
+
+    /// The text at the start, up to `bytes_max` or the first byte that is not UTF-8.
+    pub async fn start(&mut self, bytes_max: usize) -> io::Result<String> {
+        let read = self.read_with(move |reader| {
+            let mut start = Vec::new();
+            reader.take(bytes_max as u64).read_to_end(&mut start)?;
+            Ok(start.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned())
+        });
+        read.await?
+    }
+
+    pub async fn sha256(&mut self) -> io::Result<sha2::digest::Output<Sha256>> {
+        let read = self.read_with(|reader| {
+            let mut hash = Sha256::new();
+            while let piece @ [_, ..] = reader.fill_buf()? {
+                let length = piece.len();
+                hash.update(piece);
+                reader.consume(length);
+            }
+            Ok(hash.finalize())
+        });
+        read.await?
     }
 
     /// Runs `work` over the bytes from their start, on a disk thread if they are in a file.

@@ -1,1 +1,130 @@
-//! The agent loop. It knows no wire format.
+//! The agent: it admits requests, runs turns, and gives readers their events. It knows no wire
+//! format.
+//!
+//! A [`request`] is [`decide`]d from the journal alone, then [`admit`]ted: it gets a slot and the
+//! thread's claim, and its [`opening`] records are written. A [`run`] then does what the
+//! [`state`] asks for next, until it halts. Readers follow it through a [`feed`].
+
+mod admit;
+mod call;
+mod compact;
+mod context;
+mod decide;
+mod direct;
+mod excerpt;
+mod feed;
+mod listing;
+mod manage;
+mod messages;
+mod opening;
+mod reply;
+mod request;
+mod run;
+mod settle;
+mod slots;
+mod state;
+mod tail;
+mod thread;
+mod writer;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tokio::sync::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::access::Access;
+use crate::config::Config;
+use crate::journal::Journal;
+use crate::limits::ADMISSION_LANES;
+use crate::model::Model;
+use crate::record::{Row, ThreadKey};
+use crate::store::Store;
+use crate::tools::Toolbox;
+
+pub use feed::{End, Event, Feed, OpenQuestion};
+pub use listing::Search;
+pub use messages::{Entry, message_id};
+pub use request::{
+    Address, Admitted, Intent, NewAnswer, NewPrompt, Refusal, Request, Upload, Wish,
+};
+pub use thread::Thread;
+
+/// All that a run is configured with. A run keeps the one that it began with.
+pub struct Setup {
+    pub config: Config,
+    pub model: Option<Model>,
+    pub toolbox: Arc<Toolbox>,
+}
+
+pub struct Agent {
+    pub store: Arc<dyn Store>,
+    pub access: Access,
+    /// Turns end before their next model call, and no new one begins.
+    pub draining: CancellationToken,
+    /// Turns stop at once.
+    pub aborting: CancellationToken,
+    identity: String,
+    journal: Arc<dyn Journal>,
+    setup: RwLock<Arc<Setup>>,
+    slots: slots::Slots,
+    tails: tail::Tails,
+    lanes: [Mutex<()>; ADMISSION_LANES],
+    tasks: TaskTracker,
+}
+
+impl Agent {
+    pub fn new(setup: Setup, journal: Arc<dyn Journal>, store: Arc<dyn Store>) -> Arc<Self> {
+        Arc::new(Self {
+            access: Access::new(store.clone()),
+            store,
+            draining: CancellationToken::new(),
+            aborting: CancellationToken::new(),
+            identity: setup.config.identity.clone(),
+            journal,
+            setup: RwLock::new(Arc::new(setup)),
+            slots: slots::Slots::default(),
+            tails: tail::Tails::default(),
+            lanes: Default::default(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Waits for the running turns to end.
+    pub async fn drained(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// A thread of another identity does not exist for this agent.
+    pub async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
+        Ok(self.journal.row(key).await?.filter(|row| self.is_listed(row)))
+    }
+
+    fn is_listed(&self, row: &Row) -> bool {
+        row.identity == self.identity && row.head > 1
+    }
+
+    pub fn thread(&self, key: &ThreadKey, row: &Row) -> Thread {
+        Thread {
+            key: key.clone(),
+            head: row.head,
+            latest_turn: row.latest_turn,
+            journal: self.journal.clone(),
+        }
+    }
+
+    /// Held while a claim is taken, so that a brief claim never makes a turn fail, and a
+    /// repeated request finds the first one's records.
+    async fn lane(&self, key: &ThreadKey) -> MutexGuard<'_, ()> {
+        let mut hash = DefaultHasher::new();
+        key.hash(&mut hash);
+        self.lanes[hash.finish() as usize % ADMISSION_LANES].lock().await
+    }
+}

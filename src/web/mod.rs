@@ -1,3 +1,86 @@
 //! The HTTP server: listener, guard, router and a folder per protocol.
 
+mod agui;
+mod auth;
+mod body;
+mod call;
+mod card;
+mod events;
+mod failure;
+mod guard;
 mod listener;
+mod open;
+mod prompt;
+mod routes;
+mod scan;
+mod threads;
+mod turns;
+mod vercel;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::{Request, Response};
+use tokio::sync::Semaphore;
+
+use crate::config;
+use crate::limits::web::{BODIES_MAX, PARSES_MAX};
+use crate::net::pipe::Pipe;
+use crate::tls::Certificates;
+use crate::turn::Agent;
+use failure::{Failure, Wording};
+use listener::{Handler, Peer};
+
+pub use listener::Listener;
+pub use routes::routes_under;
+
+/// What every request shares.
+pub struct App {
+    agent: Arc<Agent>,
+    certificates: Arc<Certificates>,
+    web: config::Web,
+    spool_dir: Arc<Path>,
+    bodies: Semaphore,
+    parses: Semaphore,
+}
+
+impl App {
+    pub fn new(
+        agent: Arc<Agent>,
+        certificates: Arc<Certificates>,
+        spool_dir: Arc<Path>,
+    ) -> Arc<Self> {
+        let web = agent.setup().config.web.clone();
+        Arc::new(Self {
+            agent,
+            certificates,
+            web,
+            spool_dir,
+            bodies: Semaphore::new(BODIES_MAX),
+            parses: Semaphore::new(PARSES_MAX),
+        })
+    }
+
+    pub fn handler(self: Arc<Self>) -> Handler {
+        Arc::new(move |request, peer| Box::pin(self.clone().answer(request, peer)))
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, peer: Peer) -> Response<Pipe> {
+        let remote = peer.remote();
+        if self.agent.draining.is_cancelled() {
+            return Failure::unavailable("the box is shutting down").respond(Wording::Text, remote);
+        }
+        let found = routes::find(&self.web.base_path, request.method(), request.uri().path());
+        let wording = found.wording;
+        let shared_with = guard::listed_origin(&self.web, &request);
+        let outcome = match guard::check(&self, &request) {
+            Ok(Some(preflight)) => Ok(preflight),
+            Ok(None) => found.serve(self, request, peer).await,
+            Err(refusal) => Err(refusal),
+        };
+        let mut response = outcome.unwrap_or_else(|failure| failure.respond(wording, remote));
+        guard::add_headers(response.headers_mut(), shared_with);
+        response
+    }
+}

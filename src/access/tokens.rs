@@ -1,0 +1,106 @@
+//! Bearer tokens. Only their hashes are stored.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::accounts::Account;
+use super::{Access, AccessError, Caller, Role};
+use crate::limits::{NAME_BYTES_MAX, TOKENS_MAX};
+use crate::record::{Millis, now, random_hex, sha256_hex};
+
+const KEY: &str = "tokens";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Token {
+    pub name: String,
+    pub account: String,
+    /// A ceiling: the token never has more rights than its account has at the time.
+    pub role: Role,
+    pub created: Millis,
+    hash: String,
+}
+
+impl Access {
+    pub async fn tokens(&self) -> io::Result<Vec<Token>> {
+        Ok(self.store.read(KEY).await?.unwrap_or_default())
+    }
+
+    /// Returns the secret, which cannot be had again.
+    pub async fn create_token(
+        &self,
+        name: &str,
+        account: &Account,
+        role: Option<Role>,
+    ) -> Result<String, AccessError> {
+        if name.trim().is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control)
+        {
+            return Err(AccessError::Refused(format!(
+                "a token's name is 1 to {NAME_BYTES_MAX} bytes on one line"
+            )));
+        }
+        let role = role.unwrap_or(account.role);
+        if role > account.role {
+            return Err(AccessError::Refused(format!(
+                "{} is a {}, so no token of theirs can be a {role}",
+                account.name, account.role
+            )));
+        }
+        let secret = format!("bothy_{}", random_hex::<24>());
+        let token = Token {
+            name: name.to_owned(),
+            account: account.id.clone(),
+            role,
+            created: now(),
+            hash: sha256_hex(&[&secret]),
+        };
+        let add = |tokens: &mut Option<Vec<Token>>| {
+            let tokens = tokens.get_or_insert_default();
+            if tokens.iter().any(|other| other.name == token.name && other.account == token.account)
+            {
+                return Err(format!(
+                    "a token named {name:?} exists; revoke it, or choose another name"
+                ));
+            }
+            if tokens.len() >= TOKENS_MAX {
+                return Err(format!("the box has its limit of {TOKENS_MAX} tokens; revoke one"));
+            }
+            tokens.push(token.clone());
+            Ok(())
+        };
+        self.store.update(KEY, add).await?.map_err(AccessError::Refused)?;
+        Ok(secret)
+    }
+
+    /// `account` is needed only where several have a token of that name.
+    pub async fn revoke_token(&self, name: &str, account: Option<&str>) -> Result<(), AccessError> {
+        let named = |token: &Token| {
+            token.name == name && account.is_none_or(|account| token.account == account)
+        };
+        let remove = |tokens: &mut Option<Vec<Token>>| {
+            let tokens = tokens.get_or_insert_default();
+            match tokens.iter().filter(|token| named(token)).count() {
+                0 => Err(format!("there is no token named {name:?}")),
+                1 => Ok(tokens.retain(|token| !named(token))),
+                _ => {
+                    Err(format!("several users have a token named {name:?}; say whose with --user"))
+                }
+            }
+        };
+        self.store.update(KEY, remove).await?.map_err(AccessError::Refused)
+    }
+
+    pub async fn bearer(&self, secret: &str) -> io::Result<Option<Caller>> {
+        let hash = sha256_hex(&[secret]);
+        let Some(token) = self.tokens().await?.into_iter().find(|token| token.hash == hash) else {
+            return Ok(None);
+        };
+        let account =
+            self.accounts().await?.into_iter().find(|account| account.id == token.account);
+        Ok(account.map(|account| Caller {
+            account: account.id,
+            name: account.name,
+            role: account.role.min(token.role),
+        }))
+    }
+}

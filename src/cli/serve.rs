@@ -1,0 +1,124 @@
+//! `bothy serve`
+
+use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::banner::Banner;
+use super::{Outcome, Places, logging};
+use crate::config::{Config, Overrides, Provider};
+use crate::journal::local::LocalJournal;
+use crate::limits::READERS_DRAIN_WAIT_MAX;
+use crate::model::Model;
+use crate::tls::Certificates;
+use crate::tools::Toolbox;
+use crate::turn::{Agent, Setup};
+use crate::web::{App, Listener};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on [default: 127.0.0.1:8443]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// anthropic, or openai for any compatible server
+    #[arg(long)]
+    provider: Option<Provider>,
+    /// The model server's address
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The model's name. Without one, tools are run directly
+    #[arg(long)]
+    model: Option<String>,
+    /// Log more
+    #[arg(long)]
+    verbose: bool,
+}
+
+pub async fn run(
+    Args { listen, provider, base_url, model, verbose }: Args,
+    places: &Places,
+) -> Outcome {
+    logging::start(verbose);
+    let config =
+        Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model })?;
+    let state_dir: Arc<Path> = places.state_dir()?.into();
+    // First, as its lock keeps a second process away from all the rest.
+    let journal =
+        LocalJournal::open(&state_dir).map_err(|cause| places.unusable(&state_dir, &cause))?;
+    let certificates = Certificates::open(places.tls_settings(&config)?)?;
+    let listener = bind(config.web.listen)?;
+    let plain = config.web.http_listen.map(bind).transpose()?;
+    let agent = start_agent(config, places, &state_dir, &journal).await?;
+
+    let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    tokio::spawn(drain_on_signal(signals, agent.clone()));
+    tokio::spawn(certificates.clone().keep_fresh());
+    let (listen, http_listen) = (listener.local_addr(), plain.as_ref().map(Listener::local_addr));
+    if let Some(plain) = plain {
+        tokio::spawn(plain.serve_plain(
+            certificates.clone(),
+            listen.port(),
+            agent.draining.clone(),
+        ));
+    }
+    let app = App::new(agent.clone(), certificates.clone(), state_dir.clone());
+    Banner {
+        setup: &agent.setup(),
+        state_dir: &state_dir,
+        listen,
+        http_listen,
+        fingerprint: certificates.root_fingerprint(),
+    }
+    .show();
+    let serving = tokio::spawn(listener.serve(certificates, app.handler(), agent.draining.clone()));
+
+    agent.draining.cancelled().await;
+    agent.drained().await;
+    // A reader that is behind loses nothing by being cut off: the journal has the rest.
+    let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
+    Ok(journal.close().await?)
+}
+
+fn bind(address: SocketAddr) -> io::Result<Listener> {
+    Listener::bind(address)
+        .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))
+}
+
+async fn start_agent(
+    config: Config,
+    places: &Places,
+    state_dir: &Arc<Path>,
+    journal: &LocalJournal,
+) -> Result<Arc<Agent>, Box<dyn Error>> {
+    let store = places.store()?;
+    store.sweep()?;
+    let model = Model::new(&config.llm, state_dir.clone())?;
+    let toolbox = Arc::new(Toolbox::load(&config, state_dir, store.clone()).await?);
+    for warning in config.warnings.iter().chain(&toolbox.warnings()) {
+        tracing::warn!("{warning}");
+    }
+    toolbox.clean_up_after_crash().await;
+    let agent = Agent::new(Setup { config, model, toolbox }, Arc::new(journal.clone()), store);
+    agent.access.accounts().await?;
+    agent.recover_all().await?;
+    Ok(agent)
+}
+
+/// The first signal lets running turns reach their next model call. The second stops them.
+async fn drain_on_signal([mut terminate, mut interrupt]: [Signal; 2], agent: Arc<Agent>) {
+    for (token, doing) in [
+        (&agent.draining, "Draining; a second signal stops the running turns"),
+        (&agent.aborting, "Stopping the running turns"),
+    ] {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        token.cancel();
+        tracing::info!(channel = "web", running = agent.running().len(), "{doing}");
+    }
+}

@@ -1,0 +1,65 @@
+//! `bothy token`
+
+use std::io::{self, Write};
+
+use super::{Outcome, Places};
+use crate::access::{Access, Role};
+use crate::record::rfc3339;
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Print a new token. It is shown only this once
+    Create {
+        /// What the token is for
+        name: String,
+        /// Whom it acts for [default: the first owner]
+        #[arg(long)]
+        user: Option<String>,
+        /// Its rights, at most the user's [default: the user's]
+        #[arg(long, ignore_case = true)]
+        role: Option<Role>,
+    },
+    /// List the tokens: name, user, role and when each was made
+    List,
+    /// End a token
+    Revoke {
+        name: String,
+        /// Whose, if several users have a token of that name
+        #[arg(long)]
+        user: Option<String>,
+    },
+}
+
+pub async fn run(action: Action, places: &Places) -> Outcome {
+    let access = Access::new(places.store()?);
+    match action {
+        Action::Create { name, user, role } => {
+            let account = access.account_named(user.as_deref()).await?;
+            let token = access.create_token(&name, &account, role).await?;
+            writeln!(io::stdout(), "{token}")?;
+        }
+        Action::List => {
+            let accounts = access.accounts().await?;
+            for token in access.tokens().await? {
+                let user = accounts
+                    .iter()
+                    .find(|account| account.id == token.account)
+                    .map_or("", |account| &account.name);
+                writeln!(
+                    io::stdout(),
+                    "{}\t{user}\t{}\t{}",
+                    token.name,
+                    token.role,
+                    rfc3339(token.created)
+                )?;
+            }
+        }
+        Action::Revoke { name, user: None } => access.revoke_token(&name, None).await?,
+        Action::Revoke { name, user } => {
+            access
+                .revoke_token(&name, Some(&access.account_named(user.as_deref()).await?.id))
+                .await?
+        }
+    }
+    Ok(())
+}

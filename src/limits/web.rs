@@ -1,0 +1,32 @@
+//! Limits of requests.
+
+use std::time::Duration;
+
+use super::KIB;
+
+/// Turn requests whose bodies are being read or admitted. One more gets 503.
+pub const BODIES_MAX: usize = 64;
+/// Large bodies that are parsed at once. Each holds a disk thread, which turns need too.
+pub const PARSES_MAX: usize = 1;
+/// A body that pauses for this long is given up on, with 408.
+pub const BODY_SILENCE_MAX: Duration = Duration::from_secs(60);
+/// The body of any route that takes no prompt and no file.
+pub const SMALL_BODY_BYTES_MAX: u64 = 64 * KIB as u64;
+/// A value that is read whole from a turn request: an answer, a file's name or an address.
+pub const FIELD_BYTES_MAX: u64 = 64 * KIB as u64;
+/// Longer keys are none of ours, and are not read.
+pub const KEY_BYTES_MAX: u64 = 128;
+/// Texts and links in one prompt.
+pub const PROMPT_PIECES_MAX: usize = 1024;
+/// How much of a long string is decoded at a time.
+pub const STRING_PIECE_BYTES: u64 = 16 * KIB as u64;
+/// What a 503 tells the client.
+pub const RETRY_AFTER_SECONDS: &str = "5";
+
+/// Fisk's page sizes.
+pub const LISTING_ROWS: usize = 20;
+pub const LISTING_ROWS_MAX: usize = 100;
+pub const LISTING_IDS_MAX: usize = 50;
+pub const SEARCH_PHRASE_BYTES_MAX: usize = 256;
+/// Prompt ids that one snapshot checks for repeats. Later ones go unchecked.
+pub const SNAPSHOT_IDS_MAX: usize = 4096;

@@ -1,0 +1,174 @@
+//! One call: checked, put to a person if it is gated, and run at most once.
+
+use std::io;
+
+use tokio::sync::mpsc;
+
+use super::run::Runner;
+use super::settle::{Halt, denial, failure};
+use super::state::OpenCall;
+use crate::access::Role;
+use crate::limits::LIVE_OUTPUT_PIECES_MAX;
+use crate::record::{
+    Answer, Approval, Asks, Call, CallResult, Channel, Question, Reason, Record, Warning, now,
+};
+use crate::tools::{Outcome, Plan, Prepared, answer_result};
+
+const REFUSED: &str = "the user refused this call; do not try it again unless they ask";
+
+impl Runner {
+    /// Gives the first open call its result, or halts on its question.
+    pub(super) async fn settle_call(&mut self) -> Result<(), Halt> {
+        let open = self.writer.state.calls.front().cloned().expect("the state asked for a call");
+        let answer = self.answer.take();
+        if answer == Some(Answer::Approve(Approval::No)) {
+            self.writer.commit(vec![Record::Result(denial(&open.call.id, REFUSED))]).await?;
+            return Ok(());
+        }
+        let plan = match self.plan(&open).await? {
+            Ok(plan) => plan,
+            Err(cause) => return Ok(self.finish(&open.call, failed(cause)).await?),
+        };
+        if let Some(asks) = self.needs_asking(&open, &plan) {
+            let is_unchanged = match &open.asked {
+                Some(asked) => {
+                    self.thread().texts().json::<Asks>(&asked.question.asks).await? == asks
+                }
+                None => false,
+            };
+            if answer.is_none() || !is_unchanged {
+                return self.ask(&open, &asks, is_unchanged).await;
+            }
+        }
+        let outcome = match (plan, answer) {
+            (Plan::Run(prepared), answer) => self.run_tool(&open.call, prepared, answer).await?,
+            (Plan::Ask(prompted), answer) => match answer_result(
+                &prompted,
+                &answer.expect("a question has been answered by now"),
+            ) {
+                Ok(output) => Outcome { output, is_error: false, files: Vec::new() },
+                Err(cause) => failed(cause),
+            },
+        };
+        Ok(self.finish(&open.call, outcome).await?)
+    }
+
+    /// The inner error is the model's to read.
+    async fn plan(&mut self, OpenCall { call, .. }: &OpenCall) -> io::Result<Result<Plan, String>> {
+        if let Some(fault) = &call.fault {
+            return Ok(Err(fault.clone()));
+        }
+        let toolbox = self.setup.toolbox.clone();
+        if !toolbox.definitions().iter().any(|tool| tool.name == call.name) {
+            let warning = Warning {
+                kind: "unknown_tool".into(),
+                name: call.name.clone(),
+                error: String::new(),
+            };
+            self.writer.write(Record::Warning(warning)).await?;
+        }
+        let arguments = self.thread().texts().whole(&call.arguments).await?;
+        if arguments.len() as u64 != call.arguments.bytes() {
+            return Ok(Err("not run: its arguments were damaged in the journal".into()));
+        }
+        // Asked anew, since a person may lose their rights during a long turn.
+        let role = self.agent.access.role_now(&self.caller).await?;
+        Ok(toolbox.plan(&call.name, &arguments).and_then(|plan| match (role, &plan) {
+            (None, _) => Err("not run: the user's account no longer exists".into()),
+            (Some(Role::Viewer), Plan::Run(prepared))
+                if !prepared.read_only || prepared.gate.is_some() =>
+            {
+                Err("not run: a viewer may only use read-only tools that need no approval".into())
+            }
+            _ => Ok(plan),
+        }))
+    }
+
+    fn needs_asking(&self, open: &OpenCall, plan: &Plan) -> Option<Asks> {
+        let prepared = match plan {
+            Plan::Ask(prompted) => return Some(Asks::Human(prompted.clone())),
+            Plan::Run(prepared) => prepared,
+        };
+        let is_gated = prepared.gate.is_some()
+            && !self.writer.state.carried.allowed.contains(&prepared.definition_hash);
+        // Once a person has been asked, only their answer runs it, whatever has changed since.
+        (is_gated || open.asked.is_some()).then(|| Asks::Approval {
+            path: prepared.path.clone(),
+            tag: prepared.gate.clone().unwrap_or_default(),
+            command: prepared.command.clone(),
+            argv: prepared.argv.clone(),
+            definition: prepared.definition_hash.clone(),
+        })
+    }
+
+    async fn ask(&mut self, open: &OpenCall, asks: &Asks, is_unchanged: bool) -> Result<(), Halt> {
+        if self.moving_on {
+            return Ok(self.writer.cancel_calls("the user moved on").await?);
+        }
+        let attempt = open
+            .asked
+            .as_ref()
+            .map_or(1, |asked| asked.question.attempt + u32::from(asked.answered || !is_unchanged));
+        let question = Question {
+            call: open.call.id.clone(),
+            attempt,
+            kind: asks.kind(),
+            asks: self.writer.json(asks).await?,
+        };
+        self.writer.write(Record::Question(question)).await?;
+        Err(Reason::Asked.into())
+    }
+
+    async fn run_tool(
+        &mut self,
+        call: &Call,
+        prepared: Prepared,
+        answer: Option<Answer>,
+    ) -> io::Result<Outcome> {
+        let allow = (answer == Some(Answer::Approve(Approval::Always)))
+            .then(|| Record::Allow { definition: prepared.definition_hash.clone() });
+        self.writer
+            .commit(
+                allow
+                    .into_iter()
+                    .chain([Record::Start { call: call.id.clone(), at: now() }])
+                    .collect(),
+            )
+            .await?;
+
+        let (sender, mut printed) = mpsc::channel(LIVE_OUTPUT_PIECES_MAX);
+        let (toolbox, key) = (self.setup.toolbox.clone(), self.writer.key.clone());
+        let mut running = Box::pin(toolbox.run(prepared, &key, sender, self.stop.clone()));
+        let mut written = Ok(());
+        loop {
+            let step = tokio::select! {
+                biased;
+                nudge = self.nudged(), if written.is_ok() => self.heed(nudge).await,
+                Some(text) = printed.recv() => match written {
+                    Ok(()) => self.writer.stream(Channel::Output, &text).await,
+                    Err(_) => Ok(()),
+                },
+                outcome = &mut running => return written.map(|()| outcome),
+            };
+            // The tool is stopped and waited for, not dropped, so that its cleanup runs.
+            if step.is_err() {
+                self.stop.cancel();
+                written = step;
+            }
+        }
+    }
+
+    async fn finish(
+        &mut self,
+        call: &Call,
+        Outcome { output, is_error, files }: Outcome,
+    ) -> io::Result<()> {
+        let output = self.writer.text(&output).await?;
+        let result = CallResult { is_error, files, ..failure(&call.id, output) };
+        self.writer.commit(vec![Record::Result(result)]).await.map(drop)
+    }
+}
+
+fn failed(output: String) -> Outcome {
+    Outcome { output, is_error: true, files: Vec::new() }
+}

@@ -1,0 +1,350 @@
+//! The one path from records to events. A feed is a cursor over the journal that then follows
+//! the live tail, so a slow reader costs the turn nothing and misses nothing.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use super::messages::message_id;
+use super::settle::{Halt, interrupted};
+use super::state::{Asked, Progress, State};
+use super::tail::Tail;
+use super::thread::{Path, Thread};
+use crate::journal::{Cursor, Parts};
+use crate::record::{
+    Call, CallResult, Channel, Ending, Millis, Prompt, Reason, Record, Seq, Warning,
+};
+
+/// The answer to a request for compaction. It is no part of the conversation.
+const COMPACTED: &str = "The conversation so far is compacted.";
+
+#[derive(Debug)]
+pub enum Event {
+    Prompt(Prompt),
+    /// A model message begins.
+    Reply,
+    /// Text or reasoning begins, at this record.
+    BlockStart(Channel, Seq),
+    /// More of the open block, in [`Feed::text`].
+    Delta(Channel),
+    BlockEnd(Channel),
+    /// A call has been reached. Those behind a question are not announced until they are.
+    Call(Call),
+    /// More of what this call prints, in [`Feed::text`].
+    Output(String),
+    Result {
+        seq: Seq,
+        result: CallResult,
+        started: Option<Millis>,
+        shown_as_question: bool,
+    },
+    Warning(Warning),
+    Compacted,
+    /// Always the last.
+    End(Box<End>),
+}
+
+#[derive(Debug, Default)]
+pub struct End {
+    /// Absent in a replay of a thread that is running or empty.
+    pub ending: Option<Ending>,
+    pub question: Option<OpenQuestion>,
+    /// The request's prompt was not journaled, and the ending says why.
+    pub prompt_not_taken: bool,
+}
+
+#[derive(Debug)]
+pub struct OpenQuestion {
+    pub call: Call,
+    pub asked: Asked,
+    /// Whether this reader was given the call before.
+    pub announced: bool,
+}
+
+/// Which records a feed covers.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// Reading starts at this turn, to learn what is open.
+    pub turn: Seq,
+    /// Earlier records give no events: the reader has had them.
+    pub shown_from: Seq,
+    /// The first ending after this record is the feed's last event.
+    pub run: Seq,
+}
+
+pub struct Feed {
+    /// For the long texts that events point at.
+    pub thread: Thread,
+    span: Span,
+    path: Path,
+    cursor: Cursor,
+    tail: Option<Arc<Tail>>,
+    state: State,
+    ready: VecDeque<Event>,
+    text: String,
+    /// How much of the record at this place was taken from the live tail.
+    taken: (Seq, usize),
+    block: Option<Channel>,
+    reply_id: String,
+    /// The call that the reader already has, and whether it came as a question.
+    announced: Option<(String, bool)>,
+    afresh: bool,
+}
+
+impl Feed {
+    pub(super) fn follow(thread: Thread, tail: Option<Arc<Tail>>, span: Span) -> Self {
+        Self::new(thread, tail, span, Path::onwards(span.turn))
+    }
+
+    /// The whole conversation as it stands.
+    pub async fn replay(thread: Thread) -> io::Result<Self> {
+        let path = thread.path(1).await?;
+        Ok(Self::new(thread, None, Span { turn: 1, shown_from: 1, run: Seq::MAX }, path))
+    }
+
+    /// Only an ending, which is in no journal.
+    pub(super) fn refusal(thread: Thread, halt: Halt) -> Self {
+        let mut feed = Self::follow(thread, None, Span { turn: 1, shown_from: 1, run: 1 });
+        let prompt_not_taken = halt.reason == Reason::Budget;
+        let ending = Some(feed.state.ending_for(halt));
+        feed.ready.push_back(Event::End(Box::new(End {
+            ending,
+            question: None,
+            prompt_not_taken,
+        })));
+        feed
+    }
+
+    fn new(thread: Thread, tail: Option<Arc<Tail>>, span: Span, path: Path) -> Self {
+        Self {
+            cursor: thread.cursor(span.turn, Parts::Include),
+            thread,
+            span,
+            path,
+            tail,
+            state: State::default(),
+            ready: VecDeque::new(),
+            text: String::new(),
+            taken: (0, 0),
+            block: None,
+            reply_id: String::new(),
+            announced: None,
+            afresh: false,
+        }
+    }
+
+    /// Gives no events for the records up to `seq`, which the reader has in another way.
+    pub fn skip_through(&mut self, seq: Seq) {
+        self.span.shown_from = self.span.shown_from.max(seq + 1);
+        self.afresh = false;
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn message_id(&self, seq: Seq) -> String {
+        message_id(self.state.run.as_ref().map_or("", |(_, run)| &run.id), seq)
+    }
+
+    /// The id of the latest model message.
+    pub fn reply_id(&self) -> &str {
+        &self.reply_id
+    }
+
+    /// Safe to cancel. Do not call it again after [`Event::End`].
+    pub async fn next(&mut self) -> Event {
+        loop {
+            if let Some(event) = self.ready.pop_front() {
+                return event;
+            }
+            if let Err(cause) = self.advance().await {
+                self.end(Some(self.state.ending_for(cause.into())));
+            }
+        }
+    }
+
+    async fn advance(&mut self) -> io::Result<()> {
+        let Some(tail) = self.tail.clone() else {
+            if !self.read(self.thread.head).await? {
+                self.end(self.state.ending.clone());
+            }
+            return Ok(());
+        };
+        let changed = tail.changed.notified();
+        match self.look(&tail) {
+            Some(visible) => drop(self.read(visible).await?),
+            None if self.ready.is_empty() => changed.await,
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Takes what the live tail has, unless there are records to read first: then up to where.
+    fn look(&mut self, tail: &Tail) -> Option<Seq> {
+        let live = &mut *tail.live();
+        if live.flushed == Some(self.taken) && self.cursor.position() == self.taken.0 {
+            self.cursor.seek(self.taken.0 + 1);
+        }
+        let seq = self.cursor.position();
+        if seq <= live.visible {
+            return Some(live.visible);
+        }
+        if let Some((channel, slot)) = live.pending.zip(live.slot.as_mut()) {
+            self.part(seq, channel, slot.buffer());
+        } else if live.closed {
+            let crashed = || {
+                self.state.ending_for(if self.state.is_open() {
+                    interrupted()
+                } else {
+                    Reason::Completed.into()
+                })
+            };
+            self.end(Some(live.unwritten.clone().unwrap_or_else(crashed)));
+        }
+        None
+    }
+
+    async fn read(&mut self, through: Seq) -> io::Result<bool> {
+        let Some((seq, record)) = self.path.next(&mut self.cursor, through).await? else {
+            return Ok(false);
+        };
+        if let Record::Part(part) = &record {
+            if seq >= self.span.shown_from {
+                self.part(seq, part.channel, &part.text);
+            }
+            return Ok(true);
+        }
+        let started = self.state.calls.front().and_then(|open| match open.progress {
+            Progress::Started(at) => Some(at),
+            _ => None,
+        });
+        if seq >= self.span.shown_from {
+            self.announce(&record);
+        }
+        self.state.apply(seq, &record);
+        self.follow_ids(seq, &record);
+        if seq >= self.span.shown_from || matches!(record, Record::End(_)) {
+            self.show(seq, record, started);
+        }
+        Ok(true)
+    }
+
+    fn follow_ids(&mut self, seq: Seq, record: &Record) {
+        match record {
+            Record::Reply { .. } => self.reply_id = self.message_id(seq),
+            Record::Question(question) if seq < self.span.shown_from && !self.afresh => {
+                self.announced = Some((question.call.clone(), true))
+            }
+            Record::Start { call, .. } if seq < self.span.shown_from => {
+                self.announced = Some((call.clone(), false))
+            }
+            _ => {}
+        }
+    }
+
+    fn announce(&mut self, record: &Record) {
+        let (Record::Start { call: id, .. } | Record::Result(CallResult { call: id, .. })) = record
+        else {
+            return;
+        };
+        if let Some(open) = self.state.calls.iter().find(|open| open.call.id == *id)
+            && !self.has_announced(id)
+        {
+            self.ready.push_back(Event::Call(open.call.clone()));
+            self.announced = Some((id.clone(), false));
+        }
+    }
+
+    fn has_announced(&self, call: &str) -> bool {
+        self.announced.as_ref().is_some_and(|(announced, _)| announced == call)
+    }
+
+    /// For a reader that no longer has the question that this feed goes on from.
+    pub fn announce_afresh(&mut self) {
+        self.afresh = true;
+    }
+
+    fn show(&mut self, seq: Seq, record: Record, started: Option<Millis>) {
+        if matches!(
+            record,
+            Record::Turn(_)
+                | Record::Reply { .. }
+                | Record::Block(_)
+                | Record::ReplyEnd { .. }
+                | Record::Damaged
+        ) {
+            self.end_block();
+        }
+        let event = match record {
+            Record::Turn(turn) => turn.prompt.map(Event::Prompt),
+            Record::Reply { .. } => Some(Event::Reply),
+            Record::Result(result) if self.has_announced(&result.call) => {
+                let shown_as_question = self.announced.take().is_some_and(|(_, asked)| asked);
+                Some(Event::Result { seq, result, started, shown_as_question })
+            }
+            Record::Warning(warning) => Some(Event::Warning(warning)),
+            Record::Summary(_) => Some(Event::Compacted),
+            Record::Damaged => Some(Event::Warning(Warning {
+                kind: "journal_damaged".into(),
+                name: String::new(),
+                error: format!(
+                    "record {seq} of this thread was damaged, so something is missing here"
+                ),
+            })),
+            Record::End(ending) if seq > self.span.run => {
+                if ending.reason == Reason::Completed
+                    && self.state.run.as_ref().is_some_and(|(_, run)| run.only_compacts)
+                {
+                    self.reply_id = self.message_id(seq);
+                    self.part(seq, Channel::Text, COMPACTED);
+                }
+                return self.end(Some(ending));
+            }
+            _ => None,
+        };
+        self.ready.extend(event);
+    }
+
+    /// Gives out what is new in the part at `seq`, which may still be growing.
+    fn part(&mut self, seq: Seq, channel: Channel, text: &str) {
+        let new =
+            text.get(if self.taken.0 == seq { self.taken.1 } else { 0 }..).unwrap_or_default();
+        self.taken = (seq, text.len());
+        let event = match (channel, &self.announced) {
+            _ if new.is_empty() => return,
+            (Channel::Value, _) | (Channel::Output, None) => return,
+            (Channel::Output, Some((call, _))) => Event::Output(call.clone()),
+            (Channel::Text | Channel::Reasoning, _) => {
+                if self.block != Some(channel) {
+                    self.end_block();
+                    self.block = Some(channel);
+                    self.ready.push_back(Event::BlockStart(channel, seq));
+                }
+                Event::Delta(channel)
+            }
+        };
+        self.text.clear();
+        self.text.push_str(new);
+        self.ready.push_back(event);
+    }
+
+    fn end_block(&mut self) {
+        self.ready.extend(self.block.take().map(Event::BlockEnd));
+    }
+
+    fn end(&mut self, ending: Option<Ending>) {
+        self.end_block();
+        let waits = ending.as_ref().is_some_and(|ending| ending.reason == Reason::Asked);
+        let question = self.state.question().filter(|_| waits).map(|(call, asked)| OpenQuestion {
+            call: call.clone(),
+            asked: asked.clone(),
+            announced: self.has_announced(&call.id),
+        });
+        self.ready.push_back(Event::End(Box::new(End {
+            ending,
+            question,
+            prompt_not_taken: false,
+        })));
+    }
+}

@@ -1,0 +1,219 @@
+//! The records with which a run begins.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::io;
+
+use super::decide::{Opening, Resumption};
+use super::feed::Span;
+use super::request::{NewAnswer, NewPrompt, Request, Wish};
+use super::run::Runner;
+use crate::journal::Parts;
+use crate::limits::{
+    PROMPT_START_BYTES, REPLACED_ARGUMENTS_BYTES_MAX, REPLACED_CALLS_MAX, TITLE_CHARS,
+};
+use crate::record::{
+    Answered, Block, Carried, FileRef, Prompt, Record, Run, Seq, Text, Turn, fresh_id, now,
+};
+use crate::store::save_file;
+
+pub struct Opened {
+    pub span: Span,
+    pub message_id: String,
+    pub repeat: bool,
+    pub afresh: bool,
+}
+
+pub async fn open(runner: &mut Runner, request: Request, opening: Opening) -> io::Result<Opened> {
+    let run = Run {
+        id: request.run_id.unwrap_or_else(fresh_id),
+        message_id: request.message_id.unwrap_or_else(fresh_id),
+        at: now(),
+        model: runner.setup.model.as_ref().map(|model| model.name().to_owned()),
+        idempotency_key: request.idempotency_key,
+        only_compacts: matches!(opening, Opening::Compact),
+    };
+    let message_id = run.message_id.clone();
+    let (answer, prompt) = match request.wish {
+        Wish::Prompt(prompt) => (None, Some(prompt)),
+        Wish::Answer(answer, prompt) => (Some(answer), prompt),
+        Wish::Compact | Wish::Reset => (None, None),
+    };
+    let mut resumption = Resumption::default();
+    match opening {
+        Opening::Prompt { replaces } => {
+            runner.take_prompt(run, prompt.expect("only a prompt opens a turn"), replaces).await?;
+        }
+        Opening::Resume(planned) => {
+            resumption = planned;
+            runner
+                .resume(
+                    run,
+                    answer.filter(|_| resumption.applies_answer),
+                    prompt.filter(|_| resumption.queues_prompt),
+                )
+                .await?;
+        }
+        Opening::Compact => {
+            resumption.afresh = true;
+            runner.resume(run, None, None).await?;
+        }
+        Opening::Reset => runner.reset(run).await?,
+    }
+    let state = &runner.writer.state;
+    let run = state.run.as_ref().map_or(state.head, |(seq, _)| *seq);
+    let span = Span {
+        turn: state.turn.map_or(1, |turn| turn.seq),
+        shown_from: resumption.shown_from.unwrap_or(run),
+        run,
+    };
+    Ok(Opened { span, message_id, repeat: resumption.repeat, afresh: resumption.afresh })
+}
+
+impl Runner {
+    async fn take_prompt(
+        &mut self,
+        run: Run,
+        prompt: NewPrompt,
+        replaces: Option<Box<Turn>>,
+    ) -> io::Result<()> {
+        let prompt = self.store_prompt(prompt).await?;
+        self.writer.cancel_calls("the user moved on").await?;
+        while let Some(&queued) = self.writer.state.carried.queue.first() {
+            self.dequeue(queued, Run { idempotency_key: None, ..run.clone() }).await?;
+        }
+        let title = match self.writer.row().title.is_empty() {
+            true => Some(self.title_for(&prompt).await?),
+            false => None,
+        };
+        let mut turn = self.writer.state.next_turn(run, Some(prompt));
+        if let Some(replaced) = replaces {
+            (turn.parent, turn.unbroken_from) = (replaced.parent, None);
+            turn.note = self.note_calls_run_after(replaced.parent).await?;
+            let Carried { summary, context_estimate, .. } = replaced.carried;
+            turn.carried = Carried { summary, context_estimate, ..turn.carried };
+        }
+        let records = std::iter::once(Record::Turn(turn)).chain(title.map(Record::Title));
+        self.writer.commit(records.collect()).await.map(drop)
+    }
+
+    async fn resume(
+        &mut self,
+        run: Run,
+        answer: Option<NewAnswer>,
+        prompt: Option<NewPrompt>,
+    ) -> io::Result<()> {
+        let queued = match prompt {
+            Some(prompt) => Some(Record::Queued(self.store_prompt(prompt).await?)),
+            None => None,
+        };
+        self.moving_on = queued.is_some();
+        let mut records = vec![Record::Resume(run)];
+        let asked = self.writer.state.question().map(|(_, asked)| asked.question.clone());
+        if let Some((question, answer)) = asked.zip(answer.and_then(|answer| answer.answer)) {
+            records.push(Record::Answer(Answered {
+                call: question.call,
+                attempt: question.attempt,
+                answer: self.writer.json(&answer).await?,
+                author: self.caller.name.clone(),
+                at: now(),
+            }));
+            self.answer = Some(answer);
+        }
+        records.extend(queued);
+        self.writer.commit(records).await.map(drop)
+    }
+
+    async fn reset(&mut self, run: Run) -> io::Result<()> {
+        self.writer.cancel_calls("the conversation was reset").await?;
+        let mut turn = self.writer.state.next_turn(run, None);
+        (turn.parent, turn.unbroken_from) = (None, None);
+        turn.carried = Carried { call_ids: turn.carried.call_ids, ..Carried::default() };
+        self.writer.commit(vec![Record::Turn(turn)]).await.map(drop)
+    }
+
+    /// Begins a turn with the prompt that waits in record `queued`.
+    pub(super) async fn dequeue(&mut self, queued: Seq, run: Run) -> io::Result<()> {
+        let prompt = match self.thread().cursor(queued, Parts::Skip).record_at(queued).await? {
+            Some(Record::Queued(prompt)) => Some(prompt),
+            _ => None,
+        };
+        let mut turn = self.writer.state.next_turn(run, prompt);
+        turn.queued_at = Some(queued);
+        self.writer.write(Record::Turn(turn)).await.map(drop)
+    }
+
+    async fn store_prompt(&mut self, prompt: NewPrompt) -> io::Result<Prompt> {
+        let (store, key) = (&*self.agent.store, &self.writer.key);
+        let mut files: Vec<FileRef> = Vec::new();
+        for mut upload in prompt.files {
+            match save_file(store, key, &upload.title, &mut upload.content).await {
+                Ok(file) => files.push(file),
+                Err(cause) => {
+                    for file in files {
+                        store.remove_all(&key.blob_key(&file.name)).await?;
+                    }
+                    return Err(cause);
+                }
+            }
+        }
+        let text = self.writer.spooled(prompt.text).await?;
+        Ok(Prompt {
+            id: prompt.id.unwrap_or_else(fresh_id),
+            author: self.caller.name.clone(),
+            at: now(),
+            text,
+            files,
+        })
+    }
+
+    async fn title_for(&mut self, prompt: &Prompt) -> io::Result<String> {
+        let start = self.thread().texts().start_of(&prompt.text, PROMPT_START_BYTES).await?;
+        let named =
+            prompt.files.first().filter(|_| start.is_empty()).map_or(&start, |file| &file.title);
+        let mut title = named.split_whitespace().collect::<Vec<_>>().join(" ");
+        if let Some((end, _)) = title.char_indices().nth(TITLE_CHARS) {
+            title.replace_range(end.., "...");
+        }
+        Ok(title)
+    }
+
+    /// Tells the model what was done in the turns after `kept`, since it will not see them.
+    async fn note_calls_run_after(&mut self, kept: Option<Seq>) -> io::Result<Option<Text>> {
+        let thread = self.thread();
+        let (mut cursor, mut texts) =
+            (thread.cursor(kept.map_or(1, |kept| kept + 1), Parts::Skip), thread.texts());
+        let (mut is_replaced, mut calls, mut list, mut count) =
+            (false, HashMap::new(), String::new(), 0);
+        while let Some((_, record)) = cursor.next(thread.head).await? {
+            match record {
+                Record::Turn(_) => is_replaced = true,
+                Record::Reply { .. } => calls.clear(),
+                Record::Block(Block::Call(call)) if is_replaced => {
+                    drop(calls.insert(call.id.clone(), call))
+                }
+                Record::Start { call, .. } => {
+                    let Some(call) = calls.remove(&call) else { continue };
+                    count += 1;
+                    if count <= REPLACED_CALLS_MAX {
+                        let arguments =
+                            texts.start_of(&call.arguments, REPLACED_ARGUMENTS_BYTES_MAX).await?;
+                        let _ = write!(list, "\n- {} {arguments}", call.name);
+                    }
+                }
+                _ => {}
+            }
+        }
+        if count > REPLACED_CALLS_MAX {
+            let _ = write!(list, "\n- and {} more", count - REPLACED_CALLS_MAX);
+        }
+        if count == 0 {
+            return Ok(None);
+        }
+        let note = format!(
+            "The user edited or regenerated the conversation from here. In the part that was replaced \
+             these tool calls had already run, and their effects stand:{list}"
+        );
+        self.writer.text(&note).await.map(Some)
+    }
+}

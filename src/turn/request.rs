@@ -1,0 +1,112 @@
+//! What any protocol may ask of the agent, and what it gets back.
+
+use std::io;
+
+use super::feed::Feed;
+use crate::access::Caller;
+use crate::journal::ClaimError;
+use crate::limits::TURNS_MAX;
+use crate::record::{Answer, ThreadKey, ThreadKind};
+use crate::store::{Reader, Spool};
+
+pub struct Request {
+    pub caller: Caller,
+    pub address: Address,
+    pub wish: Wish,
+    /// The client's name for this run, and for the message that it streams into.
+    pub run_id: Option<String>,
+    pub message_id: Option<String>,
+    pub idempotency_key: Option<String>,
+}
+
+/// A thread that may not exist yet.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub key: ThreadKey,
+    pub kind: ThreadKind,
+    pub thread: String,
+}
+
+pub enum Wish {
+    Prompt(NewPrompt),
+    /// The prompt is often an old one: clients resend their history.
+    Answer(NewAnswer, Option<NewPrompt>),
+    Compact,
+    /// Begins the conversation anew. Its files stay.
+    Reset,
+}
+
+pub struct NewPrompt {
+    pub id: Option<String>,
+    pub text: Spool,
+    pub files: Vec<Upload>,
+    pub intent: Intent,
+}
+
+/// What a prompt means if the thread already has one with its id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Intent {
+    /// Nothing: scripts reuse ids.
+    New,
+    Edit,
+    Regenerate,
+    /// A regeneration if it is the latest prompt again, word for word.
+    Unflagged,
+}
+
+/// It is read only once the turn is admitted.
+pub struct Upload {
+    pub title: String,
+    pub content: Box<Reader>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewAnswer {
+    pub call: String,
+    /// Absent where the client cannot say which asking it answers.
+    pub attempt: Option<u32>,
+    /// Absent when the person dismissed the question.
+    pub answer: Option<Answer>,
+}
+
+pub struct Admitted {
+    pub feed: Feed,
+    pub message_id: String,
+    /// The request had been taken before, so its sender may already have some of the events.
+    pub repeat: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no such conversation")]
+    NoThread,
+    #[error("the box is running its limit of {TURNS_MAX} turns; try again shortly")]
+    Busy,
+    /// Holds the thread's session id.
+    #[error("a turn is running in this conversation")]
+    Claimed(String),
+    #[error("that question was already answered otherwise, and the first answer stands")]
+    Contrary,
+    #[error("a viewer cannot approve or refuse a command")]
+    Viewer,
+    #[error("the box is shutting down")]
+    Draining,
+    #[error(transparent)]
+    Storage(#[from] io::Error),
+}
+
+impl Refusal {
+    pub(super) fn of_claim(key: &ThreadKey, failure: ClaimError) -> Self {
+        match failure {
+            ClaimError::Held => Self::Claimed(key.session.clone()),
+            ClaimError::NoThread => Self::NoThread,
+            ClaimError::Storage(cause) => Self::Storage(cause),
+        }
+    }
+}
+
+impl Request {
+    pub fn new(caller: Caller, address: Address, wish: Wish) -> Self {
+        Self { caller, address, wish, run_id: None, message_id: None, idempotency_key: None }
+    }
+}

@@ -1,0 +1,217 @@
+//! One run: it does what the state asks for next, and heeds signals while it waits.
+
+use std::future::Future;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, Sleep};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+use super::reply::Briefing;
+use super::settle::Halt;
+use super::state::Step;
+use super::writer::Writer;
+use super::{Agent, Setup, Thread};
+use crate::access::Caller;
+use crate::journal::{Signal, Signalled};
+use crate::limits::STOP_WAITERS_MAX;
+use crate::record::{Answer, Reason, Record, Run, Stop};
+
+pub struct Runner {
+    pub agent: Arc<Agent>,
+    pub setup: Arc<Setup>,
+    pub caller: Caller,
+    pub writer: Writer,
+    /// The answer that this run brought, until its call takes it.
+    pub answer: Option<Answer>,
+    /// A prompt came with that answer, so further questions are declined.
+    pub moving_on: bool,
+    pub briefing: Option<Briefing>,
+    /// Whether the latest model call came straight after a compaction.
+    pub just_compacted: bool,
+    pub stop: CancellationToken,
+    signals: mpsc::Receiver<Signalled>,
+    stop_waiters: Vec<oneshot::Sender<()>>,
+    // Kept across waits, since making them for each delta would cost more than the delta.
+    stopped: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    flush_timer: Pin<Box<Sleep>>,
+}
+
+/// What may need attention while the run waits for a model or a tool.
+pub enum Nudge {
+    Signal(Signalled),
+    Stopped,
+    Flush,
+}
+
+impl Runner {
+    pub fn new(
+        agent: Arc<Agent>,
+        setup: Arc<Setup>,
+        caller: Caller,
+        writer: Writer,
+        signals: mpsc::Receiver<Signalled>,
+    ) -> Self {
+        let stop = agent.aborting.child_token();
+        Self {
+            stopped: Some(Box::pin(stop.clone().cancelled_owned())),
+            flush_timer: Box::pin(tokio::time::sleep_until(Instant::now())),
+            agent,
+            setup,
+            caller,
+            writer,
+            answer: None,
+            moving_on: false,
+            briefing: None,
+            just_compacted: false,
+            stop,
+            signals,
+            stop_waiters: Vec::new(),
+        }
+    }
+
+    pub fn thread(&self) -> Thread {
+        self.agent.thread(&self.writer.key, self.writer.row())
+    }
+
+    fn current(&self) -> &Run {
+        &self.writer.state.run.as_ref().expect("a runner's opening wrote its run").1
+    }
+
+    pub async fn run(mut self) {
+        let Err(mut halt) = self.work().await;
+        if let Err(cause) = self.leave_nothing_open(&halt).await
+            && halt.error.is_none()
+        {
+            halt = cause.into();
+        }
+        let (session, turn, caller) =
+            (self.writer.key.session.clone(), self.current().id.clone(), self.caller.name);
+        let question = self.writer.state.question().filter(|_| halt.reason == Reason::Asked);
+        let asked = question.is_some();
+        if let Some((call, asked)) = question {
+            let kind = asked.question.kind.name();
+            tracing::info!(
+                channel = "web",
+                session,
+                caller,
+                turn,
+                kind,
+                tool_use = call.id,
+                "Ending the turn on a question"
+            );
+        }
+        let ending = self.writer.state.ending_for(halt);
+        let ending = self.writer.end(ending).await;
+        tracing::info!(
+            channel = "web",
+            session,
+            caller,
+            turn,
+            reason = ending.reason.terminal(),
+            error = ending.error,
+            asked,
+            "A turn ended"
+        );
+        for waiter in self.stop_waiters {
+            let _ = waiter.send(());
+        }
+    }
+
+    async fn work(&mut self) -> Result<std::convert::Infallible, Halt> {
+        if self.current().only_compacts {
+            return Err(self.compact_on_command().await);
+        }
+        loop {
+            while let Ok(signalled) = self.signals.try_recv() {
+                self.heed(Nudge::Signal(signalled)).await?;
+            }
+            if self.stop.is_cancelled() {
+                return Err(Reason::Stopped.into());
+            }
+            self.call_directly_if_asked().await?;
+            let budget = &self.setup.config.llm.budget;
+            match self.writer.state.next(budget) {
+                Step::Call => self.settle_call().await?,
+                Step::Dequeue(queued) => {
+                    self.dequeue(queued, Run { idempotency_key: None, ..self.current().clone() })
+                        .await?
+                }
+                Step::Model if self.agent.draining.is_cancelled() => {
+                    return Err(Reason::Drained.into());
+                }
+                Step::Model => self.ask_model().await?,
+                Step::Completed => return Err(Reason::Completed.into()),
+                Step::Failed(stop) => return Err(Halt::of_stop(stop)),
+                Step::OutOfTokens => {
+                    return Err(Halt::out_of_tokens(self.writer.state.carried.totals.tokens));
+                }
+                Step::OutOfIterations => {
+                    return Err(Halt::out_of_iterations(budget.max_iterations));
+                }
+            }
+        }
+    }
+
+    async fn leave_nothing_open(&mut self, halt: &Halt) -> io::Result<()> {
+        let (stop, why) = match halt.reason {
+            _ if self.current().only_compacts => return Ok(()),
+            Reason::Asked | Reason::Completed => return Ok(()),
+            Reason::Stopped => (Stop::Stopped, "the turn was stopped"),
+            Reason::Budget => (Stop::Cut, "the conversation's token budget is spent"),
+            _ => (Stop::Cut, "the turn failed"),
+        };
+        self.writer.cut_reply(stop).await?;
+        self.writer.cancel_calls(why).await
+    }
+
+    /// Waits for `work`, and drops it if the run is stopped first.
+    pub async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        let mut work = pin!(work);
+        while self.stopped.is_some() {
+            tokio::select! {
+                biased;
+                nudge = self.nudged() => self.heed(nudge).await?,
+                outcome = &mut work => return Ok(outcome),
+            }
+        }
+        Err(Reason::Stopped.into())
+    }
+
+    /// Safe to cancel.
+    pub async fn nudged(&mut self) -> Nudge {
+        let flush_at = self.writer.flush_at;
+        if let Some(due) = flush_at.filter(|due| *due != self.flush_timer.deadline()) {
+            self.flush_timer.as_mut().reset(due);
+        }
+        tokio::select! {
+            biased;
+            Some(()) = async { Some(self.stopped.as_mut()?.await) } => Nudge::Stopped,
+            Some(signalled) = self.signals.recv() => Nudge::Signal(signalled),
+            () = &mut self.flush_timer, if flush_at.is_some() => Nudge::Flush,
+            else => std::future::pending().await,
+        }
+    }
+
+    pub async fn heed(&mut self, nudge: Nudge) -> io::Result<()> {
+        match nudge {
+            Nudge::Stopped => self.stopped = None,
+            Nudge::Flush => self.writer.flush().await?,
+            Nudge::Signal(Signalled { signal: Signal::Stop, done }) => {
+                self.stop.cancel();
+                if self.stop_waiters.len() < STOP_WAITERS_MAX {
+                    self.stop_waiters.push(done);
+                } else {
+                    let _ = done.send(());
+                }
+            }
+            Nudge::Signal(Signalled { signal: Signal::Title(title), done }) => {
+                self.writer.commit(vec![Record::Title(title)]).await?;
+                let _ = done.send(());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! The five turn slots, each with its fixed buffer.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::limits::{LIVE_TAIL_BYTES, TURNS_MAX};
+
+pub type Buffer = heapless::String<LIVE_TAIL_BYTES>;
+type Free = heapless::Vec<Box<Buffer>, TURNS_MAX>;
+
+#[derive(Clone)]
+pub struct Slots(Arc<Mutex<Free>>);
+
+/// Free again when dropped, a panic included.
+pub struct Slot {
+    buffer: Option<Box<Buffer>>,
+    slots: Slots,
+}
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new((0..TURNS_MAX).map(|_| Box::default()).collect())))
+    }
+}
+
+impl Slots {
+    fn free(&self) -> MutexGuard<'_, Free> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take(&self) -> Option<Slot> {
+        let mut buffer = self.free().pop()?;
+        buffer.clear();
+        Some(Slot { buffer: Some(buffer), slots: self.clone() })
+    }
+}
+
+impl Slot {
+    pub fn buffer(&mut self) -> &mut Buffer {
+        self.buffer.as_mut().expect("a slot has its buffer until it is dropped")
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.slots.free().extend(self.buffer.take());
+    }
+}

@@ -1,0 +1,58 @@
+//! A request on its way to its route, and the plain responses.
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use serde::Serialize;
+
+use super::App;
+use super::failure::Failure;
+use super::listener::{Peer, StreamPermit};
+use crate::limits::listener::OPEN_STREAMS_MAX;
+use crate::net::pipe::Pipe;
+
+pub struct Call {
+    pub app: Arc<App>,
+    pub request: Request<Incoming>,
+    pub peer: Peer,
+    /// The route's `{placeholders}`, decoded, in order.
+    pub params: Vec<String>,
+}
+
+impl Call {
+    /// Every value of a query parameter.
+    pub fn query<'a>(&'a self, name: &'a str) -> impl Iterator<Item = String> + 'a {
+        let pairs =
+            form_urlencoded::parse(self.request.uri().query().unwrap_or_default().as_bytes());
+        pairs.filter(move |(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+
+    pub fn open_stream(&self) -> Result<StreamPermit, Failure> {
+        self.peer.open_stream().ok_or_else(|| {
+            Failure::unavailable(format!(
+                "the box has its limit of {OPEN_STREAMS_MAX} open streams"
+            ))
+        })
+    }
+}
+
+pub fn typed(media_type: &'static str, body: Pipe) -> Response<Pipe> {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+}
+
+pub fn json(value: &impl Serialize) -> Response<Pipe> {
+    typed(
+        "application/json",
+        Pipe::whole(serde_json::to_vec(value).expect("our own types serialise")),
+    )
+}
+
+pub fn no_content() -> Response<Pipe> {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    response
+}

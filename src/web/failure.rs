@@ -1,0 +1,101 @@
+//! A refusal: one message for the client, and perhaps another for the log.
+
+use std::io;
+use std::net::SocketAddr;
+
+use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
+use hyper::{Response, StatusCode};
+
+use crate::limits::web::RETRY_AFTER_SECONDS;
+use crate::net::pipe::Pipe;
+
+pub type Outcome = Result<Response<Pipe>, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    status: StatusCode,
+    message: String,
+    logged: Option<String>,
+    header: Option<(HeaderName, HeaderValue)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Wording {
+    /// One line, as Fisk's routes answer.
+    Text,
+    /// `{"error":…}`, as Iris's do.
+    Json,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), logged: None, header: None }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+            .with_header(RETRY_AFTER, HeaderValue::from_static(RETRY_AFTER_SECONDS))
+    }
+
+    pub fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
+        Self { header: Some((name, value)), ..self }
+    }
+
+    pub fn respond(self, wording: Wording, remote: SocketAddr) -> Response<Pipe> {
+        let (status, error) = (self.status.as_u16(), self.logged.as_ref().unwrap_or(&self.message));
+        match status {
+            404 => tracing::debug!(channel = "web", status, error, %remote, "Refusing a request"),
+            _ => tracing::warn!(channel = "web", status, error, %remote, "Refusing a request"),
+        }
+        let (media_type, body) = match wording {
+            Wording::Text => {
+                ("text/plain; charset=utf-8", self.message.replace(char::is_control, " ") + "\n")
+            }
+            Wording::Json => {
+                ("application/json", serde_json::json!({ "error": self.message }).to_string())
+            }
+        };
+        let mut response = Response::new(Pipe::whole(body));
+        *response.status_mut() = self.status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        response.headers_mut().extend(self.header);
+        response
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        let status = match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                StatusCode::INSUFFICIENT_STORAGE
+            }
+            io::ErrorKind::FileTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            io::ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+            // The cause may hold paths, which are the owner's business.
+            kind => {
+                let message = format!("the box's storage failed ({kind}); its log says more");
+                return Self {
+                    logged: Some(cause.to_string()),
+                    ..Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+                };
+            }
+        };
+        Self::new(status, cause.to_string())
+    }
+}

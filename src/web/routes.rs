@@ -1,0 +1,125 @@
+//! Every route, with who may use it.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, HeaderValue};
+use hyper::{Method, Request, StatusCode};
+use percent_encoding::percent_decode_str;
+
+use super::call::Call;
+use super::failure::{Failure, Outcome, Wording};
+use super::listener::Peer;
+use super::{App, agui, auth, card, open, threads, vercel};
+use crate::access::Role::Viewer;
+use crate::access::{Caller, Role};
+use Serve::{For, Open};
+
+type Serving = Pin<Box<dyn Future<Output = Outcome> + Send>>;
+
+enum Serve {
+    Open(fn(Call) -> Serving),
+    /// For this role and those above it.
+    For(Role, fn(Call, Caller) -> Serving),
+}
+
+/// A method, a path and its handler. The first that matches is used.
+struct Route(&'static str, &'static str, Serve);
+
+#[rustfmt::skip]
+static UNDER_BASE_PATH: &[Route] = &[
+    Route("POST", "/vercel", For(Viewer, |call, caller| Box::pin(vercel::turn(call, caller)))),
+    Route("GET", "/vercel/{thread}/stream", For(Viewer, |call, caller| Box::pin(vercel::resume(call, caller)))),
+    Route("GET", "/vercel/sessions/{id}", For(Viewer, |call, caller| Box::pin(vercel::replay(call, caller)))),
+    Route("POST", "/agui", For(Viewer, |call, caller| Box::pin(agui::turn(call, caller)))),
+    Route("GET", "/agui/sessions/{id}", For(Viewer, |call, caller| Box::pin(agui::replay(call, caller)))),
+    Route("GET", "/card", For(Viewer, |call, caller| Box::pin(card::get(call, caller)))),
+    Route("GET", "/sessions", For(Viewer, |call, caller| Box::pin(threads::list(call, caller)))),
+    Route("DELETE", "/sessions/{id}", For(Viewer, |call, caller| Box::pin(threads::delete(call, caller)))),
+    Route("PATCH", "/sessions/{id}", For(Viewer, |call, caller| Box::pin(threads::rename(call, caller)))),
+    Route("POST", "/sessions/{id}/stop", For(Viewer, |call, caller| Box::pin(threads::stop(call, caller)))),
+    Route("POST", "/sessions/{id}/compact", For(Viewer, |call, caller| Box::pin(threads::compact(call, caller)))),
+    Route("POST", "/sessions/{id}/reset", For(Viewer, |call, caller| Box::pin(threads::reset(call, caller)))),
+    Route("GET", "/sessions/{id}/files/{name}", For(Viewer, |call, caller| Box::pin(threads::file(call, caller)))),
+];
+
+#[rustfmt::skip]
+static AT_ROOT: &[Route] = &[
+    Route("GET", "/health", Open(|call| Box::pin(open::health(call)))),
+    Route("GET", "/ca.crt", Open(|call| Box::pin(open::root_certificate(call)))),
+];
+
+/// For the banner.
+pub fn routes_under(base_path: &str) -> Vec<String> {
+    UNDER_BASE_PATH
+        .iter()
+        .map(|Route(method, path, _)| format!("{method} {base_path}{path}"))
+        .collect()
+}
+
+pub struct Found {
+    pub wording: Wording,
+    route: Result<(&'static Serve, Vec<String>), Failure>,
+}
+
+pub fn find(base_path: &str, method: &Method, path: &str) -> Found {
+    let below_base = path.strip_prefix(base_path).filter(|rest| rest.starts_with('/'));
+    let tables =
+        [(below_base, UNDER_BASE_PATH, Wording::Text), (Some(path), AT_ROOT, Wording::Json)];
+    let mut allowed = Vec::new();
+    for (path, table, wording) in tables {
+        for Route(takes, pattern, serve) in table {
+            match path.and_then(|path| match_path(pattern, path)) {
+                Some(params) if method == *takes => {
+                    return Found { wording, route: Ok((serve, params)) };
+                }
+                Some(_) => allowed.push(*takes),
+                None => {}
+            }
+        }
+    }
+    let failure = match HeaderValue::from_str(&allowed.join(", ")) {
+        Ok(allow) if !allowed.is_empty() => {
+            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method not allowed")
+                .with_header(ALLOW, allow)
+        }
+        _ => Failure::not_found("not found"),
+    };
+    Found {
+        wording: if below_base.is_some() { Wording::Text } else { Wording::Json },
+        route: Err(failure),
+    }
+}
+
+fn match_path(pattern: &str, path: &str) -> Option<Vec<String>> {
+    let (mut segments, mut params) = (path.split('/'), Vec::new());
+    for wanted in pattern.split('/') {
+        match segments.next()? {
+            segment if wanted.starts_with('{') && !segment.is_empty() => {
+                params.push(percent_decode_str(segment).decode_utf8_lossy().into_owned())
+            }
+            segment if segment == wanted => {}
+            _ => return None,
+        }
+    }
+    segments.next().is_none().then_some(params)
+}
+
+impl Found {
+    pub async fn serve(self, app: Arc<App>, request: Request<Incoming>, peer: Peer) -> Outcome {
+        if let Ok((Open(handle), params)) = self.route {
+            return handle(Call { app, request, peer, params }).await;
+        }
+        // Before 404, so that strangers learn nothing of the routes.
+        let caller = auth::identify(&app, request.headers()).await?;
+        peer.mark_authenticated();
+        match self.route? {
+            (For(role, handle), params) if caller.role >= *role => {
+                handle(Call { app, request, peer, params }, caller).await
+            }
+            _ => Err(Failure::forbidden(format!("a {} may not do this", caller.role))),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! What the two turn protocols share: taking a request in, and finding a stored thread.
+
+use hyper::StatusCode;
+use serde::Deserialize;
+
+use super::App;
+use super::call::Call;
+use super::failure::Failure;
+use super::prompt::PromptPlaces;
+use super::scan::{Scanner, Value};
+use crate::access::Caller;
+use crate::limits::web::BODIES_MAX;
+use crate::limits::{ID_BYTES_MAX, REQUEST_BYTES_MAX, SPOOL_MEMORY_BYTES};
+use crate::record::{Answer, Approval, QuestionKind, Row, ThreadKey, ThreadKind};
+use crate::turn::{Admitted, NewAnswer, Refusal, Request, Wish};
+
+/// A turn request, as its protocol reads it.
+#[derive(Default)]
+pub struct Posted {
+    pub thread: String,
+    pub run_id: Option<String>,
+    /// The assistant message that the history ends in, and that the reply goes on with.
+    pub message_id: Option<String>,
+    pub ends_in_prompt: bool,
+    pub prompt: Option<PromptPlaces>,
+    pub answer: Option<NewAnswer>,
+}
+
+pub type ReadRequest = fn(&mut Scanner, Value) -> Result<Posted, Failure>;
+
+/// Gives the request back too, for its encoder, with its prompt and answer taken.
+pub async fn admit(
+    call: &mut Call,
+    caller: Caller,
+    read: ReadRequest,
+) -> Result<(Admitted, Posted), Failure> {
+    let app = call.app.clone();
+    let _body = app.bodies.try_acquire().map_err(|_| {
+        Failure::unavailable(format!("the box is reading its limit of {BODIES_MAX} requests"))
+    })?;
+    let idempotency_key = call
+        .request
+        .headers()
+        .get("idempotency-key")
+        .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    let idempotency_key = checked_id(idempotency_key, "Idempotency-Key")?;
+    let mut body = call.spool_body(REQUEST_BYTES_MAX).await?;
+    let mut posted = {
+        let _parse = if body.bytes() > SPOOL_MEMORY_BYTES as u64 {
+            app.parses.acquire().await.ok()
+        } else {
+            None
+        };
+        body.read_with(move |reader| {
+            Scanner::open(reader).and_then(|(mut scanner, root)| read(&mut scanner, root))
+        })
+        .await??
+    };
+    let prompt = match posted.prompt.take() {
+        Some(places) => places.read(body, app.spool_dir.clone()).await?,
+        None => None,
+    };
+    let wish = match (posted.answer.take(), prompt) {
+        (Some(answer), prompt) => Wish::Answer(answer, prompt),
+        (None, Some(prompt)) => Wish::Prompt(prompt),
+        (None, None) => {
+            return Err(Failure::bad_request(
+                "the request has neither a prompt (a last message from the user) nor an answer",
+            ));
+        }
+    };
+    let address = app.agent.address(&caller.account, ThreadKind::Web, &posted.thread).await?;
+    let request = Request {
+        run_id: posted.run_id.clone(),
+        message_id: posted.message_id.clone(),
+        idempotency_key,
+        ..Request::new(caller, address, wish)
+    };
+    let admitted = app.agent.admit(request).await.map_err(|refusal| app.refuse(refusal))?;
+    Ok((admitted, posted))
+}
+
+/// An id that a client chose. An empty one counts as absent.
+pub fn read_id(
+    scanner: &mut Scanner,
+    value: Option<Value>,
+    name: &str,
+) -> Result<Option<String>, Failure> {
+    checked_id(scanner.optional_text(value, name)?, name)
+}
+
+fn checked_id(id: Option<String>, name: &str) -> Result<Option<String>, Failure> {
+    match id.filter(|id| !id.is_empty()) {
+        Some(id) if crate::record::escaped_bytes(&id) > ID_BYTES_MAX => Err(Failure::bad_request(
+            format!("{name} is longer than the limit of {ID_BYTES_MAX} bytes"),
+        )),
+        id => Ok(id),
+    }
+}
+
+pub fn last_message(
+    scanner: &mut Scanner,
+    messages: Option<Value>,
+) -> Result<Option<Value>, Failure> {
+    match messages {
+        Some(messages) if !messages.is_list() => {
+            Err(Failure::bad_request("`messages` must be a list"))
+        }
+        Some(messages) => scanner.last(messages),
+        None => Ok(None),
+    }
+}
+
+/// An answer's fields, which both protocols spell alike.
+#[derive(Default, Deserialize)]
+pub struct AnswerFields {
+    approval: Option<Approval>,
+    approved: Option<bool>,
+    confirmed: Option<bool>,
+    index: Option<usize>,
+    value: Option<String>,
+}
+
+impl AnswerFields {
+    /// A missing field is never guessed at: a guess could pick an option for the person.
+    pub fn answer(self, kind: QuestionKind) -> Result<Answer, Failure> {
+        let approval = match (self.approved, self.approval) {
+            (Some(false), _) => Some(Approval::No),
+            (Some(true), None) => Some(Approval::Once),
+            (_, approval) => approval,
+        };
+        let (answer, field) = match kind {
+            QuestionKind::Approve => (approval.map(Answer::Approve), "approval"),
+            QuestionKind::Confirm => (self.confirmed.map(Answer::Confirm), "confirmed"),
+            QuestionKind::Select => (self.index.map(Answer::Select), "index"),
+            QuestionKind::Input => (self.value.map(Answer::Input), "value"),
+        };
+        answer.ok_or_else(|| {
+            Failure::bad_request(format!("an answer of kind {} needs `{field}`", kind.name()))
+        })
+    }
+
+    /// What Fisk takes a missing field in `fiskAnswer` for, where that is the harmless answer.
+    pub fn or_declining(self) -> Self {
+        Self {
+            confirmed: self.confirmed.or(Some(false)),
+            value: self.value.or(Some(String::new())),
+            ..self
+        }
+    }
+}
+
+impl App {
+    /// The caller's thread with this session id.
+    pub(super) async fn stored(
+        &self,
+        caller: &Caller,
+        session: &str,
+    ) -> Result<(ThreadKey, Row), Failure> {
+        if let Some(key) = ThreadKey::of_session(&caller.account, ThreadKind::Web, session)
+            && let Some(row) = self.agent.row(&key).await?
+        {
+            return Ok((key, row));
+        }
+        Err(self.refuse(Refusal::NoThread))
+    }
+
+    pub(super) fn refuse(&self, refusal: Refusal) -> Failure {
+        let message = refusal.to_string();
+        match refusal {
+            Refusal::NoThread => Failure::not_found(message),
+            Refusal::Busy | Refusal::Draining => Failure::unavailable(message),
+            Refusal::Claimed(session) => {
+                let base_path = &self.web.base_path;
+                Failure::new(
+                    StatusCode::CONFLICT,
+                    format!("{message}; wait for it, or POST {base_path}/sessions/{session}/stop"),
+                )
+            }
+            Refusal::Contrary => Failure::new(StatusCode::CONFLICT, message),
+            Refusal::Viewer => Failure::forbidden(message),
+            Refusal::Storage(cause) => cause.into(),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Events as the AI SDK's chunks. Only what every client from version 6 on can parse is sent.
+
+use std::io;
+
+use serde_json::json;
+
+use crate::record::{Asks, Call, CallResult, Channel, Prompt, Prompted, Reason};
+use crate::turn::{End, Event, OpenQuestion};
+use crate::web::events::{Events, delta_opening};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Live,
+    /// With the user's messages, and each block as one delta.
+    Replay,
+}
+
+pub struct Encoder {
+    out: Events,
+    base_path: String,
+    mode: Mode,
+    blocks: u64,
+    /// Of the open block.
+    delta_opening: Option<String>,
+    in_step: bool,
+}
+
+/// A question that is put again needs a new id, or the click lands on the old card.
+fn approval_id(OpenQuestion { call, asked, .. }: &OpenQuestion) -> String {
+    match asked.again {
+        false => format!("approval-{}", call.id),
+        true => format!("approval-{}.{}.{}", call.id, asked.question.attempt, asked.seq),
+    }
+}
+
+pub fn attempt_of(approval_id: &str, call: &str) -> Option<u32> {
+    match approval_id.strip_prefix("approval-")?.strip_prefix(call)? {
+        "" => Some(1),
+        again => again.split('.').nth(1)?.parse().ok(),
+    }
+}
+
+impl Encoder {
+    pub fn new(out: Events, base_path: String, mode: Mode) -> Self {
+        Self { out, base_path, mode, blocks: 0, delta_opening: None, in_step: false }
+    }
+
+    pub async fn run(mut self, message_id: String) -> io::Result<()> {
+        self.out.send(json!({ "type": "start", "messageId": message_id }));
+        loop {
+            let event = match (self.mode, &self.delta_opening) {
+                (Mode::Replay, Some(_)) => self.out.next_without_comments().await,
+                _ => self.out.next().await,
+            };
+            match (event, &self.delta_opening) {
+                (Event::Delta(_), Some(opening)) if self.mode == Mode::Live => {
+                    self.out.send_delta(opening)
+                }
+                (Event::Delta(_), _) => self.out.sink.escaped(self.out.feed.text()),
+                (Event::End(end), _) => return Box::pin(self.end(*end)).await,
+                (event, _) => Box::pin(self.encode(event)).await?,
+            }
+        }
+    }
+
+    async fn encode(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Prompt(prompt) if self.mode == Mode::Replay => {
+                self.user_message(&prompt).await?
+            }
+            Event::Reply => {
+                self.finish_step();
+                self.ensure_step();
+            }
+            Event::BlockStart(channel, _) => self.start_block(channel),
+            Event::BlockEnd(channel) => self.end_block(channel),
+            Event::Call(call) => self.input(&call).await?,
+            Event::Output(call) if self.mode == Mode::Live => {
+                let data = json!({ "toolCallId": call, "delta": self.out.feed.text() });
+                self.out
+                    .send(json!({ "type": "data-tool-output", "data": data, "transient": true }));
+            }
+            Event::Result { result, shown_as_question, .. } => {
+                self.output(&result, shown_as_question).await?
+            }
+            Event::Warning(warning) => {
+                self.out.send(json!({ "type": "data-warning", "data": warning }))
+            }
+            Event::Compacted => {
+                self.out.send(json!({ "type": "data-compacted", "data": {}, "transient": true }))
+            }
+            Event::Prompt(_) | Event::Output(_) | Event::Delta(_) | Event::End(_) => {}
+        }
+        Ok(())
+    }
+
+    fn ensure_step(&mut self) {
+        if !std::mem::replace(&mut self.in_step, true) {
+            self.out.send(json!({ "type": "start-step" }));
+        }
+    }
+
+    fn finish_step(&mut self) {
+        if std::mem::take(&mut self.in_step) {
+            self.out.send(json!({ "type": "finish-step" }));
+        }
+    }
+
+    fn next_id(&mut self) -> String {
+        self.blocks += 1;
+        self.blocks.to_string()
+    }
+
+    fn start_block(&mut self, channel: Channel) {
+        let (kind, id) = (block_kind(channel), self.next_id());
+        self.out.send(json!({ "type": format!("{kind}-start"), "id": id }));
+        let opening = self.delta_opening.insert(delta_opening(&format!("{kind}-delta"), "id", &id));
+        if self.mode == Mode::Replay {
+            self.out.sink.raw(opening);
+        }
+    }
+
+    fn end_block(&mut self, channel: Channel) {
+        if self.mode == Mode::Replay {
+            self.out.sink.raw("\"");
+            self.out.end();
+        }
+        self.delta_opening = None;
+        self.out.send(json!({ "type": format!("{}-end", block_kind(channel)), "id": self.blocks.to_string() }));
+    }
+
+    async fn user_message(&mut self, prompt: &Prompt) -> io::Result<()> {
+        self.finish_step();
+        let id = self.next_id();
+        self.out.begin(json!({ "type": "data-user-message", "id": id }));
+        self.out.sink.raw(r#","data":{"text":"#);
+        self.out.quoted(&prompt.text).await?;
+        if !prompt.files.is_empty() {
+            self.out.field(
+                "files",
+                prompt
+                    .files
+                    .iter()
+                    .map(|file| self.out.describe(&self.base_path, file))
+                    .collect::<Vec<_>>(),
+            );
+        }
+        self.out.sink.raw("}");
+        self.out.end();
+        Ok(())
+    }
+
+    async fn input(&mut self, call: &Call) -> io::Result<()> {
+        self.ensure_step();
+        // The client's parser throws on these as keys, so such arguments go as text.
+        let texts = &mut self.out.texts;
+        let is_plain = !texts.holds(&call.arguments, "__proto__").await?
+            && !texts.holds(&call.arguments, "\"prototype\"").await?;
+        self.out.begin(
+            json!({ "type": "tool-input-available", "toolCallId": call.id, "toolName": call.name }),
+        );
+        self.out.key("input");
+        if is_plain {
+            self.out.verbatim(&call.arguments).await?;
+        } else {
+            self.out.sink.raw(r#"{"json":"#);
+            self.out.quoted(&call.arguments).await?;
+            self.out.sink.raw("}");
+        }
+        self.out.field("dynamic", true);
+        self.out.end();
+        Ok(())
+    }
+
+    async fn output(&mut self, result: &CallResult, shown_as_question: bool) -> io::Result<()> {
+        if result.denied && shown_as_question {
+            self.out.send(json!({ "type": "tool-output-denied", "toolCallId": result.call }));
+            return Ok(());
+        }
+        for file in &result.files {
+            self.out.send(json!({ "type": "data-file", "id": file.name, "data": self.out.describe(&self.base_path, file) }));
+        }
+        let (kind, field) = if result.is_error {
+            ("tool-output-error", "errorText")
+        } else {
+            ("tool-output-available", "output")
+        };
+        self.out.begin(json!({ "type": kind, "toolCallId": result.call }));
+        self.out.text_field(field, &result.output).await?;
+        self.out.field("dynamic", true);
+        // Or a page that sends tool results by itself would post again for ever.
+        self.out.field("providerExecuted", true);
+        self.out.end();
+        Ok(())
+    }
+
+    async fn question(&mut self, question: &OpenQuestion) -> io::Result<()> {
+        let OpenQuestion { call, asked, announced } = question;
+        let prompted = match self.out.texts.json(&asked.question.asks).await? {
+            Asks::Human(prompted) => prompted,
+            Asks::Approval { path, tag, command, .. } => {
+                // In a new step, a call that the page already has would get a second card.
+                if !announced {
+                    self.ensure_step();
+                }
+                let input = json!({ "command": command, "tag": tag });
+                self.out.send(json!({ "type": "tool-input-available", "toolCallId": call.id, "toolName": path, "input": input, "dynamic": true }));
+                self.out.send(json!({ "type": "tool-approval-request", "approvalId": approval_id(question), "toolCallId": call.id }));
+                return Ok(());
+            }
+        };
+        if !announced {
+            self.input(call).await?;
+        }
+        let mut data = json!({ "toolUseId": call.id, "kind": asked.question.kind });
+        match prompted {
+            Prompted::Confirm { question } => data["question"] = question.into(),
+            Prompted::Select { question, options } => {
+                (data["question"], data["options"]) = (question.into(), options.into())
+            }
+            Prompted::Input { question, default } if default.is_empty() => {
+                data["question"] = question.into()
+            }
+            Prompted::Input { question, default } => {
+                (data["question"], data["default"]) = (question.into(), default.into())
+            }
+        }
+        self.out.send(json!({ "type": "data-question", "id": call.id, "data": data }));
+        Ok(())
+    }
+
+    async fn end(&mut self, End { ending, question, .. }: End) -> io::Result<()> {
+        if let Some(question) = &question {
+            self.question(question).await?;
+        }
+        self.finish_step();
+        let reason = match ending.as_ref().map(|ending| ending.reason) {
+            Some(Reason::Completed) => "stop",
+            Some(Reason::Asked) => "tool-calls",
+            Some(Reason::Budget | Reason::MaxIterations) => "length",
+            Some(Reason::Error | Reason::Interrupted) => "error",
+            Some(Reason::Drained | Reason::Stopped) | None => "other",
+        };
+        if let Some(error) = ending.and_then(|ending| ending.error) {
+            self.out.send(json!({ "type": "error", "errorText": error }));
+        }
+        self.out.send(json!({ "type": "finish", "finishReason": reason }));
+        self.out.sink.raw("data: [DONE]\n\n");
+        Ok(())
+    }
+}
+
+fn block_kind(channel: Channel) -> &'static str {
+    if channel == Channel::Reasoning { "reasoning" } else { "text" }
+}
