@@ -2,7 +2,6 @@
 
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -18,10 +17,6 @@ const RUNNER = process.env.BOTHY_RUNNER?.split(' ').filter(Boolean) ?? [];
 const children = new Set();
 process.on('exit', () => children.forEach((child) => child.kill('SIGKILL')));
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
-
-export function sessionId(thread, identity = 'bothy') {
-  return `w-${createHash('sha256').update(`${identity}\0${thread}`).digest('hex')}`;
-}
 
 /** Whether a process exists and is more than a zombie. */
 export function isRunning(pid) {
@@ -160,6 +155,10 @@ class Box {
     this.url = `https://${address}`;
     this.baseUrl = this.url + this.#options.basePath;
     this.root = readFileSync(join(this.stateDir, 'ca/root.crt'), 'utf8');
+  }
+
+  get identity() {
+    return /^Serving (.+)\//m.exec(this.#server.result.stderr)?.[1];
   }
 
   get setupCode() {

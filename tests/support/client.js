@@ -1,6 +1,6 @@
 // HTTP over TLS with Node's own stack, which shares no code with bothy's.
 
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import http2 from 'node:http2';
 import https from 'node:https';
 import { Readable } from 'node:stream';
@@ -8,6 +8,10 @@ import { Reply } from './reply.js';
 import { withDeadline } from './wait.js';
 
 export const PROTOCOLS = ['h2', 'http/1.1'];
+
+export function sessionId(thread, identity = 'bothy') {
+  return `w-${createHash('sha256').update(`${identity}\0${thread}`).digest('hex')}`;
+}
 
 /** What the AI SDK posts for a new prompt. */
 export function promptBody(thread, text, history = []) {
@@ -104,7 +108,8 @@ export class Client {
 
   /** The AI SDK replay of a session or thread, read to its end. */
   async replay(id) {
-    return (await this.get(`vercel/sessions/${encodeURIComponent(id)}`)).finished();
+    const session = /^w-[\da-f]{64}$/.test(id) ? id : sessionId(id, this.#box.identity);
+    return (await this.get(`vercel/sessions/${session}`)).finished();
   }
 
   /** Drops every connection; the next request opens a new one. */

@@ -1,7 +1,7 @@
 // The rig for black-box tests: the real binary over real TLS, and a scripted model. See ../README.md.
 
-export { createBox, isRunning, sessionId, startBox } from './box.js';
-export { PROTOCOLS, promptBody } from './client.js';
+export { createBox, isRunning, startBox } from './box.js';
+export { PROTOCOLS, promptBody, sessionId } from './client.js';
 export { PROVIDERS, startModel } from './model.js';
 export { call, cutOff, delay, fail, gate, raw, reasoning, stop, streamError, usage } from './script.js';
 export { atEnd, freePort, inScope, seededRandom, waitFor, withDeadline } from './wait.js';
