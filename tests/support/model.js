@@ -69,6 +69,11 @@ class Model {
     return this;
   }
 
+  /** Forgets the script and the requests, for a test that shares this model with the one before. */
+  reset() {
+    [this.requests, this.#queue, this.#fallback] = [[], [], undefined];
+  }
+
   /** The request of this index, once it has come. */
   request(index) {
     return waitFor(`request ${index} to the model`, () => this.requests[index]);
