@@ -21,7 +21,9 @@ const marks = (box) => readFileSync(box.path('marks'), 'utf8').split('\n').filte
 const answer = (prompt) => [`<${prompt}`, ...Array(5).fill('.'.repeat(1000)), '>'];
 
 /** Two calls for each prompt, then an answer that spans records. */
-function script({ prompt, history }) {
+function script({ prompt: prompts, history }) {
+  // On the OpenAI wire, a prompt that got no reply is joined to the next.
+  const prompt = prompts.split('\n').at(-1);
   if (history.at(-1).type === 'result') return answer(prompt);
   return [reasoning('Hm.'), 'Marking.', call('mark', { word: `${prompt}-1` }), call('mark', { word: `${prompt}-2` })];
 }

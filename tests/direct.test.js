@@ -30,7 +30,7 @@ test('with no model, any other prompt is told how to set one', async (t) => {
 
 test('bad arguments are named and nothing runs', async (t) => {
   const box = await startBox(t, { config });
-  const cases = [['/echo', /word/], ['/echo {"word":', /JSON/], ['/echo hi', /JSON/], ['/echo ["hi"]', /object/], ['/echo {"word":"a","wrod":1}', /wrod/]];
+  const cases = [['/echo', /word/], ['/echo {"word":', /JSON/], ['/echo hi', /NAME \{json\}/], ['/echo {"word":"a","wrod":1}', /wrod/]];
   for (const [prompt, cause] of cases) {
     const turn = await box.api.say('t', prompt);
     assert.match(turn.all('tool-output-error')[0]?.errorText ?? turn.errorText, cause, prompt);

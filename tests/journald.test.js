@@ -36,11 +36,12 @@ test('as a service, bothy logs each line once, with fields that journalctl can m
   const box = createBox(t, { model: (await startModel(t)).always('ok') });
   box.token = await box.createToken('test');
   const entries = await startJournald(t, box);
-  const logged = (message) => waitFor(message, () => entries().find(({ MESSAGE }) => MESSAGE.startsWith(message)));
+  const logged = (message) => waitFor(message, () => entries().find(({ MESSAGE }) => MESSAGE === message));
 
-  // systemd-cat connects stderr to the journal and sets JOURNAL_STREAM, as systemd does for a service.
-  box.launch({ runner: [...inside(box), 'systemd-cat'] });
-  box.attach((await logged('Answering in a browser')).LISTEN);
+  // As systemd does for a service: stderr goes to the journal, and JOURNAL_STREAM names it.
+  const named = ['sh', '-c', 'export JOURNAL_STREAM=$(stat -Lc %d:%i /proc/self/fd/2); exec "$@"', 'sh'];
+  box.launch({ runner: [...inside(box), 'systemd-cat', ...named] });
+  box.attach((await waitFor('the address', () => entries().find(({ LISTEN }) => LISTEN))).LISTEN);
   await box.api.say('t', 'hi');
 
   const { CHANNEL, SESSION, REASON, PRIORITY, SYSLOG_IDENTIFIER } = await logged('A turn ended');

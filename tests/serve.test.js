@@ -15,7 +15,7 @@ function isListening(port) {
 }
 
 async function assertLogged(box, message, ...fields) {
-  const [line] = await box.waitForLog(new RegExp(`^.*${message}.*\n`, 'm'));
+  const [line] = await box.waitForLog(new RegExp(`^time=.*${message}.*\n`, 'm'));
   for (const field of ['channel=web', ...fields]) assert.ok(line.replaceAll('"', '').includes(field), `no ${field} in ${line}`);
 }
 

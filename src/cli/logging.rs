@@ -6,6 +6,7 @@ use std::io::{self, Write as _};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
+use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -14,8 +15,18 @@ use crate::record::{now, rfc3339};
 pub fn start(verbose: bool) {
     let journald = is_stderr_the_journal().then(tracing_journald::layer).and_then(Result::ok);
     let stderr = journald.is_none().then_some(KeyValues);
-    let journald =
-        journald.map(|layer| layer.with_field_prefix(None).with_syslog_identifier("bothy".into()));
+    // By default these would be notices, which journalctl shows in bold.
+    let priorities = PriorityMappings {
+        info: Priority::Informational,
+        debug: Priority::Debug,
+        ..PriorityMappings::new()
+    };
+    let journald = journald.map(|layer| {
+        layer
+            .with_field_prefix(None)
+            .with_syslog_identifier("bothy".into())
+            .with_priority_mappings(priorities)
+    });
     let level = if verbose { LevelFilter::DEBUG } else { LevelFilter::INFO };
     // The HTTP library's own events would drown ours.
     let ours = tracing_subscriber::filter::Targets::new().with_target("bothy", level);

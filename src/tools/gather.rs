@@ -41,6 +41,8 @@ pub async fn gather(
             tools.push(tool);
         }
     }
+    // Fisk's order: the lab's own tools come first.
+    tools.sort_by_key(|tool| !matches!(tool.kind, Kind::Application(_) | Kind::Command(_)));
     for tag in &config.harness.confirm_tags {
         if !tools.iter().any(|tool| tool.has(tag)) {
             let place = config.place("harness.confirm_tags");

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use serde::Serialize;
 
 use super::App;
 use super::failure::Failure;
-use super::listener::{Peer, StreamPermit};
+use super::listener::{Peer, RequestBody, StreamPermit};
 use crate::limits::listener::OPEN_STREAMS_MAX;
 use crate::net::pipe::Pipe;
 
 pub struct Call {
     pub app: Arc<App>,
-    pub request: Request<Incoming>,
+    pub request: Request<RequestBody>,
     pub peer: Peer,
     /// The route's `{placeholders}`, decoded, in order.
     pub params: Vec<String>,

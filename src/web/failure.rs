@@ -17,6 +17,14 @@ pub struct Failure {
     message: String,
     logged: Option<String>,
     header: Option<(HeaderName, HeaderValue)>,
+    cause: Option<Box<Cause>>,
+}
+
+/// The causes that have a field of their own in Fisk's log.
+#[derive(Debug, Default)]
+pub struct Cause {
+    pub origin: Option<String>,
+    pub host: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,7 +37,7 @@ pub enum Wording {
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), logged: None, header: None }
+        Self { status, message: message.into(), logged: None, header: None, cause: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -57,11 +65,19 @@ impl Failure {
         Self { header: Some((name, value)), ..self }
     }
 
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(Box::new(cause)), ..self }
+    }
+
     pub fn respond(self, wording: Wording, remote: SocketAddr) -> Response<Pipe> {
         let (status, error) = (self.status.as_u16(), self.logged.as_ref().unwrap_or(&self.message));
+        let Cause { origin, host } = *self.cause.unwrap_or_default();
         match status {
             404 => tracing::debug!(channel = "web", status, error, %remote, "Refusing a request"),
-            _ => tracing::warn!(channel = "web", status, error, %remote, "Refusing a request"),
+            _ => tracing::warn!(
+                channel = "web", status, origin, host, error, %remote,
+                "Refusing a request"
+            ),
         }
         let (media_type, body) = match wording {
             Wording::Text => {

@@ -5,7 +5,7 @@ use hyper::http::uri::Authority;
 use hyper::{Method, Request, Response, StatusCode};
 
 use super::App;
-use super::failure::Failure;
+use super::failure::{Cause, Failure};
 use crate::config::Web;
 use crate::net::pipe::Pipe;
 
@@ -44,14 +44,16 @@ pub fn check<B>(app: &App, request: &Request<B>) -> Result<Option<Response<Pipe>
     {
         return Err(Failure::forbidden(format!(
             "the origin {origin:?} is not allowed; list it in expose.agent.web.origins"
-        )));
+        ))
+        .because(Cause { origin: origin.to_str().ok().map(Into::into), ..Cause::default() }));
     }
     let host = authority(request);
     let name = host.as_ref().map_or("", Authority::host);
     if !app.certificates.knows_host(name) {
         return Err(Failure::forbidden(format!(
             "the host {name:?} is not a name of this box; add it to tls.names"
-        )));
+        ))
+        .because(Cause { host: Some(name.into()), ..Cause::default() }));
     }
     let is_preflight = request.method() == Method::OPTIONS
         && origin.is_some()

@@ -20,7 +20,6 @@ mod vercel;
 use std::path::Path;
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::{Request, Response};
 use tokio::sync::Semaphore;
 
@@ -30,7 +29,7 @@ use crate::net::pipe::Pipe;
 use crate::tls::Certificates;
 use crate::turn::Agent;
 use failure::{Failure, Wording};
-use listener::{Handler, Peer};
+use listener::{Handler, Peer, RequestBody};
 
 pub use listener::Listener;
 pub use routes::routes_under;
@@ -66,7 +65,7 @@ impl App {
         Arc::new(move |request, peer| Box::pin(self.clone().answer(request, peer)))
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, peer: Peer) -> Response<Pipe> {
+    async fn answer(self: Arc<Self>, request: Request<RequestBody>, peer: Peer) -> Response<Pipe> {
         let remote = peer.remote();
         if self.agent.draining.is_cancelled() {
             return Failure::unavailable("the box is shutting down").respond(Wording::Text, remote);

@@ -2,14 +2,18 @@
 
 use serde_json::json;
 
-use super::call::{Call, json, typed};
+use super::call::{Call, json};
 use super::failure::Outcome;
-use crate::net::pipe::Pipe;
+use super::listener;
 
 pub async fn health(call: Call) -> Outcome {
     Ok(json(&json!({ "ok": true, "channels": call.app.agent.running().len() })))
 }
 
 pub async fn root_certificate(call: Call) -> Outcome {
-    Ok(typed("application/x-x509-ca-cert", Pipe::whole(call.app.certificates.root_pem())))
+    Ok(listener::root_certificate(&call.app.certificates))
+}
+
+pub async fn trust_page(call: Call) -> Outcome {
+    Ok(listener::trust_page(&call.app.certificates))
 }

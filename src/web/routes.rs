@@ -4,14 +4,13 @@ use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::header::{ALLOW, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
 use super::failure::{Failure, Outcome, Wording};
-use super::listener::Peer;
+use super::listener::{Peer, RequestBody};
 use super::{App, agui, auth, card, open, threads, vercel};
 use crate::access::Role::Viewer;
 use crate::access::{Caller, Role};
@@ -48,6 +47,7 @@ static UNDER_BASE_PATH: &[Route] = &[
 #[rustfmt::skip]
 static AT_ROOT: &[Route] = &[
     Route("GET", "/health", Open(|call| Box::pin(open::health(call)))),
+    Route("GET", "/trust", Open(|call| Box::pin(open::trust_page(call)))),
     Route("GET", "/ca.crt", Open(|call| Box::pin(open::root_certificate(call)))),
 ];
 
@@ -108,7 +108,7 @@ fn match_path(pattern: &str, path: &str) -> Option<Vec<String>> {
 }
 
 impl Found {
-    pub async fn serve(self, app: Arc<App>, request: Request<Incoming>, peer: Peer) -> Outcome {
+    pub async fn serve(self, app: Arc<App>, request: Request<RequestBody>, peer: Peer) -> Outcome {
         if let Ok((Open(handle), params)) = self.route {
             return handle(Call { app, request, peer, params }).await;
         }

@@ -76,14 +76,14 @@ class Box {
     return join(this.folder, ...names);
   }
 
-  /** Replaces the given options and writes the files again. */
+  /** Replaces the given options and writes agent.yaml again. Other files are written only when given. */
   configure(options) {
-    const { config, files = {} } = Object.assign(this.#options, options);
+    const { config } = Object.assign(this.#options, options);
     const value = typeof config === 'function' ? config(this) : config;
     const exact = typeof value === 'string' || Buffer.isBuffer(value);
     // JSON is YAML.
     writeFileSync(this.path('agent.yaml'), exact ? value : JSON.stringify(value, null, 2));
-    for (const [name, content] of Object.entries(files)) {
+    for (const [name, content] of Object.entries(options?.files ?? {})) {
       mkdirSync(dirname(this.path(name)), { recursive: true });
       writeFileSync(this.path(name), content, { mode: 0o755 });
     }

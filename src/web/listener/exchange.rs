@@ -13,8 +13,8 @@ use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{Request, Response, StatusCode, Version};
 use tokio::time::{Instant, sleep_until};
 
-use super::Handler;
 use super::roster::Peer;
+use super::{Handler, RequestBody};
 use crate::limits::listener::STALL_MAX;
 use crate::net::pipe::Pipe;
 
@@ -32,6 +32,7 @@ pub fn answer(
     let open = Open::new(peer.clone());
     let is_h1 = request.version() < Version::HTTP_2;
     let has_body = !request.body().is_end_stream();
+    let request = request.map(|body| RequestBody::new(body, !is_h1));
     async move {
         let refused = peer.activity().refused;
         let mut response = match refused {

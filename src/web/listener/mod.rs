@@ -6,6 +6,7 @@
 mod connection;
 mod exchange;
 mod plain;
+mod request_body;
 mod roster;
 mod socket;
 #[cfg(test)]
@@ -17,7 +18,6 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::{Request, Response};
 use socket2::{Domain, Type};
 use tokio::net::{TcpListener, TcpStream};
@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::connection::Service;
 pub use self::plain::{root_certificate, trust_page};
+pub use self::request_body::RequestBody;
 use self::roster::Roster;
 pub use self::roster::{Peer, StreamPermit};
 use crate::limits::listener::{
@@ -35,7 +36,7 @@ use crate::tls::Certificates;
 
 pub type Reply = Pin<Box<dyn Future<Output = Response<Pipe>> + Send>>;
 /// Answers one request. The future is dropped if the client leaves first.
-pub type Handler = Arc<dyn Fn(Request<Incoming>, Peer) -> Reply + Send + Sync>;
+pub type Handler = Arc<dyn Fn(Request<RequestBody>, Peer) -> Reply + Send + Sync>;
 
 pub struct Listener {
     socket: TcpListener,

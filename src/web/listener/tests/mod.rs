@@ -76,7 +76,7 @@ fn flood(stage: Arc<Stage>) -> Pipe {
     pipe.with_length(FLOOD_BYTES as u64)
 }
 
-fn echo_after_upgrade(request: Request<Incoming>) -> Response<Pipe> {
+fn echo_after_upgrade(request: Request<RequestBody>) -> Response<Pipe> {
     tokio::spawn(async {
         let upgraded = TokioIo::new(hyper::upgrade::on(request).await.unwrap());
         let (mut input, mut output) = tokio::io::split(upgraded);
@@ -87,7 +87,7 @@ fn echo_after_upgrade(request: Request<Incoming>) -> Response<Pipe> {
 }
 
 /// A query of `user` counts as a login.
-async fn play(request: Request<Incoming>, peer: Peer, stage: Arc<Stage>) -> Response<Pipe> {
+async fn play(request: Request<RequestBody>, peer: Peer, stage: Arc<Stage>) -> Response<Pipe> {
     if request.uri().query() == Some("user") {
         peer.mark_authenticated();
     }
