@@ -7,14 +7,15 @@ import { join } from 'node:path';
 import { DefaultChatTransport, readUIMessageStream } from 'ai7';
 import { PROVIDERS, atEnd, freePort, inScope, startBox, waitFor } from '../support/index.js';
 
-const PROMPT = 'Read the file notes.md';
+// A model this small calls a tool only when asked in the words of the template's example.
+const PROMPT = 'Read notes.md.';
 const NOTES = 'The pump is on the north wall.';
 const parameters = { path: { type: 'string', required: true, description: 'The file' } };
-const config = {
+const config = ({ folder }) => ({
   llm: { budget: { max_output_tokens: 100, call_timeout: '10m' } },
   harness: { builtins: [] },
-  commands: [{ name: 'read', description: 'Read a file', run: ['cat', '{path}'], parameters }],
-};
+  commands: [{ name: 'read', description: 'Read a file', run: ['cat', '{path}'], parameters, directory: folder }],
+});
 
 async function startLlama(scope, weights) {
   const port = await freePort();
@@ -44,7 +45,7 @@ async function ask(box, chatId, text) {
 async function roundTrip(scope, provider, url) {
   const box = await startBox(scope, {
     model: { provider, url, name: 'SmolLM2-360M-Instruct' },
-    config: ({ folder }) => ({ ...config, root_directory: folder }),
+    config,
     files: { 'notes.md': NOTES },
   });
   console.log(`\n== ${provider} wire\nuser:      ${PROMPT}`);
