@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub mod access;
 pub mod config;
 pub mod listener;
 pub mod mcp;
@@ -63,11 +64,6 @@ pub const SLED_CACHE_BYTES: u64 = 256 * KIB as u64;
 pub const ABANDONED_BATCH_MAX: usize = 64;
 /// Signals that wait for one claim's holder; further senders wait their turn.
 pub const SIGNALS_MAX: usize = 4;
-
-/// A user's or a token's name.
-pub const NAME_BYTES_MAX: usize = 64;
-/// They are read as one value with every request.
-pub const TOKENS_MAX: usize = 256;
 
 /// Streamed text waits in its slot's buffer until there is this much of it,
 pub const LIVE_TAIL_BYTES: usize = 4 * KIB;

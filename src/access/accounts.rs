@@ -5,41 +5,173 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, AccessError, Caller, Role};
+use crate::limits::access::{NAME_BYTES_MAX, USERS_MAX};
 use crate::record::random_hex;
 
 const KEY: &str = "accounts";
+pub(super) const ID_BYTES: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Account {
     pub id: String,
     pub name: String,
     pub role: Role,
+    /// Absent only for the first owner, until someone sets the box up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) password_hash: Option<String>,
+}
+
+impl Account {
+    pub fn has_password(&self) -> bool {
+        self.password_hash.is_some()
+    }
+
+    pub fn caller(self) -> Caller {
+        Caller { account: self.id, name: self.name, role: self.role }
+    }
+
+    fn new(name: &str, role: Role, password_hash: Option<String>) -> Self {
+        Self { id: random_hex::<ID_BYTES>(), name: name.to_owned(), role, password_hash }
+    }
+
+    /// Phones capitalise the first letter, and add a space.
+    fn is_named(&self, name: &str) -> bool {
+        self.name.to_lowercase() == name.trim().to_lowercase()
+    }
 }
 
 impl Access {
-    /// Oldest first. The first owner is minted at first use, so that tokens and threads can
-    /// exist before anyone has chosen a password.
+    /// Oldest first.
     pub async fn accounts(&self) -> io::Result<Vec<Account>> {
-        let first =
-            || vec![Account { id: random_hex::<8>(), name: "owner".into(), role: Role::Owner }];
-        self.store.update(KEY, |accounts| accounts.get_or_insert_with(first).clone()).await
+        self.change_accounts(|accounts| accounts.clone()).await
+    }
+
+    /// The first owner is minted at first use, so that tokens and threads can exist before anyone
+    /// has chosen a password.
+    async fn change_accounts<R>(
+        &self,
+        mut change: impl FnMut(&mut Vec<Account>) -> R,
+    ) -> io::Result<R> {
+        let first = || vec![Account::new("owner", Role::Owner, None)];
+        self.store.update(KEY, |accounts| change(accounts.get_or_insert_with(first))).await
     }
 
     /// Without a name, the first owner.
     pub async fn account_named(&self, name: Option<&str>) -> Result<Account, AccessError> {
         let is_meant = |account: &Account| {
-            name.map_or(account.role == Role::Owner, |name| account.name.eq_ignore_ascii_case(name))
+            name.map_or(account.role == Role::Owner, |name| account.is_named(name))
         };
         let account = self.accounts().await?.into_iter().find(is_meant);
-        account.ok_or_else(|| {
-            AccessError::Refused(format!("there is no user {:?}", name.unwrap_or("owner")))
-        })
+        account.ok_or_else(|| no_user(name.unwrap_or("owner")))
+    }
+
+    pub async fn account(&self, id: &str) -> io::Result<Option<Account>> {
+        Ok(self.accounts().await?.into_iter().find(|account| account.id == id))
     }
 
     /// What is left of the caller's rights; `None` if the account has gone.
     pub async fn role_now(&self, caller: &Caller) -> io::Result<Option<Role>> {
-        let account =
-            self.accounts().await?.into_iter().find(|account| account.id == caller.account);
-        Ok(account.map(|account| account.role.min(caller.role)))
+        Ok(self.account(&caller.account).await?.map(|account| account.role.min(caller.role)))
     }
+
+    pub async fn add_user(
+        &self,
+        name: &str,
+        role: Role,
+        password: &str,
+    ) -> Result<Account, AccessError> {
+        self.add_account(name, role, password, false).await
+    }
+
+    /// The first owner to get a password takes over the minted account, with its threads and tokens.
+    pub(super) async fn add_account(
+        &self,
+        name: &str,
+        role: Role,
+        password: &str,
+        only_as_first_owner: bool,
+    ) -> Result<Account, AccessError> {
+        let new = Account::new(checked_name(name)?, role, Some(self.hash(password).await?));
+        let add = |accounts: &mut Vec<Account>| {
+            let minted = accounts.iter().position(|other| !other.has_password());
+            let minted = minted.filter(|_| role == Role::Owner);
+            let taken = accounts.iter().position(|other| other.is_named(&new.name));
+            match minted {
+                None if only_as_first_owner => Err(super::setup::DONE.to_owned()),
+                _ if taken.is_some() && taken != minted => {
+                    Err(format!("a user named {:?} exists", new.name))
+                }
+                Some(at) => {
+                    accounts[at] = Account { id: accounts[at].id.clone(), ..new.clone() };
+                    Ok(accounts[at].clone())
+                }
+                None if accounts.len() >= USERS_MAX => {
+                    Err(format!("the box has its limit of {USERS_MAX} users; remove one"))
+                }
+                None => {
+                    accounts.push(new.clone());
+                    Ok(new.clone())
+                }
+            }
+        };
+        self.change_accounts(add).await?.map_err(AccessError::Refused)
+    }
+
+    /// Logs the user out everywhere. Tokens stay.
+    pub async fn set_password(&self, account: &Account, password: &str) -> Result<(), AccessError> {
+        let hash = self.hash(password).await?;
+        self.change_account(account, |accounts, at| {
+            accounts[at].password_hash = Some(hash.clone())
+        })
+        .await?;
+        Ok(self.log_out_everywhere(&account.id).await?)
+    }
+
+    pub async fn set_role(&self, account: &Account, role: Role) -> Result<(), AccessError> {
+        self.change_account(account, |accounts, at| accounts[at].role = role).await
+    }
+
+    /// The account's id is never given out again, so nobody inherits what it leaves.
+    pub async fn remove_user(&self, account: &Account) -> Result<(), AccessError> {
+        self.change_account(account, |accounts, at| drop(accounts.remove(at))).await?;
+        self.revoke_tokens_of(&account.id).await?;
+        Ok(self.log_out_everywhere(&account.id).await?)
+    }
+
+    async fn change_account(
+        &self,
+        account: &Account,
+        change: impl Fn(&mut Vec<Account>, usize),
+    ) -> Result<(), AccessError> {
+        let guarded = |accounts: &mut Vec<Account>| {
+            let at = accounts.iter().position(|other| other.id == account.id);
+            let mut changed = accounts.clone();
+            change(&mut changed, at.ok_or_else(|| no_user(&account.name))?);
+            if !changed.iter().any(|other| other.role == Role::Owner) {
+                let cause = format!("{} is the only owner; make another first", account.name);
+                return Err(AccessError::Refused(cause));
+            }
+            *accounts = changed;
+            Ok(())
+        };
+        self.change_accounts(guarded).await?
+    }
+}
+
+fn no_user(name: &str) -> AccessError {
+    AccessError::Missing(format!("there is no user {name:?}"))
+}
+
+fn checked_name(name: &str) -> Result<&str, AccessError> {
+    let name = name.trim();
+    let is_plain = |c: char| c.is_alphanumeric() || " ._@+'-".contains(c);
+    let is_usable = name.starts_with(char::is_alphanumeric)
+        && name.len() <= NAME_BYTES_MAX
+        && name.chars().all(is_plain);
+    is_usable.then_some(name).ok_or_else(|| {
+        AccessError::Refused(format!(
+            "a user's name is 1 to {NAME_BYTES_MAX} letters, digits, spaces and . _ @ + ' -, \
+             starting with a letter or a digit"
+        ))
+    })
 }

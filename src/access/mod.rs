@@ -1,15 +1,31 @@
-//! Who may do what: accounts, roles and tokens.
+//! Who may do what: accounts, logins, tokens, secrets and the audit log.
+//!
+//! All of it is read from the store at each use, so commands and other boxes can change it.
 
 mod accounts;
+mod audit;
+mod guesses;
+mod logins;
+mod passwords;
+mod secrets;
+mod setup;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::fmt;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, Notify};
 
+use crate::limits::access::REVOCATION_CHECK;
 use crate::store::Store;
+
+pub use accounts::Account;
+pub use secrets::{NewSecret, SecretError, Secrets, Source};
 
 /// In rising order of rights.
 #[derive(
@@ -40,11 +56,25 @@ pub struct Caller {
     pub role: Role,
 }
 
+/// What a request proves its caller with.
+#[derive(Clone)]
+pub enum Credential {
+    Token(String),
+    Login(String),
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum AccessError {
     /// The request cannot be met as it stands; the text says why.
     #[error("{0}")]
     Refused(String),
+    #[error("{0}")]
+    Missing(String),
+    /// A password or a setup code is wrong.
+    #[error("{0}")]
+    Wrong(&'static str),
+    #[error("too many attempts; try again in {} s", .0.as_secs())]
+    TooSoon(Duration),
     #[error(transparent)]
     Storage(#[from] io::Error),
 }
@@ -52,10 +82,37 @@ pub enum AccessError {
 #[derive(Clone)]
 pub struct Access {
     store: Arc<dyn Store>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    revoked: Notify,
+    guesses: guesses::Guesses,
+    hashing: Arc<Mutex<()>>,
+    auditing: Mutex<()>,
 }
 
 impl Access {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store }
+        Self { store, shared: Arc::default() }
+    }
+
+    pub async fn identify(&self, credential: &Credential) -> io::Result<Option<Caller>> {
+        match credential {
+            Credential::Token(secret) => self.bearer(secret).await,
+            Credential::Login(secret) => self.logged_in(secret).await,
+        }
+    }
+
+    /// Returns once the credential no longer works.
+    pub async fn revoked(self, credential: Credential) {
+        loop {
+            let _ = tokio::time::timeout(REVOCATION_CHECK, self.shared.revoked.notified()).await;
+            // A store that fails for a moment has revoked nothing.
+            if let Ok(None) = Box::pin(self.identify(&credential)).await {
+                return;
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::accounts::Account;
 use super::{Access, AccessError, Caller, Role};
-use crate::limits::{NAME_BYTES_MAX, TOKENS_MAX};
+use crate::limits::access::{NAME_BYTES_MAX, TOKENS_MAX};
 use crate::record::{Millis, now, random_hex, sha256_hex};
 
 const KEY: &str = "tokens";
@@ -80,27 +80,33 @@ impl Access {
         let remove = |tokens: &mut Option<Vec<Token>>| {
             let tokens = tokens.get_or_insert_default();
             match tokens.iter().filter(|token| named(token)).count() {
-                0 => Err(format!("there is no token named {name:?}")),
-                1 => Ok(tokens.retain(|token| !named(token))),
+                0 => return Err(AccessError::Missing(format!("there is no token named {name:?}"))),
+                1 => tokens.retain(|token| !named(token)),
                 _ => {
-                    Err(format!("several users have a token named {name:?}; say whose with --user"))
+                    let cause = format!("several users have a token named {name:?}; use --user");
+                    return Err(AccessError::Refused(cause));
                 }
             }
+            Ok(())
         };
-        self.store.update(KEY, remove).await?.map_err(AccessError::Refused)
+        self.store.update(KEY, remove).await??;
+        self.shared.revoked.notify_waiters();
+        Ok(())
     }
 
-    pub async fn bearer(&self, secret: &str) -> io::Result<Option<Caller>> {
+    pub(super) async fn revoke_tokens_of(&self, account: &str) -> io::Result<()> {
+        let remove = |tokens: &mut Option<Vec<Token>>| {
+            tokens.iter_mut().for_each(|tokens| tokens.retain(|token| token.account != account));
+        };
+        self.store.update(KEY, remove).await
+    }
+
+    pub(super) async fn bearer(&self, secret: &str) -> io::Result<Option<Caller>> {
         let hash = sha256_hex(&[secret]);
         let Some(token) = self.tokens().await?.into_iter().find(|token| token.hash == hash) else {
             return Ok(None);
         };
-        let account =
-            self.accounts().await?.into_iter().find(|account| account.id == token.account);
-        Ok(account.map(|account| Caller {
-            account: account.id,
-            name: account.name,
-            role: account.role.min(token.role),
-        }))
+        let account = self.account(&token.account).await?;
+        Ok(account.map(|account| Caller { role: account.role.min(token.role), ..account.caller() }))
     }
 }

@@ -14,6 +14,7 @@ pub struct Banner<'a> {
     pub listen: SocketAddr,
     pub http_listen: Option<SocketAddr>,
     pub fingerprint: String,
+    pub setup_code: Option<String>,
 }
 
 impl Banner<'_> {
@@ -45,6 +46,7 @@ impl Banner<'_> {
             line("Origins", &origins),
             line("Routes", &routes.join(&format!("\n{:LABEL_WIDTH$}  ", ""))),
             line("Workers", &TURNS_MAX.to_string()),
+            self.setup_code.as_deref().map(|code| self.invitation(code)).unwrap_or_default(),
             "\n".to_owned(),
         ];
         // One write, so that whoever waits for the address has the rest too.
@@ -59,6 +61,24 @@ impl Banner<'_> {
             workers = TURNS_MAX,
             "Answering in a browser"
         );
+    }
+
+    fn invitation(&self, code: &str) -> String {
+        let place = match self.listen.ip().is_unspecified() {
+            true => {
+                let system = rustix::system::uname();
+                let host = system.nodename().to_string_lossy();
+                format!(
+                    "{}.local:{}",
+                    host.split('.').next().unwrap_or_default(),
+                    self.listen.port()
+                )
+            }
+            false => self.listen.to_string(),
+        };
+        // In the fragment, which a browser sends to no server.
+        let link = format!("https://{place}/#setup={code}");
+        format!("\nThe box has no owner yet\n\n{}{}", line("Setup code", code), line("Open", &link))
     }
 }
 

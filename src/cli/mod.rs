@@ -1,12 +1,15 @@
 //! The command line: a file per subcommand.
 
+mod ask;
 mod banner;
 mod ca;
 mod check;
 mod journal;
 mod logging;
+mod secret;
 mod serve;
 mod token;
+mod user;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -22,6 +25,9 @@ use crate::store::{LocalStore, disk};
 use crate::tls;
 
 type Outcome = Result<(), Box<dyn Error>>;
+
+/// Whom the audit log names for a command. No user can have this name.
+const WHO: &str = "(command line)";
 
 /// An AI agent in a box
 #[derive(Parser)]
@@ -52,6 +58,12 @@ enum Command {
     /// Create, list and revoke bearer tokens
     #[command(subcommand)]
     Token(token::Action),
+    /// Add, list and remove users, and set their passwords
+    #[command(subcommand)]
+    User(user::Action),
+    /// Store, list and remove secrets
+    #[command(subcommand)]
+    Secret(secret::Action),
     /// Show or reset the local certificate authority
     Ca(ca::Args),
     /// Look after the stored threads
@@ -94,6 +106,8 @@ impl Command {
                 Ok(check::run(&places.config()?, &places.state_dir()?, places.store()?).await?)
             }
             Self::Token(action) => token::run(action, &places).await,
+            Self::User(action) => user::run(action, &places).await,
+            Self::Secret(action) => secret::run(action, &places).await,
             Self::Ca(args) => ca::run(args, places.tls_settings(&places.config()?)?),
             Self::Journal(action) => journal::run(action, &places),
         }

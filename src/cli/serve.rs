@@ -13,9 +13,7 @@ use super::{Outcome, Places, logging};
 use crate::config::{Config, Overrides, Provider};
 use crate::journal::local::LocalJournal;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
-use crate::model::Model;
 use crate::tls::Certificates;
-use crate::tools::Toolbox;
 use crate::turn::{Agent, Setup};
 use crate::web::{App, Listener};
 
@@ -66,7 +64,10 @@ pub async fn run(
         ));
     }
     let app = App::new(agent.clone(), certificates.clone(), state_dir.clone());
+    tokio::spawn(app.clone().keep_sampling());
+    let setup_code = agent.access.setup_code().await?;
     Banner {
+        setup_code,
         setup: &agent.setup(),
         state_dir: &state_dir,
         listen,
@@ -96,14 +97,12 @@ async fn start_agent(
 ) -> Result<Arc<Agent>, Box<dyn Error>> {
     let store = places.store()?;
     store.sweep()?;
-    let model = Model::new(&config.llm, state_dir.clone())?;
-    let toolbox = Arc::new(Toolbox::load(&config, state_dir, store.clone()).await?);
-    for warning in config.warnings.iter().chain(&toolbox.warnings()) {
+    let setup = Setup::load(config, state_dir.clone(), store.clone()).await?;
+    for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
         tracing::warn!("{warning}");
     }
-    toolbox.clean_up_after_crash().await;
-    let agent = Agent::new(Setup { config, model, toolbox }, Arc::new(journal.clone()), store);
-    agent.access.accounts().await?;
+    setup.toolbox.clean_up_after_crash().await;
+    let agent = Agent::new(setup, Arc::new(journal.clone()), store);
     agent.recover_all().await?;
     Ok(agent)
 }

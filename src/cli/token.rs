@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Outcome, Places};
+use super::{Outcome, Places, WHO};
 use crate::access::{Access, Role};
 use crate::record::rfc3339;
 
@@ -36,6 +36,7 @@ pub async fn run(action: Action, places: &Places) -> Outcome {
         Action::Create { name, user, role } => {
             let account = access.account_named(user.as_deref()).await?;
             let token = access.create_token(&name, &account, role).await?;
+            access.audit(WHO, "token.create", &format!("{name} for {}", account.name)).await;
             writeln!(io::stdout(), "{token}")?;
         }
         Action::List => {
@@ -54,11 +55,13 @@ pub async fn run(action: Action, places: &Places) -> Outcome {
                 )?;
             }
         }
-        Action::Revoke { name, user: None } => access.revoke_token(&name, None).await?,
         Action::Revoke { name, user } => {
-            access
-                .revoke_token(&name, Some(&access.account_named(user.as_deref()).await?.id))
-                .await?
+            let account = match user {
+                Some(user) => Some(access.account_named(Some(&user)).await?.id),
+                None => None,
+            };
+            access.revoke_token(&name, account.as_deref()).await?;
+            access.audit(WHO, "token.revoke", &name).await;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::field::{Fault, Field};
+use super::field::{Fault, Field, choose};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
@@ -23,6 +23,24 @@ const BUILTINS: [(&str, Builtin); 6] = [
     ("attach", Builtin::Attach),
     ("shell", Builtin::Shell),
 ];
+
+impl Builtin {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        BUILTINS.iter().map(|(name, _)| *name)
+    }
+
+    pub fn name(self) -> &'static str {
+        BUILTINS[self as usize].0
+    }
+
+    /// In their fixed order, and each once.
+    pub fn named(names: &[String]) -> Result<Vec<Self>, String> {
+        let named = names.iter().map(|name| choose(name, &BUILTINS));
+        let named: Vec<_> =
+            named.collect::<Result<_, _>>().map_err(|cause| format!("a built-in tool {cause}"))?;
+        Ok(BUILTINS.iter().map(|(_, tool)| *tool).filter(|tool| named.contains(tool)).collect())
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Harness {

@@ -86,13 +86,12 @@ pub(super) fn read(llm: Field, overrides: &Overrides) -> Result<Llm, Fault> {
     let allow_http = llm.get("allow_http").flag()?.unwrap_or(false);
     let thinking = llm.get("thinking").with_keys("enabled")?;
     let thinking = thinking.get("enabled").flag()?.or(thinking.is_set().then_some(false));
-    let api_key = (llm.reading.variable)(provider.environment().1);
     let model = overrides.model.clone().or(llm.get("model").text()?);
     Ok(Llm {
         provider,
         model: model.filter(|model| !model.is_empty()),
         base_url: base_url(&llm.get("base_url"), provider, allow_http, overrides)?,
-        api_key: api_key.map(|key| Secret(key.trim().to_owned())).filter(|key| !key.0.is_empty()),
+        api_key: inherited_key(provider, llm.reading.variable),
         allow_http,
         ca_file: llm.get("ca_file").existing_file()?,
         context_tokens: llm.get("context_tokens").count()?,
@@ -109,22 +108,41 @@ fn base_url(
     allow_http: bool,
     overrides: &Overrides,
 ) -> Result<String, Fault> {
-    let check = |text: &str| match url::base(text)? {
+    match (&overrides.base_url, field.parsed(|text| checked_base(text, allow_http))?) {
+        (Some(flag), _) => checked_base(flag, allow_http)
+            .map_err(|cause| Fault::anywhere(format!("--base-url {cause}"))),
+        (None, Some(base)) => Ok(base),
+        (None, None) => {
+            inherited_base(provider, allow_http, field.reading.variable).map_err(Fault::anywhere)
+        }
+    }
+}
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) fn inherited_key(provider: Provider, variable: Variables) -> Option<Secret> {
+    let key = variable(provider.key_variable())?.trim().to_owned();
+    (!key.is_empty()).then_some(Secret(key))
+}
+
+pub(super) fn inherited_base(
+    provider: Provider,
+    allow_http: bool,
+    variable: Variables,
+) -> Result<String, String> {
+    let (name, _, public) = provider.environment();
+    match variable(name).filter(|text| !text.is_empty()) {
+        Some(text) => checked_base(&text, allow_http).map_err(|cause| format!("{name} {cause}")),
+        None => Ok(public.to_owned()),
+    }
+}
+
+pub(super) fn checked_base(text: &str, allow_http: bool) -> Result<String, String> {
+    match url::base(text)? {
         _ if !allow_http && is_plain_and_public(text) => {
             Err("is plain HTTP to a public address; use https, or set `llm.allow_http`".to_owned())
         }
         base => Ok(base),
-    };
-    let outside = |source: &str, text: &str| {
-        check(text).map_err(|cause| Fault::anywhere(format!("{source} {cause}")))
-    };
-    let (variable, _, public) = provider.environment();
-    let inherited = (field.reading.variable)(variable).filter(|text| !text.is_empty());
-    match (&overrides.base_url, field.parsed(check)?, inherited) {
-        (Some(flag), ..) => outside("--base-url", flag),
-        (None, Some(base), _) => Ok(base),
-        (None, None, Some(text)) => outside(variable, &text),
-        (None, None, None) => Ok(public.to_owned()),
     }
 }
 

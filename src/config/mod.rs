@@ -9,6 +9,7 @@ mod harness;
 mod llm;
 mod parameter;
 mod remote;
+mod settings;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ pub use harness::{Backend, Builtin, Harness, Memory, Shell};
 pub use llm::{Budget, Llm, Provider, is_private};
 pub use parameter::{Parameter, ParameterKind};
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
+pub use settings::Settings;
 pub use template::{Piece, Template};
 pub use web::{Tls, Web};
 
@@ -71,6 +73,8 @@ pub struct Config {
     pub agents: Vec<Agent>,
     /// Each starts with its file and line.
     pub warnings: Vec<String>,
+    /// For reading the file again.
+    pub overrides: Overrides,
     /// With their lines; 0 for a flag.
     set_keys: BTreeMap<String, usize>,
 }
@@ -230,6 +234,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         mcp_clients: remote::read_mcp(&root)?,
         agents: remote::read_agents(root.get("agents"))?,
         warnings: Vec::new(),
+        overrides: overrides.clone(),
         set_keys: set_keys(&root, overrides),
     })
 }

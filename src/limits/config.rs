@@ -20,3 +20,6 @@ pub const ICON_BYTES_MAX: usize = 16;
 pub const ICON_URL_BYTES_MAX: usize = 512;
 pub const PROMPTS_MAX: usize = 8;
 pub const PROMPT_CHARS_MAX: usize = 256;
+/// What the console may store as a model's name, and as the system prompt.
+pub const MODEL_NAME_BYTES_MAX: usize = 256;
+pub const SETTING_PROMPT_BYTES_MAX: usize = 48 * super::KIB;

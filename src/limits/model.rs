@@ -66,3 +66,9 @@ pub const MODEL_LIST_TIMEOUT: Duration = Duration::from_secs(15);
 /// OpenRouter lists some hundreds of models in about 1 MB. The list is spooled.
 pub const MODEL_LIST_BYTES_MAX: u64 = 16 * MIB as u64;
 pub const MODELS_MAX: usize = 2000;
+/// The Box page waits this long to hear whether the server is there.
+pub const REACH_TIMEOUT: Duration = Duration::from_secs(3);
+/// The owner's test of a model, which a local server may first have to load.
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Room for a model that thinks before it calls.
+pub const PROBE_OUTPUT_TOKENS: u32 = 2048;

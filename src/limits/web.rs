@@ -30,3 +30,9 @@ pub const LISTING_IDS_MAX: usize = 50;
 pub const SEARCH_PHRASE_BYTES_MAX: usize = 256;
 /// Prompt ids that one snapshot checks for repeats. Later ones go unchecked.
 pub const SNAPSHOT_IDS_MAX: usize = 4096;
+
+/// The Box page's plots cover an hour.
+pub const SAMPLE_EVERY: Duration = Duration::from_secs(60);
+pub const SAMPLES_MAX: usize = 60;
+/// However many watch the box, the model's server is asked no more often than this.
+pub const REACH_REMEMBERED: Duration = Duration::from_secs(30);

@@ -45,6 +45,10 @@ impl Endpoint {
         self.base.host()
     }
 
+    pub fn authority(&self) -> &str {
+        self.base.authority()
+    }
+
     pub async fn post_messages(&self, body: Pipe) -> Result<Response, Failure> {
         let mut headers = self.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

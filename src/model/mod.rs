@@ -5,6 +5,7 @@ mod catalog;
 mod endpoint;
 mod failure;
 mod images;
+mod probe;
 mod reply;
 mod request;
 mod shape;
@@ -58,10 +59,6 @@ impl Model {
     /// The context window: as configured, else as the server lists it.
     pub async fn context_tokens(&self) -> Option<u64> {
         self.window.tokens(&self.endpoint, &self.name).await
-    }
-
-    pub async fn list_models(&self) -> Result<Vec<String>, ModelError> {
-        catalog::names(&self.endpoint).await.map_err(|failure| self.endpoint.report(failure))
     }
 
     /// Returns once the reply has something to hand over, so all that fails earlier is retried.

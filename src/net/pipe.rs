@@ -93,6 +93,22 @@ impl Pipe {
         Self { producer: Some((producer, sink)), ..Self::default() }
     }
 
+    /// Cuts a streamed body off when `ended` returns.
+    pub fn until<F>(mut self, ended: impl FnOnce() -> F) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.producer = self.producer.map(|(mut producer, sink)| {
+            let mut ended = Box::pin(ended());
+            let guarded = poll_fn(move |context| match ended.as_mut().poll(context) {
+                Poll::Ready(()) => Poll::Ready(Err(io::ErrorKind::PermissionDenied.into())),
+                Poll::Pending => producer.as_mut().poll(context),
+            });
+            (Box::pin(guarded) as Producer, sink)
+        });
+        self
+    }
+
     /// Promises the length, which hyper then sends as `Content-Length`.
     pub fn with_length(self, bytes: u64) -> Self {
         Self { bytes_left: Some(bytes), ..self }

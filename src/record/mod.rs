@@ -38,10 +38,20 @@ pub fn rfc3339(at: Millis) -> String {
         .unwrap_or_default()
 }
 
+pub fn random_bytes<const BYTES: usize>() -> [u8; BYTES] {
+    let bytes = ring::rand::generate(&ring::rand::SystemRandom::new());
+    bytes.expect("the system has a random source").expose()
+}
+
 /// Unguessable bytes, as twice as many hex digits.
 pub fn random_hex<const BYTES: usize>() -> String {
-    let bytes = ring::rand::generate::<[u8; BYTES]>(&ring::rand::SystemRandom::new());
-    hex::encode(bytes.expect("the system has a random source").expose())
+    hex::encode(random_bytes::<BYTES>())
+}
+
+/// What Iris takes for a thread, an agent or a secret.
+pub fn is_safe_id(id: &str) -> bool {
+    (1..=128).contains(&id.len())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 /// A 27-character id for a run or a message, the length that Fisk's have.

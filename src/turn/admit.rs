@@ -26,7 +26,7 @@ impl Agent {
     async fn admit_in_lane(self: &Arc<Self>, mut request: Request) -> Result<Admitted, Refusal> {
         let key = request.address.key.clone();
         let _lane = self.lane(&key).await;
-        let setup = self.setup();
+        let setup = self.fresh_setup().await;
         // The tail first: without one, the row is final.
         let tail = self.tails.get(&key);
         let row = self.row(&key).await?;

@@ -21,6 +21,15 @@ impl Runner {
     pub(super) async fn settle_call(&mut self) -> Result<(), Halt> {
         let open = self.writer.state.calls.front().cloned().expect("the state asked for a call");
         let answer = self.answer.take();
+        if let Some((Answer::Approve(approval), asked)) = answer.as_ref().zip(open.asked.as_ref()) {
+            let asks: Asks = self.thread().texts().json(&asked.question.asks).await?;
+            let action = match approval {
+                Approval::No => "approval.no",
+                Approval::Once => "approval.once",
+                Approval::Always => "approval.always",
+            };
+            self.audit(action, asks.message()).await;
+        }
         if answer == Some(Answer::Approve(Approval::No)) {
             self.writer.commit(vec![Record::Result(denial(&open.call.id, REFUSED))]).await?;
             return Ok(());
@@ -51,6 +60,10 @@ impl Runner {
             },
         };
         Ok(self.finish(&open.call, outcome).await?)
+    }
+
+    async fn audit(&mut self, action: &str, command: &str) {
+        self.agent.access.audit(&self.caller.name, action, command).await;
     }
 
     /// The inner error is the model's to read.
@@ -125,6 +138,9 @@ impl Runner {
         prepared: Prepared,
         answer: Option<Answer>,
     ) -> io::Result<Outcome> {
+        self.agent.tally.count(|counts| counts.tool_runs += 1);
+        // Before the start, so that nothing can run and be missing from the audit log.
+        self.audit("tool.run", &prepared.command).await;
         let allow = (answer == Some(Answer::Approve(Approval::Always)))
             .then(|| Record::Allow { definition: prepared.definition_hash.clone() });
         self.writer

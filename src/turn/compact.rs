@@ -99,6 +99,7 @@ impl Runner {
             let through = selection.through;
             match self.summarise(model, selection).await {
                 Ok((text, usage)) => {
+                    self.agent.tally.count_tokens(usage);
                     let text = self.writer.text(&text).await?;
                     self.writer
                         .commit(vec![Record::Summary(Summary { text, through, usage })])

@@ -8,6 +8,7 @@
 mod admit;
 mod call;
 mod compact;
+mod configure;
 mod context;
 mod decide;
 mod direct;
@@ -24,44 +25,39 @@ mod settle;
 mod slots;
 mod state;
 mod tail;
+mod tally;
 mod thread;
 mod writer;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 
 use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::Access;
-use crate::config::Config;
+use crate::access::{Access, Secrets};
 use crate::journal::Journal;
 use crate::limits::ADMISSION_LANES;
-use crate::model::Model;
 use crate::record::{Row, ThreadKey};
 use crate::store::Store;
-use crate::tools::Toolbox;
 
+pub use configure::Setup;
 pub use feed::{End, Event, Feed, OpenQuestion};
 pub use listing::Search;
 pub use messages::{Entry, message_id};
 pub use request::{
     Address, Admitted, Intent, NewAnswer, NewPrompt, Refusal, Request, Upload, Wish,
 };
+pub use tally::Counts;
 pub use thread::Thread;
-
-/// All that a run is configured with. A run keeps the one that it began with.
-pub struct Setup {
-    pub config: Config,
-    pub model: Option<Model>,
-    pub toolbox: Arc<Toolbox>,
-}
 
 pub struct Agent {
     pub store: Arc<dyn Store>,
     pub access: Access,
+    pub secrets: Secrets,
+    pub tally: tally::Tally,
     /// Turns end before their next model call, and no new one begins.
     pub draining: CancellationToken,
     /// Turns stop at once.
@@ -69,6 +65,7 @@ pub struct Agent {
     identity: String,
     journal: Arc<dyn Journal>,
     setup: RwLock<Arc<Setup>>,
+    configuring: Mutex<()>,
     slots: slots::Slots,
     tails: tail::Tails,
     lanes: [Mutex<()>; ADMISSION_LANES],
@@ -79,6 +76,9 @@ impl Agent {
     pub fn new(setup: Setup, journal: Arc<dyn Journal>, store: Arc<dyn Store>) -> Arc<Self> {
         Arc::new(Self {
             access: Access::new(store.clone()),
+            secrets: Secrets::new(store.clone(), &setup.state_dir),
+            tally: tally::Tally::default(),
+            configuring: Mutex::default(),
             store,
             draining: CancellationToken::new(),
             aborting: CancellationToken::new(),
@@ -92,8 +92,8 @@ impl Agent {
         })
     }
 
-    pub fn setup(&self) -> Arc<Setup> {
-        self.setup.read().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn slots_busy(&self) -> usize {
+        self.slots.busy()
     }
 
     /// Waits for the running turns to end.

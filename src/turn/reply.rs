@@ -95,6 +95,7 @@ impl Runner {
                     self.stream_delta(&mut intake, Channel::Reasoning, text).await?
                 }
                 Output::Done { stop, usage } => {
+                    self.agent.tally.count_tokens(usage);
                     self.writer.close_block(None).await?;
                     // It needs no sync of its own: nothing acts on it before a later record has one.
                     return Ok(self

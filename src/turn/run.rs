@@ -104,6 +104,10 @@ impl Runner {
             );
         }
         let ending = self.writer.state.ending_for(halt);
+        self.agent.tally.count(|counts| {
+            counts.turns += 1;
+            counts.failed_turns += u64::from(ending.error.is_some());
+        });
         let ending = self.writer.end(ending).await;
         tracing::info!(
             channel = "web",

@@ -27,6 +27,10 @@ impl Slots {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn busy(&self) -> usize {
+        TURNS_MAX - self.free().len()
+    }
+
     pub fn take(&self) -> Option<Slot> {
         let mut buffer = self.free().pop()?;
         buffer.clear();

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::App;
 use super::failure::Failure;
 use super::listener::{Peer, RequestBody, StreamPermit};
+use crate::access::Caller;
 use crate::limits::listener::OPEN_STREAMS_MAX;
 use crate::net::pipe::Pipe;
 
@@ -26,6 +27,16 @@ impl Call {
         let pairs =
             form_urlencoded::parse(self.request.uri().query().unwrap_or_default().as_bytes());
         pairs.filter(move |(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+
+    pub fn query_number(&self, name: &str) -> Result<Option<u64>, Failure> {
+        let text = self.query(name).find(|text| !text.is_empty());
+        let number = text.map(|text| text.parse()).transpose();
+        number.map_err(|_| Failure::bad_request(format!("`{name}` must be a whole number")))
+    }
+
+    pub async fn audit(&self, caller: &Caller, action: &str, detail: &str) {
+        self.app.agent.access.audit(&caller.name, action, detail).await;
     }
 
     pub fn open_stream(&self) -> Result<StreamPermit, Failure> {
@@ -48,6 +59,16 @@ pub fn json(value: &impl Serialize) -> Response<Pipe> {
         "application/json",
         Pipe::whole(serde_json::to_vec(value).expect("our own types serialise")),
     )
+}
+
+pub fn ok() -> Response<Pipe> {
+    typed("application/json", Pipe::whole(r#"{"ok":true}"#))
+}
+
+pub fn created(value: &impl Serialize) -> Response<Pipe> {
+    let mut response = json(value);
+    *response.status_mut() = StatusCode::CREATED;
+    response
 }
 
 pub fn no_content() -> Response<Pipe> {

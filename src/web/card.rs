@@ -31,7 +31,7 @@ struct Card<'a> {
 }
 
 pub async fn get(call: Call, caller: Caller) -> Outcome {
-    let setup = call.app.agent.setup();
+    let setup = call.app.agent.fresh_setup().await;
     let (config, toolbox, tools) = (&setup.config, &setup.toolbox, setup.toolbox.definitions());
     Ok(json(&Card {
         name: &config.identity,

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 
+use crate::access::{AccessError, SecretError};
 use crate::limits::web::RETRY_AFTER_SECONDS;
 use crate::net::pipe::Pipe;
 
@@ -16,7 +17,7 @@ pub struct Failure {
     status: StatusCode,
     message: String,
     logged: Option<String>,
-    header: Option<(HeaderName, HeaderValue)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
     cause: Option<Box<Cause>>,
 }
 
@@ -37,7 +38,7 @@ pub enum Wording {
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), logged: None, header: None, cause: None }
+        Self { status, message: message.into(), logged: None, headers: Vec::new(), cause: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -61,8 +62,19 @@ impl Failure {
             .with_header(RETRY_AFTER, HeaderValue::from_static(RETRY_AFTER_SECONDS))
     }
 
-    pub fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
-        Self { header: Some((name, value)), ..self }
+    pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    /// For a route whose clients expect these very words for a 400. The log keeps the cause.
+    pub fn worded(self, words: &str) -> Self {
+        match self.status {
+            StatusCode::BAD_REQUEST => {
+                Self { logged: Some(self.message), message: words.into(), ..self }
+            }
+            _ => self,
+        }
     }
 
     pub fn because(self, cause: Cause) -> Self {
@@ -90,7 +102,7 @@ impl Failure {
         let mut response = Response::new(Pipe::whole(body));
         *response.status_mut() = self.status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-        response.headers_mut().extend(self.header);
+        response.headers_mut().extend(self.headers);
         response
     }
 }
@@ -113,5 +125,31 @@ impl From<io::Error> for Failure {
             }
         };
         Self::new(status, cause.to_string())
+    }
+}
+
+impl From<AccessError> for Failure {
+    fn from(error: AccessError) -> Self {
+        let message = error.to_string();
+        match error {
+            AccessError::Refused(_) => Self::bad_request(message),
+            AccessError::Missing(_) => Self::not_found(message),
+            AccessError::Wrong(_) => Self::new(StatusCode::UNAUTHORIZED, message),
+            AccessError::TooSoon(wait) => Self::new(StatusCode::TOO_MANY_REQUESTS, message)
+                .with_header(RETRY_AFTER, wait.as_secs().into()),
+            AccessError::Storage(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<SecretError> for Failure {
+    fn from(error: SecretError) -> Self {
+        let message = error.to_string();
+        match error {
+            SecretError::Refused(_) => Self::bad_request(message),
+            SecretError::Missing(_) => Self::not_found(message),
+            SecretError::Withheld(_) => Self::forbidden(message),
+            SecretError::Storage(cause) => cause.into(),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The HTTP server: listener, guard, router and a folder per protocol.
 
+mod admin;
 mod agui;
 mod auth;
 mod body;
@@ -42,6 +43,7 @@ pub struct App {
     spool_dir: Arc<Path>,
     bodies: Semaphore,
     parses: Semaphore,
+    watch: admin::status::Watch,
 }
 
 impl App {
@@ -58,6 +60,7 @@ impl App {
             spool_dir,
             bodies: Semaphore::new(BODIES_MAX),
             parses: Semaphore::new(PARSES_MAX),
+            watch: admin::status::Watch::default(),
         })
     }
 

@@ -8,11 +8,12 @@ use hyper::header::{ALLOW, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 
+use super::admin::{self, login, metrics, settings, status, tokens, users};
 use super::call::Call;
 use super::failure::{Failure, Outcome, Wording};
 use super::listener::{Peer, RequestBody};
 use super::{App, agui, auth, card, open, threads, vercel};
-use crate::access::Role::Viewer;
+use crate::access::Role::{Owner, Viewer};
 use crate::access::{Caller, Role};
 use Serve::{For, Open};
 
@@ -49,6 +50,25 @@ static AT_ROOT: &[Route] = &[
     Route("GET", "/health", Open(|call| Box::pin(open::health(call)))),
     Route("GET", "/trust", Open(|call| Box::pin(open::trust_page(call)))),
     Route("GET", "/ca.crt", Open(|call| Box::pin(open::root_certificate(call)))),
+    Route("POST", "/setup", Open(|call| Box::pin(login::set_up(call)))),
+    Route("POST", "/login", Open(|call| Box::pin(login::log_in(call)))),
+    Route("POST", "/logout", For(Viewer, |call, caller| Box::pin(login::log_out(call, caller)))),
+    Route("GET", "/metrics", For(Viewer, |call, caller| Box::pin(metrics::get(call, caller)))),
+    Route("GET", "/api/me", For(Viewer, |call, caller| Box::pin(admin::me(call, caller)))),
+    Route("POST", "/api/password", For(Viewer, |call, caller| Box::pin(login::change_password(call, caller)))),
+    Route("GET", "/api/tools", For(Viewer, |call, caller| Box::pin(admin::tools(call, caller)))),
+    Route("GET", "/api/box", For(Viewer, |call, caller| Box::pin(status::get(call, caller)))),
+    Route("GET", "/api/tokens", For(Viewer, |call, caller| Box::pin(tokens::list(call, caller)))),
+    Route("POST", "/api/tokens", For(Viewer, |call, caller| Box::pin(tokens::create(call, caller)))),
+    Route("DELETE", "/api/tokens/{name}", For(Viewer, |call, caller| Box::pin(tokens::revoke(call, caller)))),
+    Route("GET", "/api/users", For(Owner, |call, caller| Box::pin(users::list(call, caller)))),
+    Route("POST", "/api/users", For(Owner, |call, caller| Box::pin(users::add(call, caller)))),
+    Route("PATCH", "/api/users/{name}", For(Owner, |call, caller| Box::pin(users::change(call, caller)))),
+    Route("DELETE", "/api/users/{name}", For(Owner, |call, caller| Box::pin(users::remove(call, caller)))),
+    Route("GET", "/api/settings", For(Owner, |call, caller| Box::pin(settings::get(call, caller)))),
+    Route("PATCH", "/api/settings", For(Owner, |call, caller| Box::pin(settings::change(call, caller)))),
+    Route("POST", "/api/model/test", For(Owner, |call, caller| Box::pin(settings::test(call, caller)))),
+    Route("GET", "/api/audit", For(Owner, |call, caller| Box::pin(admin::audit(call, caller)))),
 ];
 
 /// For the banner.
@@ -113,11 +133,13 @@ impl Found {
             return handle(Call { app, request, peer, params }).await;
         }
         // Before 404, so that strangers learn nothing of the routes.
-        let caller = auth::identify(&app, request.headers()).await?;
+        let (caller, credential) = auth::identify(&app, &request).await?;
         peer.mark_authenticated();
         match self.route? {
             (For(role, handle), params) if caller.role >= *role => {
-                handle(Call { app, request, peer, params }, caller).await
+                let access = app.agent.access.clone();
+                let response = handle(Call { app, request, peer, params }, caller).await?;
+                Ok(response.map(|body| body.until(|| access.revoked(credential))))
             }
             _ => Err(Failure::forbidden(format!("a {} may not do this", caller.role))),
         }

@@ -34,6 +34,6 @@ async fn a_configured_window_asks_nothing_and_the_list_names_models() {
     let server = TestServer::start(move |_, _| Answer::new(200, "", &list)).await;
     let model = model_at(Provider::Anthropic, &server.url, "context_tokens: 1000");
     assert_eq!((model.context_tokens().await, server.seen().len()), (Some(1000), 0));
-    assert_eq!(model.list_models().await.unwrap(), ["a", "b"]);
+    assert_eq!(crate::model::catalog::names(&model.endpoint).await.unwrap(), ["a", "b"]);
     assert!(server.seen()[0].head.starts_with("GET /v1/models?limit=1000 "));
 }

@@ -1,0 +1,167 @@
+//! Secrets, each encrypted with a key that lies outside the store.
+
+mod cipher;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::KIB;
+use crate::limits::access::{SECRET_CHARS_MAX, SECRETS_BYTES_MAX, SECRETS_MAX};
+use crate::record::{Millis, is_safe_id, now};
+use crate::store::Store;
+use cipher::Cipher;
+
+const KEY: &str = "secrets";
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Drop,
+    Api,
+    Cli,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Secret {
+    pub name: String,
+    pub created: Millis,
+    pub updated: Millis,
+    pub source: Source,
+    pub proxy_only: bool,
+    pub agent_readable: bool,
+    bytes: usize,
+    sealed: String,
+}
+
+/// A flag that is absent stays as it was.
+pub struct NewSecret<'a> {
+    pub value: &'a str,
+    pub source: Source,
+    pub proxy_only: Option<bool>,
+    pub agent_readable: Option<bool>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("{0}")]
+    Refused(String),
+    #[error("there is no secret {0}")]
+    Missing(String),
+    #[error("the secret {0} is marked as one that is never released")]
+    Withheld(String),
+    #[error(transparent)]
+    Storage(#[from] io::Error),
+}
+
+#[derive(Clone)]
+pub struct Secrets {
+    store: Arc<dyn Store>,
+    key_file: PathBuf,
+}
+
+impl Secrets {
+    pub fn new(store: Arc<dyn Store>, state_dir: &Path) -> Self {
+        Self { store, key_file: state_dir.join("secrets.key") }
+    }
+
+    /// The variable that a program finds the secret in. As in Iris, `A-B` and `A_B` are one name.
+    pub fn variable(name: &str) -> String {
+        name.replace('-', "_")
+    }
+
+    pub fn check_name(name: &str) -> Result<(), SecretError> {
+        let cause = "a secret's name is 1 to 128 letters, digits, `-` and `_`";
+        is_safe_id(name).then_some(()).ok_or_else(|| SecretError::Refused(cause.into()))
+    }
+
+    pub fn check_value(value: &str) -> Result<(), SecretError> {
+        let fits = (1..=SECRET_CHARS_MAX).contains(&value.chars().count()) && !value.contains('\0');
+        let cause = || format!("a value is 1 to {SECRET_CHARS_MAX} characters, none of them NUL");
+        fits.then_some(()).ok_or_else(|| SecretError::Refused(cause()))
+    }
+
+    pub async fn list(&self) -> io::Result<Vec<Secret>> {
+        Ok(self.store.read(KEY).await?.unwrap_or_default())
+    }
+
+    pub async fn put(&self, name: &str, new: NewSecret<'_>) -> Result<(), SecretError> {
+        Self::check_name(name)?;
+        Self::check_value(new.value)?;
+        let cipher = Cipher::load(&self.key_file, self.list().await?.is_empty()).await?;
+        let sealed = cipher.seal(&Self::variable(name), new.value);
+        let put = |secrets: &mut Option<Vec<Secret>>| {
+            let secrets = secrets.get_or_insert_default();
+            let old = secrets.iter().find(|secret| secret.is_named(name)).cloned();
+            let others = || secrets.iter().filter(|secret| !secret.is_named(name));
+            let bytes = others().map(|secret| secret.bytes).sum::<usize>() + new.value.len();
+            if others().count() >= SECRETS_MAX || bytes > SECRETS_BYTES_MAX {
+                return Err(SecretError::Refused(format!(
+                    "the box holds at most {SECRETS_MAX} secrets, of {} KiB in all; remove one",
+                    SECRETS_BYTES_MAX / KIB
+                )));
+            }
+            secrets.retain(|secret| !secret.is_named(name));
+            secrets.push(Secret {
+                name: name.to_owned(),
+                created: old.as_ref().map_or_else(now, |old| old.created),
+                updated: now(),
+                source: new.source,
+                proxy_only: new.proxy_only.or(old.as_ref().map(|old| old.proxy_only)) == Some(true),
+                agent_readable: new.agent_readable.or(old.map(|old| old.agent_readable))
+                    != Some(false),
+                bytes: new.value.len(),
+                sealed: sealed.clone(),
+            });
+            Ok(())
+        };
+        self.store.update(KEY, put).await?
+    }
+
+    /// Says whether there was one.
+    pub async fn remove(&self, name: &str) -> io::Result<bool> {
+        let remove = |secrets: &mut Option<Vec<Secret>>| {
+            let named = |secret: &mut Secret| secret.is_named(name);
+            secrets.as_mut().is_some_and(|secrets| secrets.extract_if(.., named).count() > 0)
+        };
+        self.store.update(KEY, remove).await
+    }
+
+    /// For a program or a client, which the secret's flags may keep it from.
+    pub async fn release(&self, name: &str) -> Result<String, SecretError> {
+        match self.find(name).await? {
+            None => Err(SecretError::Missing(name.to_owned())),
+            Some(secret) if secret.proxy_only || !secret.agent_readable => {
+                Err(SecretError::Withheld(name.to_owned()))
+            }
+            Some(secret) => Ok(secret.open(&Cipher::load(&self.key_file, false).await?)?),
+        }
+    }
+
+    /// For bothy itself, whatever the flags say.
+    pub async fn value(&self, name: &str) -> io::Result<Option<String>> {
+        let Some(secret) = self.find(name).await? else { return Ok(None) };
+        secret.open(&Cipher::load(&self.key_file, false).await?).map(Some)
+    }
+
+    async fn find(&self, name: &str) -> io::Result<Option<Secret>> {
+        Ok(self.list().await?.into_iter().find(|secret| secret.is_named(name)))
+    }
+}
+
+impl Secret {
+    fn is_named(&self, name: &str) -> bool {
+        Secrets::variable(&self.name) == Secrets::variable(name)
+    }
+
+    fn open(&self, cipher: &Cipher) -> io::Result<String> {
+        cipher.open(&Secrets::variable(&self.name), &self.sealed).ok_or_else(|| {
+            io::Error::other(format!(
+                "the secret {} is damaged, or was stored with another secrets.key; set it again",
+                self.name
+            ))
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Limits of accounts, logins, secrets and the audit log.
+
+use std::time::Duration;
+
+use super::KIB;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// A user's or a token's name.
+pub const NAME_BYTES_MAX: usize = 64;
+/// Each list is read as one value with every request.
+pub const USERS_MAX: usize = 128;
+pub const TOKENS_MAX: usize = 256;
+/// Devices of one user. One more logs the oldest out.
+pub const LOGINS_MAX: usize = 32;
+/// As long as Iris's cookie lasts.
+pub const LOGIN_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// How soon an open stream notices that another process revoked its credential.
+pub const REVOCATION_CHECK: Duration = Duration::from_secs(2);
+
+pub const PASSWORD_CHARS_MIN: usize = 8;
+pub const PASSWORD_BYTES_MAX: usize = KIB;
+/// OWASP's least for bcrypt. Each step more doubles the wait on a small board.
+pub const PASSWORD_COST: u32 = 10;
+/// Passwords are checked one at a time, and a check waits this long for its turn.
+pub const PASSWORD_WAIT_MAX: Duration = Duration::from_secs(10);
+/// One address gets this many wrong guesses at once,
+pub const GUESSES_AT_ONCE: u32 = 10;
+/// and then one for each such pause.
+pub const GUESS_PAUSE: Duration = Duration::from_secs(5);
+/// Addresses remembered. One more replaces the one that is closest to being forgiven.
+pub const GUESSERS_MAX: usize = 256;
+
+/// The newest page is rewritten with each entry, so it is short.
+pub const AUDIT_PAGE_ENTRIES: usize = 32;
+pub const AUDIT_PAGES: u64 = 128;
+pub const AUDIT_DETAIL_BYTES_MAX: usize = 400;
+pub const AUDIT_LISTING_MAX: usize = 200;
+
+pub const SECRETS_MAX: usize = 128;
+/// Iris's limit for one value.
+pub const SECRET_CHARS_MAX: usize = 65_536;
+/// All values together: a running turn holds them, to redact them.
+pub const SECRETS_BYTES_MAX: usize = 256 * KIB;
+/// As in Iris. A shorter value would match readings and ordinary words.
+pub const REDACTED_BYTES_MIN: usize = 8;
+/// Longer values, such as key files, are only looked for as they are and in JSON.
+pub const REDACTED_ENCODED_BYTES_MAX: usize = KIB;
+/// Drop links that are open at once, and Iris's lifetimes for one.
+pub const DROPS_MAX: usize = 64;
+pub const DROP_LIFE: Duration = MINUTE.saturating_mul(15);
+pub const DROP_LIFE_MIN: Duration = MINUTE;
+pub const DROP_LIFE_MAX: Duration = MINUTE.saturating_mul(24 * 60);

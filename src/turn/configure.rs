@@ -1,0 +1,117 @@
+//! The setup that turns run with: the file's configuration, the stored settings and the model's key.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, PoisonError};
+
+use super::Agent;
+use crate::access::Secrets;
+use crate::config::{Config, Secret, Settings};
+use crate::model::Model;
+use crate::store::Store;
+use crate::tools::Toolbox;
+
+const SETTINGS: &str = "settings";
+
+/// All that a run is configured with. A run keeps the one that it began with.
+pub struct Setup {
+    pub config: Config,
+    pub model: Option<Model>,
+    pub toolbox: Arc<Toolbox>,
+    /// As the file and the flags have it, before the settings.
+    pub file: Arc<Config>,
+    pub settings: Settings,
+    pub state_dir: Arc<Path>,
+}
+
+impl Setup {
+    /// Settings that do not fit the file are left out with a warning, so that the box still starts.
+    pub async fn load(
+        file: Config,
+        state_dir: Arc<Path>,
+        store: Arc<dyn Store>,
+    ) -> Result<Self, String> {
+        let settings = stored_settings(&*store).await.map_err(|cause| cause.to_string())?;
+        let mut config = file.with_settings(&settings).unwrap_or_else(|cause| {
+            let mut config = file.clone();
+            config.warnings.push(format!("the console's settings are not in use: {cause}"));
+            config
+        });
+        if let Err(cause) = add_key(&mut config, &Secrets::new(store.clone(), &state_dir)).await {
+            config.warnings.push(cause.to_string());
+        }
+        let model = Model::new(&config.llm, state_dir.clone())?;
+        let toolbox = Arc::new(Toolbox::load(&config, &state_dir, store).await?);
+        Ok(Self { config, model, toolbox, file: Arc::new(file), settings, state_dir })
+    }
+}
+
+async fn stored_settings(store: &(dyn Store + 'static)) -> io::Result<Settings> {
+    Ok(store.read(SETTINGS).await?.unwrap_or_default())
+}
+
+/// The environment's key wins over the stored one.
+async fn add_key(config: &mut Config, secrets: &Secrets) -> io::Result<()> {
+    if config.llm.api_key.is_none() {
+        let stored = secrets.value(config.llm.provider.key_variable()).await?;
+        config.llm.api_key = stored.map(|key| Secret::new(key.trim().to_owned()));
+    }
+    Ok(())
+}
+
+impl Agent {
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// As [`Agent::setup`], after taking in what a command or another box has stored since.
+    pub async fn fresh_setup(&self) -> Arc<Setup> {
+        if let Err(cause) = Box::pin(self.refresh()).await {
+            tracing::warn!(error = cause, "Keeping the settings that were in use");
+        }
+        self.setup()
+    }
+
+    async fn refresh(&self) -> Result<(), String> {
+        let _alone = self.configuring.lock().await;
+        let old = self.setup();
+        let settings = stored_settings(&*self.store).await.map_err(|cause| cause.to_string())?;
+        let mut config = old.file.with_settings(&settings)?;
+        add_key(&mut config, &self.secrets).await.map_err(|cause| cause.to_string())?;
+        if settings == old.settings && config.llm.api_key == old.config.llm.api_key {
+            return Ok(());
+        }
+        let model = Model::new(&config.llm, old.state_dir.clone())?;
+        // Loading the tools again would restart the MCP servers.
+        let toolbox = match config.harness.builtins == old.config.harness.builtins {
+            true => old.toolbox.clone(),
+            false => Arc::new(Toolbox::load(&config, &old.state_dir, self.store.clone()).await?),
+        };
+        let (file, state_dir) = (old.file.clone(), old.state_dir.clone());
+        self.adopt(Setup { config, model, toolbox, file, settings, state_dir });
+        Ok(())
+    }
+
+    /// Stores the settings as `change` leaves them, if they are valid. The inner error says why not.
+    pub async fn change_settings(
+        &self,
+        change: impl Fn(&mut Settings),
+    ) -> io::Result<Result<(), String>> {
+        let file = self.setup().file.clone();
+        let checked = |stored: &mut Option<Settings>| {
+            let mut settings = stored.clone().unwrap_or_default();
+            change(&mut settings);
+            file.with_settings(&settings).map(|_| *stored = Some(settings))
+        };
+        let stored = self.store.update(SETTINGS, checked).await?;
+        Ok(match stored {
+            Ok(()) => self.refresh().await,
+            refused => refused,
+        })
+    }
+
+    /// Later turns use `setup`. The listener, the certificates and the identity stay as they are.
+    pub fn adopt(&self, setup: Setup) {
+        *self.setup.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(setup);
+    }
+}

@@ -1,0 +1,38 @@
+//! What this process has done since it started.
+
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+
+use crate::record::Usage;
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Counts {
+    pub turns: u64,
+    pub failed_turns: u64,
+    pub tool_runs: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cached_tokens: u64,
+}
+
+#[derive(Default)]
+pub struct Tally(Mutex<Counts>);
+
+impl Tally {
+    pub fn counts(&self) -> Counts {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn count(&self, change: impl FnOnce(&mut Counts)) {
+        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    pub(super) fn count_tokens(&self, usage: Usage) {
+        self.count(|counts| {
+            counts.input_tokens = counts.input_tokens.saturating_add(usage.input);
+            counts.output_tokens = counts.output_tokens.saturating_add(usage.output);
+            counts.cached_tokens = counts.cached_tokens.saturating_add(usage.cache_read);
+        });
+    }
+}
