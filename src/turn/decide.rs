@@ -156,22 +156,35 @@ impl Decider<'_> {
         answer: &NewAnswer,
         prompt: Option<&mut NewPrompt>,
     ) -> Result<Decision, Refusal> {
-        let prompt = match prompt {
-            Some(prompt) => self.is_new(prompt).await?.then_some(prompt),
-            None => None,
+        let is_resent = match prompt.as_ref().and_then(|prompt| prompt.id.clone()) {
+            Some(id) => self.is_journaled(&id).await?,
+            None => false,
         };
         let resume = |resumption| Ok(Decision::Run(Opening::Resume(resumption)));
         let open = self.state.question().filter(|_| !self.running);
         let is_about_open = open.is_some_and(|(call, _)| call.id == answer.call);
+        let mut prompt = match prompt {
+            // A page that regenerates has dropped the call, and must be given it again.
+            Some(_) if answer.answer.is_none() && is_resent && is_about_open => {
+                return resume(Resumption { repeat: true, ..Resumption::default() });
+            }
+            // A client dismisses whatever question it last saw, however long that has been closed.
+            Some(prompt) if answer.answer.is_none() => return Ok(self.prompt(prompt).await?),
+            prompt => prompt.filter(|_| !is_resent),
+        };
         if let Some(((_, asked), given)) = open.zip(answer.answer.as_ref())
             && is_about_open
             && !asked.answered
             && given.kind() == asked.question.kind
             && answer.attempt.is_none_or(|attempt| attempt == asked.question.attempt)
         {
+            let queues_prompt = match &mut prompt {
+                Some(prompt) => prompt.text.start(PROMPT_START_BYTES).await? != direct::COMPACT,
+                None => false,
+            };
             return resume(Resumption {
                 applies_answer: true,
-                queues_prompt: prompt.is_some(),
+                queues_prompt,
                 ..Resumption::default()
             });
         }
@@ -189,17 +202,16 @@ impl Decider<'_> {
         Ok(Decision::Decline(Halt::because(Reason::Error, cause)))
     }
 
-    async fn is_new(&self, prompt: &mut NewPrompt) -> io::Result<bool> {
+    async fn is_journaled(&self, prompt_id: &str) -> io::Result<bool> {
         let has_id = |record: &Record| {
             let journaled = match record {
                 Record::Turn(turn) => turn.prompt.as_ref()?,
                 Record::Queued(queued) => queued,
                 _ => return None,
             };
-            (Some(&journaled.id) == prompt.id.as_ref()).then_some(())
+            (journaled.id == prompt_id).then_some(())
         };
-        let is_journaled = self.recall(has_id).await?.is_some();
-        Ok(!is_journaled && prompt.text.start(PROMPT_START_BYTES).await? != direct::COMPACT)
+        Ok(self.recall(has_id).await?.is_some())
     }
 
     async fn repeated_answer(&self, answer: &NewAnswer) -> Result<Option<Decision>, Refusal> {

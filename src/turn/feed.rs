@@ -12,7 +12,7 @@ use super::tail::Tail;
 use super::thread::{Path, Thread};
 use crate::journal::{Cursor, Parts};
 use crate::record::{
-    Call, CallResult, Channel, Ending, Millis, Prompt, Reason, Record, Seq, Warning,
+    Call, CallResult, Channel, Ending, Millis, Prompt, Question, Reason, Record, Seq, Warning,
 };
 
 /// The answer to a request for compaction. It is no part of the conversation.
@@ -89,6 +89,8 @@ pub struct Feed {
     /// The call that the reader already has, and whether it came as a question.
     announced: Option<(String, bool)>,
     afresh: bool,
+    /// A call that the reader has, even if it is announced to afresh.
+    held: Option<String>,
 }
 
 impl Feed {
@@ -130,6 +132,7 @@ impl Feed {
             reply_id: String::new(),
             announced: None,
             afresh: false,
+            held: None,
         }
     }
 
@@ -233,7 +236,9 @@ impl Feed {
     fn follow_ids(&mut self, seq: Seq, record: &Record) {
         match record {
             Record::Reply { .. } => self.reply_id = self.message_id(seq),
-            Record::Question(question) if seq < self.span.shown_from && !self.afresh => {
+            Record::Question(question)
+                if seq < self.span.shown_from && self.reader_has(question) =>
+            {
                 self.announced = Some((question.call.clone(), true))
             }
             Record::Start { call, .. } if seq < self.span.shown_from => {
@@ -263,6 +268,15 @@ impl Feed {
     /// For a reader that no longer has the question that this feed goes on from.
     pub fn announce_afresh(&mut self) {
         self.afresh = true;
+    }
+
+    /// For a reader that says which call it has last.
+    pub fn assume_held(&mut self, call: String) {
+        self.held = Some(call);
+    }
+
+    fn reader_has(&self, question: &Question) -> bool {
+        !self.afresh || self.held.as_ref() == Some(&question.call)
     }
 
     fn show(&mut self, seq: Seq, record: Record, started: Option<Millis>) {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod agui;
+mod answer;
 mod auth;
 mod body;
 mod call;

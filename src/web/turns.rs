@@ -1,7 +1,6 @@
 //! What the two turn protocols share: taking a request in, and finding a stored thread.
 
 use hyper::StatusCode;
-use serde::Deserialize;
 
 use super::App;
 use super::call::Call;
@@ -11,7 +10,7 @@ use super::scan::{Scanner, Value};
 use crate::access::Caller;
 use crate::limits::web::BODIES_MAX;
 use crate::limits::{ID_BYTES_MAX, REQUEST_BYTES_MAX, SPOOL_MEMORY_BYTES};
-use crate::record::{Answer, Approval, QuestionKind, Row, ThreadKey, ThreadKind};
+use crate::record::{Row, ThreadKey, ThreadKind};
 use crate::turn::{Admitted, NewAnswer, Refusal, Request, Wish};
 
 /// A turn request, as its protocol reads it.
@@ -21,6 +20,8 @@ pub struct Posted {
     pub run_id: Option<String>,
     /// The assistant message that the history ends in, and that the reply goes on with.
     pub message_id: Option<String>,
+    /// That message's last call.
+    pub last_call: Option<String>,
     pub ends_in_prompt: bool,
     pub prompt: Option<PromptPlaces>,
     pub answer: Option<NewAnswer>,
@@ -108,45 +109,6 @@ pub fn last_message(
         }
         Some(messages) => scanner.last(messages),
         None => Ok(None),
-    }
-}
-
-/// An answer's fields, which both protocols spell alike.
-#[derive(Default, Deserialize)]
-pub struct AnswerFields {
-    approval: Option<Approval>,
-    approved: Option<bool>,
-    confirmed: Option<bool>,
-    index: Option<usize>,
-    value: Option<String>,
-}
-
-impl AnswerFields {
-    /// A missing field is never guessed at: a guess could pick an option for the person.
-    pub fn answer(self, kind: QuestionKind) -> Result<Answer, Failure> {
-        let approval = match (self.approved, self.approval) {
-            (Some(false), _) => Some(Approval::No),
-            (Some(true), None) => Some(Approval::Once),
-            (_, approval) => approval,
-        };
-        let (answer, field) = match kind {
-            QuestionKind::Approve => (approval.map(Answer::Approve), "approval"),
-            QuestionKind::Confirm => (self.confirmed.map(Answer::Confirm), "confirmed"),
-            QuestionKind::Select => (self.index.map(Answer::Select), "index"),
-            QuestionKind::Input => (self.value.map(Answer::Input), "value"),
-        };
-        answer.ok_or_else(|| {
-            Failure::bad_request(format!("an answer of kind {} needs `{field}`", kind.name()))
-        })
-    }
-
-    /// What Fisk takes a missing field in `fiskAnswer` for, where that is the harmless answer.
-    pub fn or_declining(self) -> Self {
-        Self {
-            confirmed: self.confirmed.or(Some(false)),
-            value: self.value.or(Some(String::new())),
-            ..self
-        }
     }
 }
 

@@ -5,7 +5,7 @@ import { randomUUID } from 'node:crypto';
 import { HttpAgent } from '@ag-ui/client';
 import * as ai6 from 'ai6';
 import * as ai7 from 'ai7';
-import { sessionId } from './box.js';
+import { sessionId } from './client.js';
 import { waitFor, withDeadline } from './wait.js';
 
 export const AI_SDKS = ['ai6', 'ai7'];

@@ -4,7 +4,7 @@ import { ok } from 'node:assert/strict';
 
 const IMAGE_TYPES = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'];
 
-const isObject = (value) => value?.constructor === Object;
+const isObject = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
 
 export function checkTools(tools) {
   const names = tools.map(({ name }) => name);

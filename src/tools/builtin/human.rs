@@ -89,9 +89,9 @@ pub fn answer_result(prompted: &Prompted, answer: &Answer) -> Result<String, Str
             Some(option) => json!({"selected": option}),
             None => {
                 let count = options.len();
-                return Err(format!(
-                    "there is no option {index}; the {count} options count from 0"
-                ));
+                let reason =
+                    format!("there is no option {index}; the {count} options count from 0");
+                json!({"selected": null, "reason": reason})
             }
         },
         _ => return Err(format!("the question takes no `{}` answer", answer.kind().name())),

@@ -209,7 +209,7 @@ async fn questions_are_cleaned_and_answers_must_fit() {
     assert_eq!(answer_result(&confirm, &Answer::Confirm(false)).unwrap(), r#"{"confirmed":false}"#);
     assert_eq!(answer_result(&select, &Answer::Select(1)).unwrap(), r#"{"selected":"2"}"#);
     assert_eq!(answer_result(&input, &Answer::Input("\"".into())).unwrap(), r#"{"value":"\""}"#);
-    assert_has(&answer_result(&select, &Answer::Select(2)).unwrap_err(), "no option 2");
+    assert_has(&answer_result(&select, &Answer::Select(2)).unwrap(), r#"{"selected":null,"#);
     assert_has(&answer_result(&input, &Answer::Confirm(true)).unwrap_err(), "no `confirm` answer");
     for (call, expected) in [
         (json!({"question": " \n", "options": ["a"]}), "`question` is required"),

@@ -5,7 +5,7 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::interrupt::interrupt;
-use super::snapshot::{self, result_content};
+use super::snapshot::{self, file_event, result_content};
 use crate::record::{Call, CallResult, Channel, Ending, Reason, Seq};
 use crate::turn::{End, Event};
 use crate::web::events::{Events, delta_opening};
@@ -45,7 +45,7 @@ impl Encoder {
             json!({ "humanInTheLoop": { "interrupts": true, "approveWithEdits": false } }),
         );
         if with_snapshot {
-            let sent = Box::pin(snapshot::send(&mut self.out)).await?;
+            let sent = Box::pin(snapshot::send(&mut self.out, &self.base_path)).await?;
             self.out.feed.skip_through(sent.through);
             self.known_calls = sent.open_calls;
         }
@@ -122,10 +122,13 @@ impl Encoder {
     }
 
     async fn result(&mut self, seq: Seq, result: &CallResult) -> io::Result<()> {
+        let id = self.out.feed.message_id(seq);
         for file in &result.files {
-            self.custom("bothy.file", self.out.describe(&self.base_path, file));
+            self.out.send(file_event(&self.out, &self.base_path, &id, file));
         }
-        self.out.begin(json!({ "type": "TOOL_CALL_RESULT", "messageId": self.out.feed.message_id(seq), "toolCallId": result.call }));
+        self.out.begin(
+            json!({ "type": "TOOL_CALL_RESULT", "messageId": id, "toolCallId": result.call }),
+        );
         self.out.text_field("content", &result_content(result)).await?;
         self.out.field("role", "tool");
         self.out.end();

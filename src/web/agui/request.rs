@@ -3,10 +3,11 @@
 use super::interrupt;
 use crate::record::fresh_id;
 use crate::turn::{Intent, NewAnswer};
+use crate::web::answer::AnswerFields;
 use crate::web::failure::Failure;
 use crate::web::prompt::{PromptPlaces, Source};
 use crate::web::scan::{Scanner, Value};
-use crate::web::turns::{AnswerFields, Posted, last_message, read_id};
+use crate::web::turns::{Posted, last_message, read_id};
 
 pub fn read(scanner: &mut Scanner, root: Value) -> Result<Posted, Failure> {
     let [thread, snake_thread, run, snake_run, messages, resume] =
@@ -90,8 +91,7 @@ fn resume_entry(scanner: &mut Scanner, entry: Value) -> Result<Option<NewAnswer>
     let answer = match scanner.optional_text(status, "`status`")?.as_deref() {
         Some("cancelled") => None,
         Some("resolved") | None => {
-            let fields: Option<AnswerFields> =
-                payload.map(|payload| scanner.parse(payload, "`payload`")).transpose()?;
+            let fields = payload.map(|payload| AnswerFields::read(scanner, payload)).transpose()?;
             Some(fields.unwrap_or_default().answer(kind)?)
         }
         Some(other) => {

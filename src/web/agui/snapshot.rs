@@ -7,7 +7,7 @@ use std::io;
 use serde_json::{Value, json};
 
 use crate::limits::web::SNAPSHOT_IDS_MAX;
-use crate::record::{Block, Call, CallResult, Message, Seq, Text};
+use crate::record::{Block, Call, CallResult, FileRef, Message, Prompt, Seq, Text};
 use crate::turn::{Entry, message_id};
 use crate::web::events::Events;
 
@@ -25,7 +25,13 @@ pub fn result_content(result: &CallResult) -> Text {
     }
 }
 
-pub async fn send(out: &mut Events) -> io::Result<Sent> {
+pub fn file_event(out: &Events, base_path: &str, message_id: &str, file: &FileRef) -> Value {
+    let mut value = out.describe(base_path, file);
+    value["messageId"] = message_id.into();
+    json!({ "type": "CUSTOM", "name": "bothy.file", "value": value })
+}
+
+pub async fn send(out: &mut Events, base_path: &str) -> io::Result<Sent> {
     let thread = out.feed.thread.clone();
     let (mut messages, mut ids) = (thread.messages().await?, Ids::default());
     let mut list = List { out, is_empty: true };
@@ -50,10 +56,17 @@ pub async fn send(out: &mut Events) -> io::Result<Sent> {
 
     let (mut messages, mut ids) = (thread.messages().await?, Ids::default());
     while let Some(entry) = messages.next().await? {
-        if let Some(id) = ids.of(&entry).filter(|_| entry.at > 0) {
-            out.send(json!({ "type": "CUSTOM", "timestamp": entry.at, "name": "fisk.message_time", "value": id }));
-            out.sink.room().await;
+        let Some(id) = ids.of(&entry) else { continue };
+        if entry.at > 0 {
+            let name = "fisk.message_time";
+            out.send(json!({ "type": "CUSTOM", "timestamp": entry.at, "name": name, "value": id }));
         }
+        if let Message::User(Prompt { files, .. }) | Message::Result(CallResult { files, .. }) =
+            &entry.message
+        {
+            files.iter().for_each(|file| out.send(file_event(out, base_path, &id, file)));
+        }
+        out.sink.room().await;
     }
     Ok(Sent { through, open_calls })
 }

@@ -110,7 +110,10 @@ impl<'a> Scanner<'a> {
 
     pub fn last(&mut self, list: Value) -> Result<Option<Value>, Failure> {
         let mut last = None;
-        self.each(list, |_, item| Ok(last = Some(item)))?;
+        self.each(list, |_, item| {
+            last = Some(item);
+            Ok(())
+        })?;
         Ok(last)
     }
 
@@ -131,8 +134,13 @@ impl<'a> Scanner<'a> {
         value.map(|value| self.text(value, name)).transpose()
     }
 
-    /// A small value of any type.
-    pub fn parse<T: DeserializeOwned>(&mut self, value: Value, name: &str) -> Result<T, Failure> {
+    /// A number, a switch or a keyword. Free text needs [`Scanner::text`].
+    pub fn optional<T: DeserializeOwned>(
+        &mut self,
+        value: Option<Value>,
+        name: &str,
+    ) -> Result<Option<T>, Failure> {
+        let Some(value) = value else { return Ok(None) };
         serde_json::from_str(&self.raw(value, name)?)
             .map_err(|cause| Failure::bad_request(format!("{name} is malformed: {cause}")))
     }

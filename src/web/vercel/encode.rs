@@ -8,6 +8,11 @@ use crate::record::{Asks, Call, CallResult, Channel, Prompt, Prompted, Reason};
 use crate::turn::{End, Event, OpenQuestion};
 use crate::web::events::{Events, delta_opening};
 
+/// The client's parser throws on two keys, also when their letters are escaped. Arguments that may
+/// hold one go as text.
+const FORBIDDEN_KEY_MARKS: [&str; 5] =
+    [r#""__proto__""#, r#""prototype""#, r"\u005f", r"\u006", r"\u007"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Live,
@@ -135,6 +140,8 @@ impl Encoder {
         self.out.begin(json!({ "type": "data-user-message", "id": id }));
         self.out.sink.raw(r#","data":{"text":"#);
         self.out.quoted(&prompt.text).await?;
+        // A page needs it to edit or regenerate from here.
+        self.out.field("messageId", prompt.id.as_str());
         if !prompt.files.is_empty() {
             self.out.field(
                 "files",
@@ -152,10 +159,10 @@ impl Encoder {
 
     async fn input(&mut self, call: &Call) -> io::Result<()> {
         self.ensure_step();
-        // The client's parser throws on these as keys, so such arguments go as text.
-        let texts = &mut self.out.texts;
-        let is_plain = !texts.holds(&call.arguments, "__proto__").await?
-            && !texts.holds(&call.arguments, "\"prototype\"").await?;
+        let mut is_plain = true;
+        for mark in FORBIDDEN_KEY_MARKS {
+            is_plain = is_plain && !self.out.texts.holds(&call.arguments, mark).await?;
+        }
         self.out.begin(
             json!({ "type": "tool-input-available", "toolCallId": call.id, "toolName": call.name }),
         );

@@ -24,6 +24,9 @@ pub async fn turn(mut call: Call, caller: Caller) -> Outcome {
         // The reply is a new message, in which an output without its call is fatal.
         admitted.feed.announce_afresh();
     }
+    if let Some(call) = posted.last_call {
+        admitted.feed.assume_held(call);
+    }
     Ok(respond(
         &call,
         permit,

@@ -1,13 +1,12 @@
 //! What `useChat` posts.
 
-use serde::Deserialize;
-
-use crate::record::{Answer, Approval, QuestionKind};
+use crate::record::{Answer, Approval};
 use crate::turn::{Intent, NewAnswer};
+use crate::web::answer::AnswerFields;
 use crate::web::failure::Failure;
 use crate::web::prompt::{PromptPlaces, Source};
 use crate::web::scan::{Scanner, Value};
-use crate::web::turns::{AnswerFields, Posted, last_message, read_id};
+use crate::web::turns::{Posted, last_message, read_id};
 
 pub fn read(scanner: &mut Scanner, root: Value) -> Result<Posted, Failure> {
     let [thread, messages, trigger, flagged, answer] =
@@ -38,10 +37,8 @@ pub fn read(scanner: &mut Scanner, root: Value) -> Result<Posted, Failure> {
         }
         Some("assistant") => {
             posted.message_id = id;
-            if let Some(parts) = parts.filter(|_| posted.answer.is_none()) {
-                scanner.each(parts, |scanner, part| {
-                    Ok(posted.answer = native_approval(scanner, part)?.or(posted.answer.take()))
-                })?;
+            if let Some(parts) = parts {
+                read_calls(scanner, parts, &mut posted)?;
             }
         }
         _ => {}
@@ -61,36 +58,50 @@ fn add_part(scanner: &mut Scanner, part: Value, prompt: &mut PromptPlaces) -> Re
 }
 
 fn fisk_answer(scanner: &mut Scanner, answer: Value) -> Result<NewAnswer, Failure> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Subject {
-        tool_use_id: String,
-        kind: QuestionKind,
-        attempt: Option<u32>,
-    }
-    let Subject { tool_use_id: call, kind, attempt } = scanner.parse(answer, "`fiskAnswer`")?;
-    if call.is_empty() {
-        return Err(Failure::bad_request("`fiskAnswer` has no call id (`toolUseId`)"));
-    }
-    let fields: AnswerFields = scanner.parse(answer, "`fiskAnswer`")?;
-    Ok(NewAnswer { call, attempt, answer: Some(fields.or_declining().answer(kind)?) })
+    let [call, kind, attempt] = scanner.fields(answer, ["toolUseId", "kind", "attempt"])?;
+    let call = read_id(scanner, call, "`fiskAnswer.toolUseId`")?
+        .ok_or_else(|| Failure::bad_request("`fiskAnswer` has no call id (`toolUseId`)"))?;
+    let kind = scanner
+        .optional(kind, "`fiskAnswer.kind`")?
+        .ok_or_else(|| Failure::bad_request("`fiskAnswer` has no `kind`"))?;
+    let attempt = scanner.optional(attempt, "`fiskAnswer.attempt`")?;
+    let answer = AnswerFields::read(scanner, answer)?.or_declining().answer(kind)?;
+    Ok(NewAnswer { call, attempt, answer: Some(answer) })
 }
 
-fn native_approval(scanner: &mut Scanner, part: Value) -> Result<Option<NewAnswer>, Failure> {
-    let [state, call, approval] = scanner.fields(part, ["state", "toolCallId", "approval"])?;
-    let state = scanner.optional_text(state.filter(Value::is_string), "a part's `state`")?;
-    let Some((call, approval)) =
-        call.zip(approval).filter(|_| state.as_deref() == Some("approval-responded"))
-    else {
-        return Ok(None);
-    };
+/// The last call that the page has, and the last that its user answered with the SDK's own approval.
+fn read_calls(scanner: &mut Scanner, parts: Value, posted: &mut Posted) -> Result<(), Failure> {
+    let mut responded = None;
+    scanner.each(parts, |scanner, part| {
+        let [state, call, approval] = scanner.fields(part, ["state", "toolCallId", "approval"])?;
+        let Some(call) = scanner.optional_text(call, "`toolCallId`")? else { return Ok(()) };
+        let state = scanner.optional_text(state, "a call's `state`")?;
+        if let Some(approval) = approval.filter(|_| state.as_deref() == Some("approval-responded"))
+        {
+            responded = Some((call.clone(), approval));
+        }
+        posted.last_call = Some(call);
+        Ok(())
+    })?;
+    if let Some((call, approval)) = responded.filter(|_| posted.answer.is_none()) {
+        posted.answer = Some(native_approval(scanner, call, approval)?);
+    }
+    Ok(())
+}
+
+fn native_approval(
+    scanner: &mut Scanner,
+    call: String,
+    approval: Value,
+) -> Result<NewAnswer, Failure> {
     let [id, approved] = scanner.fields(approval, ["id", "approved"])?;
-    let approved = approved.ok_or_else(|| Failure::bad_request("an approval needs `approved`"))?;
-    let approval =
-        if scanner.parse(approved, "`approved`")? { Approval::Once } else { Approval::No };
-    let call = scanner.text(call, "`toolCallId`")?;
+    let approval = match scanner.optional(approved, "`approved`")? {
+        Some(true) => Approval::Once,
+        Some(false) => Approval::No,
+        None => return Err(Failure::bad_request("an approval needs `approved`")),
+    };
     let attempt = scanner
         .optional_text(id, "an approval's `id`")?
         .and_then(|id| super::encode::attempt_of(&id, &call));
-    Ok(Some(NewAnswer { call, attempt, answer: Some(Answer::Approve(approval)) }))
+    Ok(NewAnswer { call, attempt, answer: Some(Answer::Approve(approval)) })
 }
