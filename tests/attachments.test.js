@@ -114,7 +114,7 @@ test('a history that holds a large attachment does not end the thread', async (t
 
 test('an image that has to go takes along the thinking that was signed over it', async (t) => {
   const { model, box } = await startShed(t);
-  model.reply(reasoning('hm'), 'Seen.').reply(fail(400, 'image does not decode')).reply('Blind.');
+  model.reply(reasoning('hm'), 'Seen.').reply(fail(400, 'image does not decode')).always('Blind.');
   const page = await openPage('ai7', box).send('look', [png()]);
 
   await page.send('and now?');
