@@ -108,7 +108,8 @@ impl Agent {
     }
 
     fn is_listed(&self, row: &Row) -> bool {
-        row.identity == self.identity && row.head > 1
+        // A thread whose first record is damaged no longer names its identity.
+        (row.identity == self.identity || row.identity.is_empty()) && row.head > 1
     }
 
     pub fn thread(&self, key: &ThreadKey, row: &Row) -> Thread {

@@ -39,7 +39,7 @@ impl Hold {
     fn open(&self, head: Option<Head>) -> io::Result<Option<(File, Entry)>> {
         let Self { shared, key } = self;
         let path = shared.folders.log(key);
-        let known = shared.table(|db| db.entry(key))?;
+        let known = shared.entry(key)?;
         let (file, entry) =
             match (disk::if_found(log::open(&path, OpenOptions::new().write(true)))?, head) {
                 (Some(file), _) => {
@@ -48,11 +48,13 @@ impl Hold {
                     (file, entry)
                 }
                 (None, Some(head)) => self.create(head)?,
-                (None, None) => return shared.table(|db| db.release(key, None)).map(|()| None),
+                (None, None) => {
+                    return shared.change_table(|db| db.release(key, None)).map(|()| None);
+                }
             };
         // Listed as active from now on. The log's own time returns at the release.
         let active = Entry { row: Row { updated: now(), ..entry.row.clone() }, ..entry };
-        shared.table(|db| db.claim(key, &active, &shared.holder))?;
+        shared.change_table(|db| db.claim(key, &active, &shared.holder))?;
         Ok(Some((file, entry)))
     }
 
@@ -70,7 +72,7 @@ impl Hold {
     fn remove(&self) -> io::Result<()> {
         // The log goes first: on a full disk that makes the room that the table needs.
         self.shared.folders.remove(&self.key)?;
-        self.shared.table(|db| db.release(&self.key, None).and_then(|()| db.sync()))
+        self.shared.change_table(|db| db.release(&self.key, None).and_then(|()| db.sync()))
     }
 }
 
@@ -127,7 +129,8 @@ impl Claim for LocalClaim {
         self.sound = false;
         on_disk(move || {
             let (_, file) = &*open;
-            file.write_all_at(&bytes, offset)?;
+            // Half a record would have to be kept aside later, which a full disk does not allow.
+            file.write_all_at(&bytes, offset).inspect_err(|_| _ = file.set_len(offset))?;
             if durability == Durability::Synced { file.sync_data() } else { Ok(()) }
         })
         .await?;
@@ -143,8 +146,10 @@ impl Claim for LocalClaim {
             match self.entry.row.head {
                 ..=1 => hold.remove(),
                 // The claim's mark stays, so that the next start looks at this thread.
-                _ if !self.sound => hold.shared.table(|db| db.claim(&hold.key, &self.entry, "")),
-                _ => hold.shared.table(|db| db.release(&hold.key, Some(&self.entry))),
+                _ if !self.sound => {
+                    hold.shared.change_table(|db| db.claim(&hold.key, &self.entry, ""))
+                }
+                _ => hold.shared.change_table(|db| db.release(&hold.key, Some(&self.entry))),
             }
         });
         if let Err(cause) = released.await {

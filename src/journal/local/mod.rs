@@ -4,6 +4,7 @@ mod claim;
 mod folders;
 mod line;
 mod log;
+mod survey;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -49,9 +50,24 @@ impl Shared {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Blocks.
-    fn table<T>(&self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<T> {
+    /// Blocks. `None`: there is no table just now.
+    fn table<T>(&self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<Option<T>> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner).with(work)
+    }
+
+    /// Blocks.
+    fn change_table(&self, change: impl Fn(&Db) -> io::Result<()>) -> io::Result<()> {
+        self.table(change).map(drop)
+    }
+
+    /// Blocks.
+    fn entry(&self, key: &ThreadKey) -> io::Result<Option<log::Entry>> {
+        self.table(|db| db.entry(key))?.map_or_else(|| survey::entry(&self.folders, key), Ok)
+    }
+
+    /// Blocks.
+    fn list(&self, listing: &Listing) -> io::Result<Vec<Row>> {
+        self.table(|db| db.list(listing))?.map_or_else(|| survey::list(&self.folders, listing), Ok)
     }
 
     fn held_row(&self, key: &ThreadKey) -> Option<Row> {
@@ -86,15 +102,15 @@ impl LocalJournal {
 
     /// Spares the next start a look at the threads used last.
     pub async fn close(&self) -> io::Result<()> {
-        self.table(Db::sync).await
+        self.on_disk(|shared| shared.change_table(Db::sync)).await
     }
 
-    async fn table<T: Send + 'static>(
+    async fn on_disk<T: Send + 'static>(
         &self,
-        work: impl Fn(&Db) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&Shared) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let shared = self.0.clone();
-        on_disk(move || shared.table(work)).await
+        on_disk(move || work(&shared)).await
     }
 }
 
@@ -109,12 +125,12 @@ impl Journal for LocalJournal {
             return Ok(Some(row));
         }
         let key = key.clone();
-        Ok(self.table(move |db| db.entry(&key)).await?.map(|entry| entry.row))
+        Ok(self.on_disk(move |shared| shared.entry(&key)).await?.map(|entry| entry.row))
     }
 
     async fn list(&self, listing: Listing) -> io::Result<Vec<Row>> {
         let account = listing.account.clone();
-        let mut rows = self.table(move |db| db.list(&listing)).await?;
+        let mut rows = self.on_disk(move |shared| shared.list(&listing)).await?;
         for row in &mut rows {
             let key = ThreadKey { account: account.clone(), session: row.session.clone() };
             if let Some(held) = self.0.held_row(&key) {
@@ -138,8 +154,9 @@ impl Journal for LocalJournal {
     }
 
     async fn abandoned(&self, after: Option<ThreadKey>) -> io::Result<Vec<ThreadKey>> {
-        let holder = self.0.holder.clone();
-        self.table(move |db| db.abandoned(&holder, after.as_ref())).await
+        let found = self
+            .on_disk(move |shared| shared.table(|db| db.abandoned(&shared.holder, after.as_ref())));
+        Ok(found.await?.unwrap_or_default())
     }
 
     async fn ensure_room(&self) -> io::Result<()> {

@@ -2,13 +2,13 @@
 //! a table that fails is thrown away and built again. Everything here blocks.
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use super::Folders;
-use super::log::{self, Entry};
+use super::log::Entry;
+use super::{Folders, survey};
 use crate::journal::{Listing, Order};
 use crate::limits::{ABANDONED_BATCH_MAX, SLED_CACHE_BYTES};
 use crate::record::{Millis, Row, ThreadKey};
@@ -16,6 +16,8 @@ use crate::store::disk;
 
 /// How many logs the table covers. Written last in a rebuild, so it also marks that as whole.
 const LOG_COUNT: &str = "logs";
+/// How often the table has been synced. A file of this name beside sled's holds a copy.
+const SYNCS: &str = "syncs";
 const CLAIMS: &str = "claim/";
 
 pub struct Table {
@@ -25,7 +27,7 @@ pub struct Table {
 
 pub struct Db {
     sled: sled::Db,
-    file: PathBuf,
+    folder: PathBuf,
 }
 
 impl Table {
@@ -33,7 +35,7 @@ impl Table {
         let logs = folders.count_logs()?;
         let opened = guarded(|| {
             let db = Db::open(folders.table())?;
-            Ok((db.log_count()? == Some(logs)).then_some(db))
+            Ok(db.is_current(logs)?.then_some(db))
         });
         if let Err(cause) = &opened {
             tracing::warn!(error = %cause, "The thread table does not open");
@@ -43,17 +45,24 @@ impl Table {
         Ok(table)
     }
 
-    /// Runs `work`, and once more on a rebuilt table if it fails.
-    pub fn with<T>(&mut self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<T> {
+    /// Runs `work`, and once more on a rebuilt table if it fails. `None`: the disk is too full for
+    /// a table. A write may then be left out, since the next table is built from the logs.
+    pub fn with<T>(&mut self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<Option<T>> {
         if let Some(db) = &self.db {
             match guarded(|| work(db)) {
-                Ok(done) => return Ok(done),
+                Ok(done) => return Ok(Some(done)),
                 Err(cause) => tracing::warn!(error = %cause, "The thread table failed"),
             }
         }
         guarded(|| {
             self.db = None;
-            work(self.db.insert(Db::rebuild(&self.folders)?))
+            if disk::if_found(fs::remove_dir_all(self.folders.table()))?.is_some() {
+                disk::sync_parent(&self.folders.table())?;
+            }
+            if disk::ensure_room(self.folders.root(), 0).is_err() {
+                return Ok(None);
+            }
+            work(self.db.insert(Db::rebuild(&self.folders)?)).map(Some)
         })
     }
 }
@@ -86,6 +95,10 @@ fn order_keys(key: &ThreadKey, row: &Row) -> [String; 2] {
         .map(|order| order_key(&order_prefix(order, &key.account, kind_prefix), &order.place(row)))
 }
 
+fn as_count(bytes: &[u8]) -> Option<u64> {
+    bytes.try_into().ok().map(u64::from_be_bytes)
+}
+
 fn last_segment(key: &[u8]) -> (String, String) {
     let key = String::from_utf8_lossy(key);
     let (rest, last) = key.rsplit_once('/').unwrap_or_default();
@@ -104,23 +117,17 @@ impl Db {
         }
         let config =
             sled::Config::new().path(&path).cache_capacity(SLED_CACHE_BYTES).flush_every_ms(None);
-        Ok(Self { sled: config.open()?, file: path.join("db") })
+        Ok(Self { sled: config.open()?, folder: path })
     }
 
     fn rebuild(folders: &Folders) -> io::Result<Self> {
-        disk::if_found(fs::remove_dir_all(folders.table()))?;
         let db = Self::open(folders.table())?;
         let mut logs = 0;
         folders.each_log(|key, path| {
             logs += 1;
-            let mut entry = Entry::empty(&key.session);
-            let read = log::open(path, &mut OpenOptions::new()).and_then(|file| {
-                entry.read_on(&file)?;
-                Ok(file.metadata()?.len())
-            });
-            match read {
-                Ok(bytes) => {
-                    if entry.row.ended.is_none() || bytes != entry.bytes {
+            match survey::sum_up(&key, path) {
+                Ok((entry, is_at_rest)) => {
+                    if !is_at_rest {
                         db.sled.insert(claim_key(&key), &[])?;
                     }
                     db.write(&key, Some(&entry), sled::Batch::default())
@@ -139,18 +146,26 @@ impl Db {
         Ok(db)
     }
 
-    /// sled's own flush does not reach the device.
-    pub fn sync(&self) -> io::Result<()> {
-        self.sled.flush()?;
-        File::open(&self.file)?.sync_data()
+    /// Past a damaged byte sled drops all later changes without a word, so its count is checked.
+    fn is_current(&self, logs: u64) -> io::Result<bool> {
+        let copy = disk::if_found(fs::read(self.folder.join(SYNCS)))?;
+        let syncs = self.count(SYNCS)?.zip(copy.as_deref().and_then(as_count));
+        Ok(syncs.is_some_and(|(own, copy)| own >= copy) && self.count(LOG_COUNT)? == Some(logs))
     }
 
-    fn log_count(&self) -> io::Result<Option<u64>> {
-        Ok(self
-            .sled
-            .get(LOG_COUNT)?
-            .and_then(|count| (*count).try_into().ok())
-            .map(u64::from_be_bytes))
+    pub fn sync(&self) -> io::Result<()> {
+        let syncs = (self.count(SYNCS)?.unwrap_or(0) + 1).to_be_bytes();
+        self.sled.insert(SYNCS, &syncs)?;
+        self.sled.flush()?;
+        // sled's own flush does not reach the device.
+        File::open(self.folder.join("db"))?.sync_data()?;
+        // Not synced: a copy that lags only checks less.
+        let mut copy = OpenOptions::new();
+        copy.write(true).create(true).open(self.folder.join(SYNCS))?.write_all(&syncs)
+    }
+
+    fn count(&self, name: &str) -> io::Result<Option<u64>> {
+        Ok(self.sled.get(name)?.as_deref().and_then(as_count))
     }
 
     pub fn entry(&self, key: &ThreadKey) -> io::Result<Option<Entry>> {
@@ -175,7 +190,8 @@ impl Db {
             Some(entry) => batch.insert(row_key(key).as_str(), serde_json::to_vec(entry)?),
             None => batch.remove(row_key(key).as_str()),
         }
-        if let Some(count) = self.log_count()?.filter(|_| before.is_some() != entry.is_some()) {
+        if let Some(count) = self.count(LOG_COUNT)?.filter(|_| before.is_some() != entry.is_some())
+        {
             let count = if entry.is_some() { count + 1 } else { count.saturating_sub(1) };
             batch.insert(LOG_COUNT, &count.to_be_bytes());
         }
