@@ -144,7 +144,12 @@ impl Body for Pipe {
         let pipe = self.get_mut();
         if let Some((producer, sink)) = &mut pipe.producer {
             let progress = producer.as_mut().poll(context);
-            pipe.ready = sink.unsent().split().freeze();
+            let mut unsent = sink.unsent();
+            // Even an empty chunk would share the buffer, which then could not be used again.
+            if !unsent.is_empty() {
+                pipe.ready = unsent.split().freeze();
+            }
+            drop(unsent);
             if let Poll::Ready(outcome) = progress {
                 pipe.producer = None;
                 pipe.failure = outcome.err();
