@@ -1,0 +1,187 @@
+// Mixed turns, stops and disconnects leave nothing behind. BOTHY_SOAK_MINUTES=30 makes it a soak.
+
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { PROTOCOLS, call, cutOff, delay, fail, gate, promptBody, reasoning, seededRandom, sessionId, startBox, startModel, waitFor } from './support/index.js';
+
+const SEED = Number(process.env.BOTHY_SEED ?? 1);
+const MINUTES = Number(process.env.BOTHY_SOAK_MINUTES ?? 0);
+const USERS = 5;
+const THREADS_EACH = 8;
+/** How far the heap at rest may rise from the first third of a soak to its last. */
+const GROWTH_KIB_MAX = 256;
+
+const words = Array.from({ length: 40 }, (_, index) => `word ${index}, `);
+const commands = [
+  { name: 'probe', description: 'Read', run: ['seq', '20000'] },
+  { name: 'valve', description: 'Open', run: ['echo', 'open'], tags: ['ai:confirm'] },
+  { name: 'pump', description: 'Run', run: ['sh', '-c', 'sleep 600 & echo primed; wait'], cleanup: ['true'] },
+];
+
+/** By the prompt's last word. */
+const SCRIPTS = {
+  talk: () => [reasoning('Hm.'), ...words.flatMap((word) => [word, delay(1)])],
+  flood: () => Array(50).fill('x'.repeat(4000)),
+  hang: () => ['Half', gate()],
+  cut: () => ['Half', cutOff()],
+  refuse: () => [fail(401)],
+  ...Object.fromEntries(commands.map(({ name }) => [name, () => [call(name)]])),
+};
+
+function script({ prompt, history, tools }) {
+  if (tools.length === 0) return ['A summary.'];
+  const wanted = SCRIPTS[/(\w+)!(?!.*!)/s.exec(prompt)?.[1]];
+  return wanted && history.at(-1).type !== 'result' ? wanted() : ['Done.'];
+}
+
+async function stop({ client, thread }) {
+  await (await client.post(`sessions/${thread}/stop`)).expect(200, /true/);
+}
+
+async function ends(reply, reason) {
+  assert.equal((await (await reply).finished()).finishReason, reason, JSON.stringify((await reply).events.slice(-4)));
+}
+
+/** Each leaves its thread at rest. */
+const ACTS = {
+  talk: ({ client, thread }) => ends(client.turn(thread, 'talk!'), 'stop'),
+  tool: ({ client, thread }) => ends(client.turn(thread, 'probe!'), 'stop'),
+  direct: ({ client, thread }) => ends(client.turn(thread, '/box_status'), 'stop'),
+  modelCutOff: ({ client, thread }) => ends(client.turn(thread, 'cut!'), 'error'),
+  modelRefuses: ({ client, thread }) => ends(client.turn(thread, 'refuse!'), 'error'),
+  async agUi({ client, thread }) {
+    const messages = [{ id: randomUUID(), role: 'user', content: 'talk!' }];
+    const { said } = await (await client.post('agui', { threadId: thread, runId: randomUUID(), messages })).finished();
+    assert.equal(said, words.join(''));
+  },
+  async approve({ client, thread }) {
+    const { toolCallId } = (await client.say(thread, 'valve!')).all('tool-approval-request')[0];
+    await ends(client.post('vercel', { id: thread, messages: [], fiskAnswer: { toolUseId: toolCallId, kind: 'approve', approval: 'once' } }), 'stop');
+  },
+  leaveQuestionOpen: ({ client, thread }) => client.say(thread, 'valve!'),
+  async attach({ client, thread }) {
+    const body = promptBody(thread, 'talk!');
+    body.messages[0].parts.unshift({ type: 'file', mediaType: 'text/csv', filename: 'a.csv', url: `data:text/csv;base64,${'MSwy'.repeat(50_000)}` });
+    await ends(client.post('vercel', body), 'stop');
+  },
+  async stopModel(user) {
+    const turn = await user.client.turn(user.thread, 'hang!');
+    await turn.until('text-delta');
+    await stop(user);
+    await turn.finished();
+  },
+  async stopTool(user) {
+    const turn = await user.client.turn(user.thread, 'pump!');
+    await turn.until((event) => JSON.stringify(event).includes('primed'));
+    await stop(user);
+    await turn.finished();
+  },
+  async disconnectAndResume(user) {
+    await (await user.client.turn(user.thread, 'hang!')).until('text-delta');
+    user.client.close();
+    const resumed = await user.client.get(`vercel/${user.thread}/stream`);
+    await resumed.until('text-delta');
+    await stop(user);
+    await resumed.finished();
+  },
+  async stallAndLeave({ client, box, thread }) {
+    await (await client.turn(thread, 'flood!')).expect(200);
+    await waitFor('the turn to end', async () => !(await box.api.json(`sessions?id=${sessionId(thread)}`)).sessions[0].running);
+    client.close();
+  },
+  async leaveAmidUpload({ client }) {
+    const never = gate();
+    async function* body() {
+      yield `{"extra":"${'x'.repeat(200_000)}`;
+      await never.wait();
+    }
+    const posting = client.request('POST', 'vercel', { body: body() }).catch(() => {});
+    await never.reached();
+    client.close();
+    await posting;
+  },
+  async browse({ client, thread }) {
+    await client.say(thread, 'hello');
+    await client.json('sessions?order=newest&q=word');
+    await client.replay(thread);
+    await (await client.patch(`sessions/${sessionId(thread)}`, { title: 'Renamed' })).expect(200, /Renamed/);
+  },
+  async compact({ client, thread }) {
+    await client.say(thread, 'hello');
+    await (await client.post(`sessions/${sessionId(thread)}/compact`)).expect(204);
+  },
+  async delete({ client, thread }) {
+    await client.say(thread, 'hello');
+    await (await client.delete(`sessions/${sessionId(thread)}`)).expect(204);
+  },
+};
+
+function descriptors(box) {
+  const folder = `/proc/${box.pid}/fd`;
+  try {
+    return readdirSync(folder).map((name) => readlinkSync(`${folder}/${name}`).replace(/:\[\d+\]/, '')).sort();
+  } catch {
+    return descriptors(box);
+  }
+}
+
+/** The box's children, zombies among them, and whatever else has the box's folder for its home. */
+function processes(box) {
+  return readdirSync('/proc').filter((pid) => {
+    try {
+      const isChild = readFileSync(`/proc/${pid}/status`, 'utf8').includes(`PPid:\t${box.pid}\n`);
+      return /^\d+$/.test(pid) && pid !== String(box.pid) && (isChild || readFileSync(`/proc/${pid}/environ`, 'utf8').includes(`HOME=${box.folder}`));
+    } catch {
+      return false;
+    }
+  });
+}
+
+async function assertAtRest(box, fresh) {
+  const { slots_busy: slots, running } = await box.api.json('/api/box');
+  assert.deepEqual([slots, running], [0, []]);
+  assert.ok((await box.api.json('sessions?limit=100')).sessions.every((row) => !row.running));
+  const held = () => ({ descriptors: descriptors(box), processes: processes(box) });
+  await waitFor('rest', () => JSON.stringify(held()) === JSON.stringify(fresh)).catch(() => assert.deepEqual(held(), fresh));
+}
+
+test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED})`, async (t) => {
+  const model = (await startModel(t)).always(script);
+  const box = await startBox(t, { model, config: { commands } });
+  const below = seededRandom(SEED);
+  // The first command opens the descriptors by which the runtime hears of children.
+  await box.api.say('first', '/probe');
+  const fresh = { descriptors: descriptors(box), processes: [] };
+  const heapsKiB = [];
+  let done = 0;
+
+  async function use(user) {
+    const client = box.client({ protocol: PROTOCOLS[(user + heapsKiB.length) % 2] });
+    const waiting = Object.keys(ACTS);
+    while (waiting.length > 0) {
+      const [name] = waiting.splice(below(waiting.length), 1);
+      await ACTS[name]({ box, client, thread: `t${user}-${below(THREADS_EACH)}` }).catch((cause) => assert.fail(`${name}: ${cause.stack}`));
+      model.requests.length = 0;
+      done += 1;
+    }
+    client.close();
+  }
+
+  const end = performance.now() + MINUTES * 60_000;
+  do {
+    await Promise.all(Array.from({ length: USERS }, (_, user) => use(user)));
+    await assertAtRest(box, fresh);
+    heapsKiB.push(box.memoryKiB('RssAnon'));
+    if (MINUTES) await sleep(2000);
+  } while (performance.now() < end);
+
+  assert.equal((await box.run(['journal', 'verify'])).code, 0);
+  if (!MINUTES) return;
+  const third = Math.ceil(heapsKiB.length / 3);
+  const thirds = [0, 1, 2].map((index) => Math.max(...heapsKiB.slice(index * third, (index + 1) * third)));
+  t.diagnostic(`${done} acts in ${heapsKiB.length} rounds; highest heap at rest in each third: ${thirds.join(', ')} KiB; peak RSS ${box.memoryKiB()} KiB`);
+  assert.ok(thirds[2] <= thirds[0] + GROWTH_KIB_MAX, `the heap grew: ${heapsKiB}`);
+});
