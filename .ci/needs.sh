@@ -4,19 +4,36 @@
 
 cache=${BOTHY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bothy}
 
-# need COMMAND DEBIAN_PACKAGE
-need() {
-  command -v "$1" >/dev/null && return
+apt_as_root=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+((EUID == 0)) || apt_as_root=(sudo "${apt_as_root[@]}")
+
+# prepare_apt COMMAND DEBIAN_PACKAGE
+prepare_apt() {
   if ! command -v apt-get >/dev/null; then
     echo "Install $1 (in Debian, the package $2), then run this again." >&2
     return 1
   fi
-  echo "Installing the package $2, for $1" >&2
-  local as_root=(env DEBIAN_FRONTEND=noninteractive)
-  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
-  [[ -v apt_is_updated ]] || "${as_root[@]}" apt-get update -qq
+  echo "Fetching the package $2, for $1" >&2
+  [[ -v apt_is_updated ]] || "${apt_as_root[@]}" update
   apt_is_updated=1
-  "${as_root[@]}" apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=600 "$2" >/dev/null
+}
+
+# need COMMAND DEBIAN_PACKAGE
+need() {
+  command -v "$1" >/dev/null && return
+  prepare_apt "$@"
+  "${apt_as_root[@]}" install --no-install-recommends "$2" >/dev/null
+}
+
+# need_unpacked COMMAND DEBIAN_PACKAGE
+# For a server: installing its package would start it as a service.
+need_unpacked() {
+  local folder=$cache/$2
+  PATH=$PATH:/usr/sbin:$folder/usr/sbin:$folder/usr/bin
+  command -v "$1" >/dev/null && return
+  prepare_apt "$@"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get -qq download "$2" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
 }
 
 need_node_packages() {

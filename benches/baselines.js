@@ -1,7 +1,7 @@
 // @ts-check
 // The same five streams through two other servers: the least that TLS costs, and the usual choice.
 
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -38,14 +38,6 @@ export const BASELINES = [
   },
 ];
 
-/** Debian keeps nginx off an ordinary user's PATH. */
-const env = { PATH: `${process.env.PATH}:/usr/sbin` };
-
-/** Installing nginx starts a service, so that is left to the user. */
-export function requireNginx() {
-  if (spawnSync('nginx', ['-v'], { env }).error) throw new Error('the baselines need nginx (in Debian, nginx-light)');
-}
-
 /**
  * @param {object} scope Ends what is started here.
  * @param {Baseline} baseline
@@ -58,7 +50,7 @@ export async function measureBaseline(scope, { name, command, ask }, protocol) {
   const box = await startBox(scope, { model });
   await box.stop();
   const [program, ...args] = command({ folder: box.folder, port: box.port, leaf: join(box.stateDir, 'ca/leaf.pem'), modelUrl: model.url });
-  const server = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'inherit'] });
+  const server = spawn(program, args, { env: { PATH: process.env.PATH }, stdio: ['ignore', 'ignore', 'inherit'] });
   const ended = once(server, 'close');
   atEnd(scope, () => server.kill() && ended);
 

@@ -14,6 +14,8 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 /**
  * @typedef {object} Case
  * @property {string} name
+ * @property {boolean} [ordinary] Held to the limit itself. The others may add 1 MiB to the first case.
+ * @property {number} [extraKiB] What it may add beyond that.
  * @property {boolean} [timed] Whether CPU and delay are reported: the turn does little but stream.
  * @property {boolean} [firstStart] Measured in the process that made the CA; otherwise after a restart.
  * @property {number} [historyBytes] What each thread holds beforehand.
@@ -26,11 +28,12 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 
 /** The first is the one that the others' memory is compared with. @type {Case[]} */
 export const CASES = [
-  { name: 'new threads', timed: true },
-  { name: 'first start', timed: true, firstStart: true },
+  { name: 'new threads', ordinary: true, timed: true },
+  { name: 'first start', ordinary: true, firstStart: true },
   { name: '500 KB of history', timed: true, historyBytes: MB / 2 },
   { name: '5 MB of history', timed: true, historyBytes: 5 * MB },
   { name: '32 connections', connections: 32 },
+  { name: '100 connections', connections: 100, extraKiB: (100 - 32) * 64 },
   { name: '20 MB reply', replyBytes: 20 * MB },
   { name: '30 MB resent', body: resending(30 * MB) },
   // More than the kernel's socket buffers take, so that bothy's writes do stall.

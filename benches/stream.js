@@ -2,9 +2,9 @@
 // Both ends of a timed stream. They share this process, and so one clock.
 
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DELTA, DELTAS, TURNS } from './cases.js';
+import { cpuMicros, peakKiB } from './proc.js';
 
 /** @typedef {import('../tests/support/reply.js').Reply} Reply */
 
@@ -12,15 +12,12 @@ import { DELTA, DELTAS, TURNS } from './cases.js';
  * @typedef {object} Figures
  * @property {number} peakKiB
  * @property {number} cpuMicros Per delta.
- * @property {number[]} delaysMs From the model's write to the client's read, sorted.
+ * @property {number[]} delaysMs From the model's write to the client's read.
  * @property {number} firstDeltaMs From the requests to the first delta of the slowest turn.
  */
 
 /** A turn's prompt is its thread's id, by which the model tells the streams apart. */
 export const THREADS = Array.from({ length: TURNS }, (_, index) => `bench-${index}`);
-
-/** The unit of CPU time in /proc, on every architecture that bothy is built for. */
-const TICK_MICROS = 10_000;
 
 export class Meter {
   /** @type {Map<string, number[]>} */
@@ -35,7 +32,7 @@ export class Meter {
   /** @param {number} pid The server to measure, from now on. */
   constructor(pid) {
     this.#pid = pid;
-    this.#cpuBefore = this.#cpuMicros();
+    this.#cpuBefore = cpuMicros(this.#pid);
   }
 
   /**
@@ -74,17 +71,10 @@ export class Meter {
   /** @returns {Figures} */
   figures() {
     return {
-      peakKiB: Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${this.#pid}/status`, 'utf8'))?.[1]),
-      cpuMicros: (this.#cpuMicros() - this.#cpuBefore) / (TURNS * DELTAS),
-      delaysMs: this.#delays.toSorted((a, b) => a - b),
+      peakKiB: peakKiB(this.#pid),
+      cpuMicros: (cpuMicros(this.#pid) - this.#cpuBefore) / (TURNS * DELTAS),
+      delaysMs: this.#delays,
       firstDeltaMs: this.#firstDeltaMs,
     };
-  }
-
-  /** User and system time, of all threads. */
-  #cpuMicros() {
-    const stat = readFileSync(`/proc/${this.#pid}/stat`, 'utf8');
-    const [user, system] = stat.slice(stat.lastIndexOf(')') + 2).split(' ').slice(11, 13);
-    return (Number(user) + Number(system)) * TICK_MICROS;
   }
 }

@@ -10,7 +10,7 @@ import { Agent, fetch } from 'undici';
 import { Client } from './client.js';
 import { atEnd, waitFor, withDeadline } from './wait.js';
 
-const BINARY = resolve(process.env.BOTHY_BIN ?? join(import.meta.dirname, '../../target/debug/bothy'));
+export const BINARY = resolve(process.env.BOTHY_BIN ?? join(import.meta.dirname, '../../target/debug/bothy'));
 /** Such as an emulator: `qemu-aarch64-static -cpu cortex-a53`. */
 const RUNNER = process.env.BOTHY_RUNNER?.split(' ').filter(Boolean) ?? [];
 
@@ -136,14 +136,17 @@ class Box {
   /** Serves, and sets `address`, `port`, `url`, `baseUrl`, `root`, `setupCode` and `token`. */
   async start(options) {
     this.launch(options);
-    const { result, ended } = this.#server;
-    let over = false;
-    ended.then(() => (over = true), (error) => (over = error));
-    const banner = await waitFor('the banner', () => {
-      if (over) throw over instanceof Error ? over : new Error(`bothy serve exited with ${result.code}:\n${result.stderr}`);
-      return /https:\/\/((?:[\d.]+|\[[\da-f:]+\]):\d+)\D/.exec(result.stderr);
+    const { child, result, ended } = this.#server;
+    const address = new Promise((resolve, reject) => {
+      child.stderr.on('data', function look() {
+        const banner = /https:\/\/((?:[\d.]+|\[[\da-f:]+\]):\d+)\D/.exec(result.stderr);
+        if (!banner) return;
+        child.stderr.off('data', look);
+        resolve(banner[1]);
+      });
+      ended.then(() => reject(new Error(`bothy serve exited with ${result.code}:\n${result.stderr}`)), reject);
     });
-    this.attach(banner[1]);
+    this.attach(await withDeadline('the banner', address));
     this.token ??= await this.createToken('test');
     return this;
   }

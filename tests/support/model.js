@@ -10,14 +10,13 @@ import { atEnd, waitFor } from './wait.js';
 
 export const PROVIDERS = ['anthropic', 'openai'];
 const WIRES = { '/v1/messages': anthropic, '/v1/chat/completions': openai };
-const BODY_BYTES_MAX = 32_000_000;
 
 /**
  * Options: `provider`, which a box given this model is told to speak (both wires are always served),
- * and `contextTokens`, the window that `/v1/models` reports.
+ * `contextTokens`, the window that `/v1/models` reports, and `bodyBytesMax`, past which a request gets 413.
  */
-export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000 } = {}) {
-  const model = new Model(provider, contextTokens);
+export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000 } = {}) {
+  const model = new Model(provider, contextTokens, bodyBytesMax);
   const server = createServer({ noDelay: true }, (request, response) => {
     model.serve(request, response).catch((error) => {
       if (request.complete) model.faults.push(error.stack);
@@ -48,13 +47,15 @@ class Model {
   /** Why requests were refused. Any entry fails the test. */
   faults = [];
   #contextTokens;
+  #bodyBytesMax;
   #queue = [];
   #fallback;
   #calls = 0;
 
-  constructor(provider, contextTokens) {
+  constructor(provider, contextTokens, bodyBytesMax) {
     this.provider = provider;
     this.#contextTokens = contextTokens;
+    this.#bodyBytesMax = bodyBytesMax;
   }
 
   /** Queues one reply: steps from script.js, or one function of the request that returns or yields them. */
@@ -85,7 +86,7 @@ class Model {
     if (method === 'GET' && path.startsWith('/v1/models')) return this.#describe(path, response);
     const wire = WIRES[path];
     if (method !== 'POST' || !wire) return sendError(response, 404, `no route ${method} ${path}`);
-    if (bytes.length > BODY_BYTES_MAX) return sendError(response, 413, { type: 'request_too_large', message: 'request too large' });
+    if (bytes.length > this.#bodyBytesMax) return sendError(response, 413, { type: 'request_too_large', message: 'request too large' });
     const steps = this.#queue.length > 0 ? this.#queue.shift() : this.#fallback;
     let seen;
     try {

@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Only there so that a hang names itself: far above any real wait, emulated or not. */
-const DEADLINE_MS = 120_000;
+const DEADLINE_MS = Number(process.env.BOTHY_DEADLINE_MS ?? 120_000);
 
 const cleanups = new WeakMap();
 
