@@ -36,3 +36,11 @@ pub const SAMPLE_EVERY: Duration = Duration::from_secs(60);
 pub const SAMPLES_MAX: usize = 60;
 /// However many watch the box, the model's server is asked no more often than this.
 pub const REACH_REMEMBERED: Duration = Duration::from_secs(30);
+
+/// Markdown that is parsed in one request. The page sends a long reply in windows of a third of this,
+/// counted in UTF-16 units.
+pub const MARKDOWN_BYTES_MAX: usize = 32 * KIB;
+/// Quotes and lists inside each other. Deeper ones are flattened.
+pub const MARKDOWN_DEPTH_MAX: usize = 32;
+/// The parser pads short rows, so a few bytes can make many cells. Past this, tables stay text.
+pub const MARKDOWN_CELLS_MAX: usize = 16_384;

@@ -63,7 +63,7 @@ impl Model {
         let outcome = match listed {
             Ok(models) => {
                 trial.models = models;
-                Ok(format!("The server lists {} model(s).", trial.models.len()))
+                Ok(format!("The server answers, and lists {}.", trial.models.len()))
             }
             Err(cause) if is_silent => Err(format!("{cause}. {}", self.where_to_look())),
             Err(cause) => Err(cause),

@@ -7,6 +7,7 @@ mod auth;
 mod body;
 mod call;
 mod card;
+mod console;
 mod events;
 mod failure;
 mod guard;

@@ -15,5 +15,5 @@ pub async fn root_certificate(call: Call) -> Outcome {
 }
 
 pub async fn trust_page(call: Call) -> Outcome {
-    Ok(listener::trust_page(&call.app.certificates))
+    Ok(listener::trust_page(&call.app.certificates, call.request.headers()))
 }

@@ -10,6 +10,7 @@ use percent_encoding::percent_decode_str;
 
 use super::admin::{self, login, metrics, settings, status, tokens, users};
 use super::call::Call;
+use super::console::{assets, export, markdown};
 use super::failure::{Failure, Outcome, Wording};
 use super::listener::{Peer, RequestBody};
 use super::{App, agui, auth, card, open, threads, vercel};
@@ -47,6 +48,9 @@ static UNDER_BASE_PATH: &[Route] = &[
 
 #[rustfmt::skip]
 static AT_ROOT: &[Route] = &[
+    Route("GET", "/", Open(|call| Box::pin(assets::page(call)))),
+    Route("GET", "/index.html", Open(|call| Box::pin(assets::page(call)))),
+    Route("GET", "/assets/{folder}/{name}", Open(|call| Box::pin(assets::asset(call)))),
     Route("GET", "/health", Open(|call| Box::pin(open::health(call)))),
     Route("GET", "/trust", Open(|call| Box::pin(open::trust_page(call)))),
     Route("GET", "/ca.crt", Open(|call| Box::pin(open::root_certificate(call)))),
@@ -57,6 +61,8 @@ static AT_ROOT: &[Route] = &[
     Route("GET", "/api/me", For(Viewer, |call, caller| Box::pin(admin::me(call, caller)))),
     Route("POST", "/api/password", For(Viewer, |call, caller| Box::pin(login::change_password(call, caller)))),
     Route("GET", "/api/tools", For(Viewer, |call, caller| Box::pin(admin::tools(call, caller)))),
+    Route("POST", "/api/markdown", For(Viewer, |call, caller| Box::pin(markdown::parse(call, caller)))),
+    Route("GET", "/api/export/{id}", For(Viewer, |call, caller| Box::pin(export::get(call, caller)))),
     Route("GET", "/api/box", For(Viewer, |call, caller| Box::pin(status::get(call, caller)))),
     Route("GET", "/api/tokens", For(Viewer, |call, caller| Box::pin(tokens::list(call, caller)))),
     Route("POST", "/api/tokens", For(Viewer, |call, caller| Box::pin(tokens::create(call, caller)))),

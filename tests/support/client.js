@@ -61,8 +61,9 @@ export class Client {
 
   #overH2({ method, path, headers: { host, ...headers } }, body, resolve) {
     if (!this.#session || this.#session.closed || this.#session.destroyed) {
+      const options = { ca: this.#box.root, maxSessionMemory: 200, localAddress: this.#options.localAddress };
       // A session's error also reaches each of its streams.
-      this.#session = http2.connect(this.#box.url, { ca: this.#box.root, maxSessionMemory: 200 }).on('error', () => {});
+      this.#session = http2.connect(this.#box.url, options).on('error', () => {});
     }
     const pseudo = { ':method': method, ':path': path, ...(host && { ':authority': host }) };
     const stream = this.#session.request({ ...pseudo, ...headers }, { endStream: body === undefined });

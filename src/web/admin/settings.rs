@@ -131,8 +131,11 @@ pub async fn change(mut call: Call, caller: Caller) -> Outcome {
     }
     // A key belongs to the server that it was entered for, and must not reach the next one.
     let (name, old) = (llm.provider.key_variable(), &setup.config.llm);
-    let moves = old.model.is_some() && old.provider == llm.provider && old.base_url != llm.base_url;
-    if key == Some(None) || moves {
+    let was_chosen = old.model.is_some() || setup.settings.base_url.is_some();
+    if was_chosen && (old.provider, &old.base_url) != (llm.provider, &llm.base_url) {
+        agent.secrets.remove(old.provider.key_variable()).await?;
+    }
+    if key == Some(None) {
         agent.secrets.remove(name).await?;
     }
     agent

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use hyper::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, LOCATION, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, HeaderMap, LOCATION, USER_AGENT,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use hyper::http::response::Builder;
 use hyper::http::uri::Authority;
@@ -15,6 +16,8 @@ use crate::net::pipe::Pipe;
 use crate::tls::Certificates;
 
 const TRUST_PAGE: &str = include_str!("trust.html");
+/// As browsers name them. Android also says Linux, and an iPhone also says Mac.
+const SYSTEMS: [&str; 6] = ["iPhone", "iPad", "Android", "Windows", "Mac", "Linux"];
 const TEXT: &str = "text/plain; charset=utf-8";
 
 /// For plain HTTP that arrives on the TLS port.
@@ -30,7 +33,9 @@ pub fn trust_site(certificates: Arc<Certificates>, tls_port: u16) -> Handler {
     for_known_hosts(certificates, move |request, host, certificates| {
         let origin = origin(host, tls_port);
         match (request.method(), request.uri().path()) {
-            (&Method::GET | &Method::HEAD, "/" | "/trust") => page_for(certificates, &origin),
+            (&Method::GET | &Method::HEAD, "/" | "/trust") => {
+                page_for(certificates, &origin, request.headers())
+            }
             (&Method::GET | &Method::HEAD, "/ca.crt") => root_certificate(certificates),
             _ => redirect(request, &origin),
         }
@@ -38,8 +43,8 @@ pub fn trust_site(certificates: Arc<Certificates>, tls_port: u16) -> Handler {
 }
 
 /// The page that explains how to trust the root, for a client that came over TLS.
-pub fn trust_page(certificates: &Certificates) -> Response<Pipe> {
-    page_for(certificates, "")
+pub fn trust_page(certificates: &Certificates, asked: &HeaderMap) -> Response<Pipe> {
+    page_for(certificates, "", asked)
 }
 
 /// The answer to `GET /ca.crt`, which the trust page links to.
@@ -48,8 +53,12 @@ pub fn root_certificate(certificates: &Certificates) -> Response<Pipe> {
 }
 
 /// `origin` comes from a known host, so it has no character that means anything in HTML.
-fn page_for(certificates: &Certificates, origin: &str) -> Response<Pipe> {
+fn page_for(certificates: &Certificates, origin: &str, asked: &HeaderMap) -> Response<Pipe> {
+    let browser = asked.get(USER_AGENT).and_then(|name| name.to_str().ok()).unwrap_or_default();
+    let system = SYSTEMS.into_iter().find(|system| browser.contains(system)).unwrap_or("Script");
+    let steps = format!("<details id=\"{}\"", system.replace("iPad", "iPhone"));
     let page = TRUST_PAGE
+        .replace(&steps, &format!("{steps} open"))
         .replace("{origin}", origin)
         .replace("{fingerprint}", &certificates.root_fingerprint());
     let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";

@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::json;
 
-use crate::record::{Asks, Call, CallResult, Channel, Prompt, Prompted, Reason};
+use crate::record::{Asks, Call, CallResult, Channel, Millis, Prompt, Prompted, Reason};
 use crate::turn::{End, Event, OpenQuestion};
 use crate::web::events::{Events, delta_opening};
 
@@ -24,6 +24,8 @@ pub struct Encoder {
     out: Events,
     base_path: String,
     mode: Mode,
+    /// Adds what the console shows and stock clients have no field for.
+    detail: bool,
     blocks: u64,
     /// Of the open block.
     delta_opening: Option<String>,
@@ -46,8 +48,8 @@ pub fn attempt_of(approval_id: &str, call: &str) -> Option<u32> {
 }
 
 impl Encoder {
-    pub fn new(out: Events, base_path: String, mode: Mode) -> Self {
-        Self { out, base_path, mode, blocks: 0, delta_opening: None, in_step: false }
+    pub fn new(out: Events, base_path: String, mode: Mode, detail: bool) -> Self {
+        Self { out, base_path, mode, detail, blocks: 0, delta_opening: None, in_step: false }
     }
 
     pub async fn run(mut self, message_id: String) -> io::Result<()> {
@@ -70,7 +72,7 @@ impl Encoder {
 
     async fn encode(&mut self, event: Event) -> io::Result<()> {
         match event {
-            Event::Prompt(prompt) if self.mode == Mode::Replay => {
+            Event::Prompt(prompt) if self.mode == Mode::Replay || self.detail => {
                 self.user_message(&prompt).await?
             }
             Event::Reply => {
@@ -85,8 +87,8 @@ impl Encoder {
                 self.out
                     .send(json!({ "type": "data-tool-output", "data": data, "transient": true }));
             }
-            Event::Result { result, shown_as_question, .. } => {
-                self.output(&result, shown_as_question).await?
+            Event::Result { result, started, shown_as_question, .. } => {
+                self.output(&result, started, shown_as_question).await?
             }
             Event::Warning(warning) => {
                 self.out.send(json!({ "type": "data-warning", "data": warning }))
@@ -142,6 +144,9 @@ impl Encoder {
         self.out.quoted(&prompt.text).await?;
         // A page needs it to edit or regenerate from here.
         self.out.field("messageId", prompt.id.as_str());
+        if self.detail {
+            self.out.field("at", prompt.at);
+        }
         if !prompt.files.is_empty() {
             self.out.field(
                 "files",
@@ -179,7 +184,12 @@ impl Encoder {
         Ok(())
     }
 
-    async fn output(&mut self, result: &CallResult, shown_as_question: bool) -> io::Result<()> {
+    async fn output(
+        &mut self,
+        result: &CallResult,
+        started: Option<Millis>,
+        shown_as_question: bool,
+    ) -> io::Result<()> {
         if result.denied && shown_as_question {
             self.out.send(json!({ "type": "tool-output-denied", "toolCallId": result.call }));
             return Ok(());
@@ -195,6 +205,9 @@ impl Encoder {
         self.out.begin(json!({ "type": kind, "toolCallId": result.call }));
         self.out.text_field(field, &result.output).await?;
         self.out.field("dynamic", true);
+        if let Some(started) = started.filter(|_| self.detail) {
+            self.out.field("durationMs", result.at.saturating_sub(started));
+        }
         // Or a page that sends tool results by itself would post again for ever.
         self.out.field("providerExecuted", true);
         self.out.end();
@@ -241,7 +254,8 @@ impl Encoder {
             self.question(question).await?;
         }
         self.finish_step();
-        let reason = match ending.as_ref().map(|ending| ending.reason) {
+        let reason = ending.as_ref().map(|ending| ending.reason);
+        let finish_reason = match reason {
             Some(Reason::Completed) => "stop",
             Some(Reason::Asked) => "tool-calls",
             Some(Reason::Budget | Reason::MaxIterations) => "length",
@@ -251,7 +265,11 @@ impl Encoder {
         if let Some(error) = ending.and_then(|ending| ending.error) {
             self.out.send(json!({ "type": "error", "errorText": error }));
         }
-        self.out.send(json!({ "type": "finish", "finishReason": reason }));
+        self.out.begin(json!({ "type": "finish", "finishReason": finish_reason }));
+        if self.detail {
+            self.out.field("reason", json!(reason));
+        }
+        self.out.end();
         self.out.sink.raw("data: [DONE]\n\n");
         Ok(())
     }

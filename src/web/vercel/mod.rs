@@ -61,8 +61,9 @@ fn respond(
     mode: Mode,
 ) -> Response<Pipe> {
     let base_path = call.app.web.base_path.clone();
+    let detail = call.query("detail").next().is_some();
     let mut response = events::stream(call, permit, |sink| {
-        Encoder::new(Events::new(sink, feed), base_path, mode).run(message_id)
+        Encoder::new(Events::new(sink, feed), base_path, mode, detail).run(message_id)
     });
     response.headers_mut().insert("x-vercel-ai-ui-message-stream", HeaderValue::from_static("v1"));
     response

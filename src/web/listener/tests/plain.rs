@@ -60,7 +60,12 @@ async fn http_listen_gives_the_trust_page_and_the_root_and_redirects_the_rest() 
 #[tokio::test]
 async fn over_tls_the_trust_page_links_within_its_own_origin() {
     let certificates = Pi::new().boot();
-    let page = trust_page(&certificates).into_body().collect().await.unwrap().to_bytes();
+    let page = trust_page(&certificates, &Default::default())
+        .into_body()
+        .collect()
+        .await
+        .unwrap()
+        .to_bytes();
     let page = std::str::from_utf8(&page).unwrap();
     assert!(page.contains(&certificates.root_fingerprint()) && page.contains(r#"href="/""#));
     for system in ["macOS", "Windows", "iPhone", "Android", "Debian", "Firefox"] {

@@ -1,0 +1,31 @@
+const RING = 'M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18';
+
+/** Strokes on a grid of 24. */
+export const ICONS = {
+  box: 'M3 12h4l3-7 4 14 3-7h4',
+  camera: 'M3 8h4l2-3h6l2 3h4v11H3zM12 10a3 3 0 1 0 0 6 3 3 0 0 0 0-6',
+  chat: 'M4 5h16v12H9l-5 4zM12 8v6M9 11h6',
+  check: 'M5 13l4.5 4.5L19 7',
+  close: 'M6 6l12 12M18 6L6 18',
+  compact: 'M4 12h16M9 4l3 4 3-4M9 20l3-4 3 4',
+  copy: 'M9 9h11v11H9zM5 15H4V4h11v1',
+  down: 'M12 5v14M6 13l6 6 6-6',
+  download: 'M12 4v11M7 11l5 5 5-5M5 20h14',
+  edit: 'M4 20l1-5L16 4l4 4L9 19zM13 7l4 4',
+  eye: 'M2 12c5-9 15-9 20 0-5 9-15 9-20 0M12 10a2 2 0 1 0 0 4 2 2 0 0 0 0-4',
+  file: 'M6 3h8l5 5v13H6zM13 3v6h6',
+  fold: 'M9 6l6 6-6 6',
+  info: `${RING}M12 11v5M12 8v0`,
+  leave: 'M10 4H5v16h5M10 12h10M16 8l4 4-4 4',
+  menu: 'M4 7h16M4 12h16M4 17h10',
+  more: 'M4 12h1v1H4zM11.5 12h1v1h-1zM19 12h1v1h-1z',
+  plus: 'M12 5v14M5 12h14',
+  redo: 'M19.5 14A8 8 0 1 1 18 7l2 2M20 4v5h-5',
+  search: 'M11 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M16 16l4 4',
+  settings: 'M4 7h9M17 7h3M4 17h3M11 17h9M13 4v6M11 14v6',
+  shield: 'M12 3l8 3c0 8-3 12-8 15-5-3-8-7-8-15z',
+  stop: 'M7 7h10v10H7z',
+  tool: 'M3 5h18v14H3zM7 10l3 2.5L7 15M13 15h4',
+  trash: 'M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13',
+  up: 'M12 19V5M6 11l6-6 6 6',
+};

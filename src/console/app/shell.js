@@ -1,0 +1,97 @@
+// The frame around every page: the sidebar, which is a drawer on a phone, and the title bar.
+
+import { forgetDrafts } from '../chat/draft.js';
+import { agentName, api, me } from './api.js';
+import { fill, h, icon, iconButton, logo } from './dom.js';
+import { threadList } from './thread-list.js';
+import { threads } from './threads.js';
+
+/** @typedef {{body: HTMLElement, actions: HTMLElement, title: (text: string) => void, signal: AbortSignal}} Page */
+
+/** @param {import('./dom.js').Icon} name @param {string} label @param {string} href */
+const link = (name, label, href) => h('a', { class: 'row', href }, icon(name), label);
+
+export const avatar = () => (me.card.icon ? h('span', { class: 'logo', 'aria-hidden': 'true' }, me.card.icon) : logo());
+
+async function signOut() {
+  await api('POST', '/logout');
+  forgetDrafts();
+  location.replace('/');
+}
+
+/** Shows a page afresh, even if it is the current one. @param {string} hash */
+export function go(hash) {
+  if (location.hash === hash) dispatchEvent(new Event('hashchange'));
+  else location.hash = hash;
+}
+
+export class Shell {
+  #leaving = new AbortController();
+  #main = h('main');
+  #opener = iconButton('menu', 'Open the sidebar', () => this.#slide(true), 'narrow');
+  #closer = iconButton('close', 'Close the sidebar', () => this.#slide(false), 'narrow');
+  #offline = h('div', { class: 'offline', role: 'status' });
+  #side = h(
+    'nav',
+    { class: 'side', 'aria-label': 'Sidebar' },
+    h('div', 'brand', avatar(), h('b', 'clip', agentName()), this.#closer),
+    link('chat', 'New chat', '#/chat'),
+    link('tool', 'Run a tool', '#/chat/tool'),
+    ...threadList(),
+    link('box', 'Box', '#/box'),
+    link('settings', 'Settings', '#/settings'),
+    h('div', 'whoami', h('b', 'clip', me.name), h('small', '', me.role), iconButton('leave', 'Sign out', signOut)),
+  );
+
+  /** @param {HTMLElement} root */
+  constructor(root) {
+    fill(root, this.#side, h('div', { class: 'scrim', onclick: () => this.#slide(false) }), this.#main);
+    this.#side.addEventListener('click', ({ target }) => target instanceof Element && target.closest('a') && this.#slide(false));
+    matchMedia('(width > 800px)').addEventListener('change', () => this.#slide(false));
+    addEventListener('keydown', (event) => this.#shortcut(event));
+    threads.addEventListener('change', () => {
+      const text = threads.offline ? 'The box cannot be reached. Trying again…' : '';
+      if (this.#offline.textContent !== text) this.#offline.textContent = text;
+    });
+    threads.keepFresh();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #shortcut(event) {
+    const key = event.ctrlKey || event.metaKey ? `${event.shiftKey ? '⇧' : ''}⌘${event.key.toLowerCase()}` : event.key;
+    if (key === 'Escape') return this.#slide(false);
+    if (key === '⇧⌘o') go('#/chat');
+    else if (key === '⌘k') {
+      if (this.#opener.offsetWidth) this.#slide(true);
+      this.#side.querySelector('input')?.focus();
+    } else return;
+    event.preventDefault();
+  }
+
+  /** @param {boolean} open */
+  #slide(open) {
+    if (this.#main.inert === open) return;
+    this.#main.inert = this.#side.classList.toggle('open', open);
+    (open ? this.#closer : this.#opener).focus();
+  }
+
+  /** Ends the current page and gives an empty one. @param {string} name @returns {Page} */
+  turnPage(name) {
+    this.#leaving.abort();
+    this.#leaving = new AbortController();
+    document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
+    const [heading, actions, body] = [h('h1', 'clip'), h('div', 'buttons'), h('div', 'body')];
+    fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, body);
+    /** @param {string} text */
+    const title = (text) => {
+      if (!heading.isConnected) return;
+      heading.textContent = text;
+      document.title = text ? `${text} · ${name}` : name;
+      for (const link of this.#side.querySelectorAll('a')) {
+        link.ariaCurrent = link.hash !== '#/chat' && location.hash.startsWith(link.hash) ? 'page' : null;
+      }
+    };
+    title('');
+    return { body, actions, title, signal: this.#leaving.signal };
+  }
+}

@@ -1,0 +1,101 @@
+// A thread's turns, folded from the chunks of its streams.
+
+/**
+ * @typedef {{url: string, title: string, mediaType: string, bytes: number}} Stored
+ * @typedef {{kind: 'text' | 'reasoning' | 'note', text: string, done: boolean}} Said
+ * @typedef {{kind: 'file', file: Stored}} Shared
+ * @typedef {{kind: 'tool', id: string, name: string, input: any, text: string, ms?: number,
+ *   state: 'running' | 'waiting' | 'done' | 'failed' | 'denied'}} Call
+ * @typedef {Said | Shared | Call} Part
+ * @typedef {{id: string, at: number, text: string, files: Stored[], parts: Part[]}} Turn
+ * @typedef {{toolUseId: string, kind: string, attempt?: number, question: string, options?: string[], default?: string}} Question
+ */
+
+export class Transcript {
+  /** @type {Turn[]} */
+  turns = [];
+  /** @type {Question | undefined} */
+  question;
+  error = '';
+  /** Why the latest run ended. */
+  reason = '';
+
+  /** Takes over a newer reading, but keeps the turns that are the same, so that their views stay. @param {Transcript} fresh */
+  adopt(fresh) {
+    const same = (/** @type {Turn} */ turn, /** @type {number} */ at) => JSON.stringify(turn) === JSON.stringify(this.turns[at]);
+    Object.assign(this, fresh, { turns: fresh.turns.map((turn, at) => (same(turn, at) ? this.turns[at] : turn)) });
+  }
+
+  /** @param {string} id */
+  #call(id) {
+    return /** @type {Call | undefined} */ (this.turns.at(-1)?.parts.findLast((part) => part.kind === 'tool' && part.id === id));
+  }
+
+  /** @param {string} id @param {Partial<Call>} change */
+  #change(id, change) {
+    Object.assign(this.#call(id) ?? {}, change);
+  }
+
+  /** @param {any} chunk */
+  apply(chunk) {
+    const { type, data, toolCallId: id } = chunk;
+    const parts = this.turns.at(-1)?.parts ?? [];
+    const block = () => /** @type {Said} */ (parts.findLast((part) => part.kind === type.split('-')[0]) ?? {});
+    switch (type) {
+      case 'start':
+        if (this.question) this.#change(this.question.toolUseId, { state: 'running' });
+        return Object.assign(this, { question: undefined, error: '', reason: '' });
+      case 'data-user-message':
+        return this.turns.push({ id: data.messageId, at: data.at, text: data.text, files: data.files ?? [], parts: [] });
+      case 'text-start':
+      case 'reasoning-start':
+        return parts.push({ kind: type.split('-')[0], text: '', done: false });
+      case 'text-delta':
+      case 'reasoning-delta':
+        return (block().text += chunk.delta);
+      case 'text-end':
+      case 'reasoning-end':
+        return (block().done = true);
+      case 'tool-input-available':
+        if (!this.#call(id)) parts.push({ kind: 'tool', id, name: '', input: {}, text: '', state: 'running' });
+        return this.#change(id, { name: chunk.toolName, input: chunk.input });
+      case 'data-tool-output':
+        return this.#change(data.toolCallId, { text: this.#call(data.toolCallId)?.text + data.delta });
+      case 'tool-output-available':
+        return this.#change(id, { state: 'done', text: chunk.output, ms: chunk.durationMs });
+      case 'tool-output-error':
+        return this.#change(id, { state: 'failed', text: chunk.errorText, ms: chunk.durationMs });
+      case 'tool-output-denied':
+        return this.#change(id, { state: 'denied' });
+      case 'tool-approval-request': {
+        // An id that was put again ends in ".attempt.record".
+        const attempt = Number(chunk.approvalId.slice(`approval-${id}`.length).split('.')[1] ?? 1);
+        return this.#ask({ toolUseId: id, kind: 'approve', attempt, question: this.#call(id)?.input.command });
+      }
+      case 'data-question':
+        return this.#ask(data);
+      case 'data-file':
+        return parts.push({ kind: 'file', file: data });
+      case 'data-warning':
+        return parts.push({ kind: 'note', text: data.error ?? `${data.kind.replaceAll('_', ' ')} ${data.name ?? ''}`, done: true });
+      case 'data-compacted':
+        return parts.push({ kind: 'note', text: 'earlier messages were summarised for the model', done: true });
+      case 'error':
+        return (this.error = chunk.errorText);
+      case 'finish':
+        return (this.reason = chunk.reason ?? '');
+    }
+  }
+
+  /** Makes way for a prompt that comes again: rejoined, or edited if `replaced`. @param {{messageId: string, at: number}} prompt */
+  rewind({ messageId: id, at }, replaced = false) {
+    const index = this.turns.findLastIndex((turn) => turn.id === id && (replaced || turn.at === at));
+    if (index >= 0) this.turns.length = index;
+  }
+
+  /** @param {Question} question */
+  #ask(question) {
+    this.question = question;
+    this.#change(question.toolUseId, { state: 'waiting' });
+  }
+}
