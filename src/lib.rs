@@ -1,6 +1,7 @@
 //! An AI agent in a box. `docs/architecture.md` explains how the modules fit together.
 
 mod access;
+mod appliance;
 mod cli;
 mod config;
 mod journal;

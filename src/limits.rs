@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 pub mod access;
+pub mod appliance;
 pub mod config;
 pub mod listener;
 pub mod mcp;

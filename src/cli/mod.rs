@@ -1,18 +1,22 @@
 //! The command line: a file per subcommand.
 
 mod ask;
+mod backup;
 mod banner;
 mod ca;
 mod check;
 mod journal;
 mod logging;
+mod owner;
+mod restore;
 mod secret;
 mod serve;
 mod token;
+mod update;
 mod user;
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::{env, io};
@@ -42,11 +46,14 @@ struct Cli {
 #[derive(clap::Args)]
 struct Places {
     /// The YAML configuration [default: ./agent.yaml, if there is one]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", env = "BOTHY_CONFIG")]
     config: Option<PathBuf>,
     /// Where the CA, the journal and the accounts are kept [default: $STATE_DIRECTORY, else ~/.local/state/bothy]
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// Further names of the box, beside those of tls.names
+    #[arg(long, global = true, value_name = "NAME", env = "BOTHY_NAMES", value_delimiter = ',')]
+    names: Vec<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -69,6 +76,12 @@ enum Command {
     /// Look after the stored threads
     #[command(subcommand)]
     Journal(journal::Action),
+    /// Write all of the state to an encrypted file. Asks for a passphrase, or reads BOTHY_PASSPHRASE
+    Backup(backup::Args),
+    /// Replace the state with a backup, while no server runs
+    Restore(restore::Args),
+    /// Install a signed update of bothy's image, and reboot
+    Update(update::Args),
 }
 
 /// Runs the `bothy` command line with this process's arguments.
@@ -100,6 +113,9 @@ fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
 
 impl Command {
     async fn run(self, places: Places) -> Outcome {
+        if matches!(self, Self::Check | Self::Token(_) | Self::User(_) | Self::Secret(_)) {
+            places.become_owner()?;
+        }
         match self {
             Self::Serve(args) => serve::run(args, &places).await,
             Self::Check => {
@@ -110,11 +126,27 @@ impl Command {
             Self::Secret(action) => secret::run(action, &places).await,
             Self::Ca(args) => ca::run(args, places.tls_settings(&places.config()?)?),
             Self::Journal(action) => journal::run(action, &places),
+            Self::Backup(args) => backup::run(args, &places),
+            Self::Restore(args) => restore::run(args, &places),
+            Self::Update(args) => update::run(args).await,
         }
     }
 }
 
+/// A file, or standard input for `-`.
+fn open_input(path: &Path) -> Result<Box<dyn io::Read>, String> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    let file = std::fs::File::open(path);
+    Ok(Box::new(file.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?))
+}
+
 impl Places {
+    fn become_owner(&self) -> io::Result<()> {
+        owner::become_owner_of(&self.state_dir()?)
+    }
+
     fn config(&self) -> Result<Config, Box<dyn Error>> {
         Ok(Config::load(self.config.as_deref(), Overrides::default())?)
     }
@@ -143,7 +175,7 @@ impl Places {
         LocalStore::open(&path).map(Arc::new).map_err(|cause| self.unusable(&path, &cause))
     }
 
-    fn unusable(&self, state_dir: &std::path::Path, cause: &io::Error) -> io::Error {
+    fn unusable(&self, state_dir: &Path, cause: &io::Error) -> io::Error {
         io::Error::other(format!(
             "the state directory {} cannot be used: {cause}",
             state_dir.display()
@@ -151,7 +183,8 @@ impl Places {
     }
 
     fn tls_settings(&self, config: &Config) -> io::Result<tls::Settings> {
-        let crate::config::Tls { names, cert_file, key_file } = config.tls.clone();
+        let crate::config::Tls { mut names, cert_file, key_file } = config.tls.clone();
+        names.extend(self.names.iter().filter(|name| !name.is_empty()).cloned());
         Ok(tls::Settings { state_dir: self.state_dir()?, names, cert_file, key_file })
     }
 }

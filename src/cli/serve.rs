@@ -10,6 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::banner::Banner;
 use super::{Outcome, Places, logging};
+use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
 use crate::journal::local::LocalJournal;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
@@ -31,19 +32,23 @@ pub struct Args {
     /// The model's name. Without one, tools are run directly
     #[arg(long)]
     model: Option<String>,
+    /// Do not announce the box's name over mDNS
+    #[arg(long)]
+    no_mdns: bool,
     /// Log more
     #[arg(long)]
     verbose: bool,
 }
 
 pub async fn run(
-    Args { listen, provider, base_url, model, verbose }: Args,
+    Args { listen, provider, base_url, model, no_mdns, verbose }: Args,
     places: &Places,
 ) -> Outcome {
     logging::start(verbose);
+    let state_dir: Arc<Path> = places.state_dir()?.into();
+    backup::finish_restore(&state_dir)?;
     let config =
         Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model })?;
-    let state_dir: Arc<Path> = places.state_dir()?.into();
     // First, as its lock keeps a second process away from all the rest.
     let journal =
         LocalJournal::open(&state_dir).map_err(|cause| places.unusable(&state_dir, &cause))?;
@@ -75,13 +80,21 @@ pub async fn run(
         fingerprint: certificates.root_fingerprint(),
     }
     .show();
-    let serving = tokio::spawn(listener.serve(certificates, app.handler(), agent.draining.clone()));
+    if !no_mdns {
+        tokio::spawn(mdns::announce(listen, certificates.clone(), agent.draining.clone()));
+    }
+    if systemd::is_supervising() {
+        tokio::spawn(systemd::report(listen, agent.clone()));
+    }
+    let handler = app.clone().handler();
+    let serving = tokio::spawn(listener.serve(certificates, handler, agent.draining.clone()));
 
     agent.draining.cancelled().await;
     agent.drained().await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
     let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
-    Ok(journal.close().await?)
+    journal.close().await?;
+    Ok(app.care.restart.finish()?)
 }
 
 fn bind(address: SocketAddr) -> io::Result<Listener> {

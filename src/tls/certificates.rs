@@ -20,6 +20,8 @@ use crate::limits::tls::{
 
 pub struct Certificates {
     settings: Settings,
+    /// The name that mDNS settled on, where the host's own was taken.
+    alias: Mutex<Option<String>>,
     current: Arc<Current>,
     config: Arc<ServerConfig>,
     /// Held for the length of a look, so that there is one at a time.
@@ -61,6 +63,7 @@ impl Certificates {
         let current = Arc::new(Current { machine, served: Mutex::new(served) });
         Ok(Arc::new(Self {
             settings,
+            alias: Mutex::default(),
             config: server_config(current.clone(), provider(), cpu_has_aes())?.into(),
             current,
             last_look: Arc::new(Look { at: Instant::now(), inputs: None }.into()),
@@ -87,6 +90,12 @@ impl Certificates {
         let served = self.current.served();
         served.names.contains(&name)
             || served.site.iter().any(|site| site.certificate.covers(&name))
+    }
+
+    /// From the next look on, in place of any earlier one.
+    pub fn answer_also_to(&self, name: &str) {
+        let alias = Name::parse(name).map(|name| name.to_string());
+        *self.alias.lock().unwrap_or_else(PoisonError::into_inner) = alias;
     }
 
     pub fn status(&self) -> Status {
@@ -135,13 +144,15 @@ impl Certificates {
     fn look_now(&self, last: &mut Look) {
         last.at = Instant::now();
         let machine = &*self.current.machine;
-        let gather = || Inputs::gather(&self.settings, machine).expect("`open` checked the names");
+        let mut settings = self.settings.clone();
+        settings.names.extend(self.alias.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let gather = || Inputs::gather(&settings, machine).expect("`open` checked the names");
         let inputs = gather();
         let before = self.current.served().clone();
         if last.inputs.as_ref() == Some(&inputs) && !before.is_troubled(machine.wall_seconds()) {
             return;
         }
-        let served = before.next(&self.settings, machine, &inputs);
+        let served = before.next(&settings, machine, &inputs);
         for warning in served.warnings.iter().filter(|new| !before.warnings.contains(new)) {
             tracing::warn!("{warning}");
         }

@@ -111,7 +111,13 @@ impl Agent {
     }
 
     /// Later turns use `setup`. The listener, the certificates and the identity stay as they are.
-    pub fn adopt(&self, setup: Setup) {
+    pub async fn adopt_file(&self, setup: Setup) {
+        // Or a refresh that is under way would put the old file back.
+        let _alone = self.configuring.lock().await;
+        self.adopt(setup);
+    }
+
+    fn adopt(&self, setup: Setup) {
         *self.setup.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(setup);
     }
 }

@@ -13,7 +13,7 @@ use crate::limits::{KIB, MIB};
 use crate::store::Spool;
 
 impl Call {
-    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         let frame = tokio::time::timeout(BODY_SILENCE_MAX, self.request.body_mut().frame()).await;
         let frame = frame.map_err(|_| {
             Failure::new(StatusCode::REQUEST_TIMEOUT, "the request's body stopped arriving")

@@ -3,6 +3,7 @@
 mod admin;
 mod agui;
 mod answer;
+mod appliance;
 mod auth;
 mod body;
 mod call;
@@ -39,6 +40,7 @@ pub use routes::routes_under;
 
 /// What every request shares.
 pub struct App {
+    pub care: appliance::Care,
     agent: Arc<Agent>,
     certificates: Arc<Certificates>,
     web: config::Web,
@@ -56,6 +58,7 @@ impl App {
     ) -> Arc<Self> {
         let web = agent.setup().config.web.clone();
         Arc::new(Self {
+            care: appliance::Care::default(),
             agent,
             certificates,
             web,

@@ -9,6 +9,7 @@ use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use super::admin::{self, login, metrics, settings, status, tokens, users};
+use super::appliance::{backup, config, scripts, system};
 use super::call::Call;
 use super::console::{assets, export, markdown};
 use super::failure::{Failure, Outcome, Wording};
@@ -75,6 +76,21 @@ static AT_ROOT: &[Route] = &[
     Route("PATCH", "/api/settings", For(Owner, |call, caller| Box::pin(settings::change(call, caller)))),
     Route("POST", "/api/model/test", For(Owner, |call, caller| Box::pin(settings::test(call, caller)))),
     Route("GET", "/api/audit", For(Owner, |call, caller| Box::pin(admin::audit(call, caller)))),
+    Route("GET", "/api/config", For(Owner, |call, caller| Box::pin(config::get(call, caller)))),
+    Route("PUT", "/api/config", For(Owner, |call, caller| Box::pin(config::put(call, caller)))),
+    Route("GET", "/api/scripts", For(Owner, |call, caller| Box::pin(scripts::list(call, caller)))),
+    Route("GET", "/api/scripts/{name}", For(Owner, |call, caller| Box::pin(scripts::get(call, caller)))),
+    Route("PUT", "/api/scripts/{name}", For(Owner, |call, caller| Box::pin(scripts::put(call, caller)))),
+    Route("DELETE", "/api/scripts/{name}", For(Owner, |call, caller| Box::pin(scripts::remove(call, caller)))),
+    Route("GET", "/api/devices", For(Owner, |call, caller| Box::pin(system::devices(call, caller)))),
+    Route("GET", "/api/logs", For(Owner, |call, caller| Box::pin(system::logs(call, caller)))),
+    Route("GET", "/api/system", For(Owner, |call, caller| Box::pin(system::get(call, caller)))),
+    Route("POST", "/api/system/restart", For(Owner, |call, caller| Box::pin(system::restart(call, caller)))),
+    Route("POST", "/api/system/reboot", For(Owner, |call, caller| Box::pin(system::power(call, caller, "reboot")))),
+    Route("POST", "/api/system/poweroff", For(Owner, |call, caller| Box::pin(system::power(call, caller, "poweroff")))),
+    Route("POST", "/api/update", For(Owner, |call, caller| Box::pin(system::update(call, caller)))),
+    Route("POST", "/api/backup", For(Owner, |call, caller| Box::pin(backup::take(call, caller)))),
+    Route("POST", "/api/restore", For(Owner, |call, caller| Box::pin(backup::restore(call, caller)))),
 ];
 
 /// For the banner.

@@ -17,6 +17,14 @@ pub struct Session {
     orders: PipeWriter,
 }
 
+/// When memory runs out, Linux then kills a tool rather than bothy. Elsewhere this does nothing.
+fn offer_to_oom_killer() {
+    use rustix::fs::{Mode, OFlags, open};
+    if let Ok(score) = open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty()) {
+        let _ = rustix::io::write(score, b"1000");
+    }
+}
+
 impl Session {
     pub fn start(mut command: Command) -> io::Result<Self> {
         let (input, orders) = io::pipe()?;
@@ -33,6 +41,7 @@ impl Session {
         let mut report = orders.try_clone()?;
         // The child reports itself, so there is no moment at which it runs unwatched.
         let enter = move || {
+            offer_to_oom_killer();
             let session = rustix::process::setsid()?;
             writeln!(report, "{}", session.as_raw_nonzero())
         };

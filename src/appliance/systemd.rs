@@ -1,0 +1,56 @@
+//! Telling systemd that the server is ready and alive, only while it is.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use sd_notify::NotifyState;
+use tokio::time::{sleep, timeout};
+
+use super::probe;
+use crate::limits::appliance::{PROBE_RETRY, PROBE_WAIT_MAX, PROBES_PER_WATCHDOG};
+use crate::turn::Agent;
+
+pub fn is_supervising() -> bool {
+    std::env::var_os("NOTIFY_SOCKET").is_some()
+}
+
+/// For `systemctl status`, and the image's report.
+pub fn show_status(text: &str) {
+    notify(NotifyState::Status(text));
+}
+
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "Cannot reach systemd");
+    }
+}
+
+pub async fn report(listen: SocketAddr, agent: Arc<Agent>) {
+    agent.draining.run_until_cancelled(keep_reporting(listen, &agent)).await;
+    notify(NotifyState::Stopping);
+}
+
+async fn keep_reporting(listen: SocketAddr, agent: &Agent) {
+    while !is_healthy(listen, agent).await {
+        sleep(PROBE_RETRY).await;
+    }
+    notify(NotifyState::Ready);
+    let Some(watchdog) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
+    loop {
+        sleep(watchdog / PROBES_PER_WATCHDOG).await;
+        if is_healthy(listen, agent).await {
+            notify(NotifyState::Watchdog);
+        }
+    }
+}
+
+/// Goes through the listener, TLS, the router and a disk thread, and never to the model.
+async fn is_healthy(listen: SocketAddr, agent: &Agent) -> bool {
+    let look = async {
+        probe::ask_health(listen).await?;
+        agent.access.accounts().await
+    };
+    let outcome = timeout(PROBE_WAIT_MAX, Box::pin(look)).await;
+    let outcome = outcome.unwrap_or_else(|late| Err(late.into()));
+    outcome.inspect_err(|error| tracing::warn!(%error, "The server fails its own check")).is_ok()
+}

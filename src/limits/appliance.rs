@@ -1,0 +1,36 @@
+//! Limits of looking after the box: systemd, scripts, backups and updates.
+
+use std::time::Duration;
+
+use super::{KIB, MIB};
+
+/// A look at the server's health that takes longer has failed.
+pub const PROBE_WAIT_MAX: Duration = Duration::from_secs(20);
+/// Between looks, until the server first answers.
+pub const PROBE_RETRY: Duration = Duration::from_secs(1);
+/// So that two slow or failed looks in a row do not end the server.
+pub const PROBES_PER_WATCHDOG: u32 = 4;
+/// A restart lets turns run on for this long, then stops them, which runs their cleanups.
+pub const RESTART_DRAIN_MAX: Duration = Duration::from_secs(45);
+
+pub const SCRIPTS_MAX: usize = 256;
+pub const SCRIPT_NAME_BYTES_MAX: usize = 100;
+/// The kernel reads no more of a `#!` line.
+pub const SHEBANG_BYTES_MAX: u64 = 256;
+pub const DEVICES_MAX: usize = 256;
+
+/// The system service's first line, and what a child process has to say.
+pub const REPLY_BYTES_MAX: u64 = 16 * KIB as u64;
+/// How long either may take over one step. A slow card syncs and reads back a whole slot in it.
+pub const STEP_WAIT_MAX: Duration = Duration::from_secs(600);
+pub const LOG_LINES: u64 = 200;
+pub const LOG_LINES_MAX: u64 = 2000;
+
+/// A backup has the disk for a target and a thief for a reader, who can guess without limit.
+pub const PASSPHRASE_CHARS_MIN: usize = 10;
+pub const PASSPHRASE_BYTES_MAX: usize = KIB;
+/// OWASP's figure for PBKDF2 with SHA-256.
+pub const KEY_ROUNDS: u32 = 600_000;
+pub const SEALED_CHUNK_BYTES: usize = 64 * KIB;
+/// Stored values that a backup reads at one moment. Any beyond are read as it reaches them.
+pub const FROZEN_BYTES_MAX: u64 = 32 * MIB as u64;
