@@ -36,7 +36,7 @@ export async function startBrowser(t, box) {
   });
   atEnd(t, () => browser.close());
 
-  return async function visit(t, { user, path = '/', ...options } = {}) {
+  return async function visit(t, { user = '', path = '/', ...options } = {}) {
     const context = await browser.newContext({ baseURL: box.url, permissions: ['clipboard-read', 'clipboard-write'], ...options });
     context.setDefaultTimeout(60_000);
     const faults = [];

@@ -6,6 +6,7 @@ import { explain } from '../app/format.js';
 import { menu } from '../app/overlays.js';
 import { fileLabel } from './cards.js';
 import { loadDraft, saveDraft } from './draft.js';
+import { smallCopy } from './photo.js';
 
 /** The box's limits, checked here so that a refusal comes before the upload. Base64 adds a third. */
 const [FILES_MAX, FILE_MIB_MAX, TOTAL_MIB_MAX, MIB] = [16, 25, 46, 2 ** 20];
@@ -127,10 +128,17 @@ export class Composer {
         (file.size > FILE_MIB_MAX * MIB && `a file may have ${FILE_MIB_MAX} MiB`) ||
         ((this.#files.size >= FILES_MAX || total > TOTAL_MIB_MAX * MIB) && `a message may have ${FILES_MAX} files and ${TOTAL_MIB_MAX} MiB`);
       if (limit) this.#problem.append(notice('bad', `${file.name} was not attached: ${limit} at most.`));
-      else this.#files.set(file, this.#chip(file));
+      else this.#add(file);
     }
     this.#edited();
     this.focus();
+  }
+
+  /** @param {File} file */
+  async #add(file) {
+    this.#files.set(file, this.#chip(file));
+    const copy = await smallCopy(file);
+    if (copy && this.#files.has(file)) this.attach([copy]);
   }
 
   /** @param {File} file */

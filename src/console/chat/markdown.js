@@ -105,7 +105,7 @@ export class Markdown {
     }
     this.#show([]);
     const joined = reopening && [...this.element.querySelectorAll('pre, tbody')].at(-1);
-    if (joined) joined.append(...(nodes[0].querySelector('pre, tbody')?.childNodes ?? []));
+    if (joined) joined.append(...(nodes[0].querySelector('pre')?.childNodes ?? nodes[0].querySelectorAll('tr + tr')));
     this.element.append(...nodes.slice(joined ? 1 : 0, open));
     this.#show(nodes.slice(open));
     this.#settled += through - reopening.length;

@@ -35,6 +35,7 @@ static FILES: &[(&str, &str)] = embed![
     "chat/draft.js"
     "chat/markdown.js"
     "chat/page.js"
+    "chat/photo.js"
     "chat/tool-form.js"
     "chat/transcript.js"
     "chat/turn.js"
