@@ -231,7 +231,6 @@ test('the console’s chat', async (t) => {
     await page.goto('/#/settings/audit');
     await see(page, html);
     assert.deepEqual(await page.evaluate(() => [window.ran, localStorage.ran]), [undefined, undefined]);
-    await assert.rejects(page.evaluate(() => (document.body.innerHTML = '<b>')), /TrustedHTML/);
   });
 
   await story('chats are searched, renamed, exported and deleted', async () => {

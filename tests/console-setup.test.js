@@ -22,7 +22,7 @@ test('the binary serves every file of the page, in under 150 KB', async (t) => {
   t.diagnostic(`${bytes} bytes`);
   assert.ok(bytes < 150_000);
   const policy = (await client.get('/')).headers['content-security-policy'];
-  assert.match(policy, /^default-src 'none'; script-src 'self';/);
+  assert.match(policy, /^default-src 'none'; script-src 'self';.*require-trusted-types-for 'script'/);
   assert.doesNotMatch(policy, /unsafe|\*|https?:|data:/);
   await (await client.get('/assets/..%2F..%2Fweb/mod.rs')).expect(404);
 });
