@@ -36,16 +36,20 @@ need_unpacked() {
   (cd "$folder" && apt-get -qq download "$2" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
 }
 
-need_node_packages() {
+need_node_packages() { need_node_packages_of .; }
+
+# need_node_packages_of FOLDER
+need_node_packages_of() {
+  local folder=$1
   need node nodejs
   need npm npm
   if ! node -e 'const [a, b] = process.versions.node.split(".").map(Number); process.exit(a * 100 + b < 2019 ? 1 : 0)'; then
     echo "Install Node 20.19 or later; this is $(node --version)." >&2
     return 1
   fi
-  if ! cmp -s package-lock.json node_modules/.installed; then
-    npm ci --no-audit --no-fund --loglevel=error
-    cp package-lock.json node_modules/.installed
+  if ! cmp -s "$folder/package-lock.json" "$folder/node_modules/.installed"; then
+    npm ci --prefix "$folder" --no-audit --no-fund --loglevel=error
+    cp "$folder/package-lock.json" "$folder/node_modules/.installed"
   fi
 }
 

@@ -16,6 +16,17 @@ export async function addUser(box, name, role) {
   assert.equal(code, 0, stderr);
 }
 
+/** It reaches only loopback. */
+export async function launchChromium(t, home) {
+  const browser = await chromium.launch({
+    executablePath: process.env.BOTHY_CHROMIUM ?? execFileSync('sh', ['-c', 'command -v chromium']).toString().trim(),
+    env: { PATH: process.env.PATH, HOME: home },
+    args: ['--disable-gpu', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost'],
+  });
+  atEnd(t, () => browser.close());
+  return browser;
+}
+
 /**
  * Returns `visit(t, {user, path, ...contextOptions})`, which gives a page in a profile of its own,
  * signed in if `user` is given. Its test fails if a script throws, the page's policy refuses
@@ -29,12 +40,7 @@ export async function startBrowser(t, box) {
   const certutil = (...args) => execFileSync('certutil', ['-d', `sql:${database}`, ...args], { input: box.root });
   certutil('-N', '--empty-password');
   certutil('-A', '-a', '-n', 'bothy', '-t', 'C,,');
-  const browser = await chromium.launch({
-    executablePath: process.env.BOTHY_CHROMIUM ?? execFileSync('sh', ['-c', 'command -v chromium']).toString().trim(),
-    env: { PATH: process.env.PATH, HOME: home },
-    args: ['--disable-gpu', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
-  });
-  atEnd(t, () => browser.close());
+  const browser = await launchChromium(t, home);
 
   return async function visit(t, { user = '', path = '/', ...options } = {}) {
     const context = await browser.newContext({ baseURL: box.url, permissions: ['clipboard-read', 'clipboard-write'], ...options });
