@@ -10,6 +10,8 @@ mod model;
 mod net;
 mod record;
 mod store;
+#[cfg(test)]
+mod testing;
 mod tls;
 mod tools;
 mod turn;

@@ -8,6 +8,7 @@ mod question;
 mod seen_ids;
 mod text;
 mod thread;
+mod unescape;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,7 @@ pub use question::{Answer, Answered, Approval, Asks, Prompted, Question, Questio
 pub use seen_ids::SeenIds;
 pub use text::{Channel, Part, Text, escaped_bytes, split_escaped};
 pub use thread::{Head, Row, ThreadKey, ThreadKind};
+pub use unescape::{Unescaper, unescape};
 
 /// The version of the records below. A thread with a higher one is refused untouched.
 pub const FORMAT: u32 = 1;

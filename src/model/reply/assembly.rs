@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::call::Call;
-use super::json::{self, Field, Unescaper};
+use super::json::{self, Field};
 use crate::limits::CALLS_PER_REPLY_MAX;
 use crate::limits::model::{EVENT_KEPT_BYTES, OPAQUE_BYTES_MAX};
-use crate::record::{Stop, Usage};
+use crate::record::{Stop, Unescaper, Usage};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {

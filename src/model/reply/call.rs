@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use struson::reader::{JsonReader, JsonStreamReader, ReaderError, ReaderSettings, ValueType};
 
-use super::json::{self, Field, Unescaper};
+use super::json::{self, Field};
 use crate::limits::model::CALL_LABEL_BYTES_MAX;
 use crate::limits::{JSON_DEPTH_MAX, MIB, TEXT_BYTES_MAX};
 use crate::model::Output;
+use crate::record::Unescaper;
 use crate::store::{ReadSeek, Spool};
 
 pub struct Call {
@@ -60,7 +61,7 @@ impl Call {
         piece.clear();
         match arguments {
             Some(raw) if !raw.get().starts_with('"') => piece.push_str(raw.get()),
-            _ => self.unescaper.append(json::escaped(arguments).unwrap_or_default(), piece),
+            _ => _ = self.unescaper.append(json::escaped(arguments).unwrap_or_default(), piece),
         }
     }
 

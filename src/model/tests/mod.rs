@@ -1,6 +1,7 @@
 //! The providers, driven through their public interface against a loopback server.
 
 mod anthropic_replies;
+mod any_reply;
 mod catalog;
 mod failures;
 mod images;

@@ -66,8 +66,8 @@ impl Lab {
         self.tools.definitions().iter().map(|tool| tool.name.clone()).collect()
     }
 
-    fn definition(&self, name: &str) -> &ToolDefinition {
-        self.tools.find(name).unwrap().0
+    fn definition(&self, name: &str) -> ToolDefinition {
+        self.tools.catalog.find(name).unwrap().0
     }
 
     fn prepare(&self, name: &str, arguments: Value) -> Prepared {

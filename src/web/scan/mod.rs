@@ -4,8 +4,6 @@
 //! strings would hold each attachment, and would refuse the lone surrogates that browsers emit.
 
 mod string;
-#[cfg(test)]
-mod tests;
 
 use std::io::{self, BufReader, Read};
 
@@ -14,6 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::failure::Failure;
 use crate::limits::JSON_DEPTH_MAX;
 use crate::limits::web::{FIELD_BYTES_MAX, KEY_BYTES_MAX};
+use crate::record::unescape;
 use crate::store::ReadSeek;
 
 pub use string::StringReader;
@@ -123,7 +122,7 @@ impl<'a> Scanner<'a> {
             return Err(Failure::bad_request(format!("{name} must be a string")));
         }
         let raw = self.raw(value, name)?;
-        Ok(string::unescape(&raw[1..raw.len() - 1], true).0)
+        Ok(unescape(&raw[1..raw.len() - 1]))
     }
 
     pub fn optional_text(
