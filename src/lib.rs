@@ -8,6 +8,7 @@ mod journal;
 mod limits;
 mod model;
 mod net;
+mod peers;
 mod record;
 mod store;
 #[cfg(test)]
@@ -18,3 +19,4 @@ mod turn;
 mod web;
 
 pub use cli::run;
+pub use turn::observers::{Channel, Event, Observer, Registration, observe};

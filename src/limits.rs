@@ -8,6 +8,7 @@ pub mod config;
 pub mod listener;
 pub mod mcp;
 pub mod model;
+pub mod peers;
 pub mod tls;
 pub mod tools;
 pub mod web;
@@ -89,6 +90,15 @@ pub const TITLE_CHARS_MAX: usize = 200;
 pub const ALLOWED_MAX: usize = 32;
 /// Prompts that wait behind a running turn.
 pub const QUEUE_MAX: usize = 5;
+/// The text of one of them. It is passed whole to the turn's box, in one NATS message if need be.
+pub const QUEUED_BYTES_MAX: usize = 128 * KIB;
+/// How long a caller waits for its reply while a question blocks its message. The message stays.
+pub const BEHIND_QUESTION_WAIT_MAX: Duration = Duration::from_secs(10 * 60);
+/// How soon a watcher of an idle thread notices a turn that another box began.
+pub const WATCH_CHECK: Duration = Duration::from_secs(2);
+/// Turns that one observer may be behind by. It misses further ones, and the log says so.
+pub const OBSERVED_RUNS_MAX: usize = 32;
+pub const OBSERVED_TEXT_BYTES_MAX: usize = 64 * KIB;
 /// How many turns back a repeated request is recognised.
 pub const REPEAT_TURNS_MAX: usize = 8;
 /// Edits and regenerations on the way to a thread's latest turn that reading follows.

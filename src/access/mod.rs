@@ -25,7 +25,7 @@ use crate::limits::access::REVOCATION_CHECK;
 use crate::store::Store;
 
 pub use accounts::Account;
-pub use secrets::{NewSecret, SecretError, Secrets, Source};
+pub use secrets::{NewSecret, Redacting, Redactor, SecretDrop, SecretError, Secrets, Source};
 
 /// In rising order of rights.
 #[derive(

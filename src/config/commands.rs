@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::field::{Fault, Field};
 use super::parameter::{self, Parameter};
 use super::template::{Piece, Template};
-use super::tool_name;
+use super::{secret_names, tool_name};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -23,6 +23,8 @@ pub struct Command {
     pub cleanup: Vec<Template>,
     /// None: the thread's folder.
     pub directory: Option<PathBuf>,
+    /// The stored secrets that it gets, as variables.
+    pub secrets: Vec<String>,
     /// Where it stands, as `file:line`, for faults that only the toolbox can find.
     pub place: String,
 }
@@ -40,8 +42,8 @@ pub(super) fn read(commands: Field, timeout: Option<Duration>) -> Result<Vec<Com
 }
 
 fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, Fault> {
-    let field =
-        field.with_keys("name description run parameters tags timeout lock cleanup directory")?;
+    let field = field
+        .with_keys("name description run parameters tags timeout lock cleanup directory secrets")?;
     let name = tool_name(&field.get("name"))?;
     let parameters = field.get("parameters").entries()?.into_iter();
     let parameters: Vec<Parameter> =
@@ -68,6 +70,7 @@ fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, F
         timeout: timeout.filter(|timeout| !timeout.is_zero()),
         lock: field.get("lock").text()?,
         directory,
+        secrets: secret_names(&field)?,
         place: field.place(),
         name,
         run,

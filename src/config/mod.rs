@@ -28,7 +28,7 @@ pub use commands::Command;
 pub use field::suggest;
 use field::{Fault, Field, Reading};
 pub use filter::Filter;
-pub use harness::{Backend, Builtin, Harness, Memory, Shell};
+pub use harness::{Backend, Builtin, Harness, Memory};
 pub use llm::{Budget, Llm, Provider, is_private};
 pub use parameter::{Parameter, ParameterKind};
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
@@ -258,6 +258,13 @@ fn is_plain_name(name: &str) -> bool {
 /// Whether every provider takes `name` as a tool's name.
 pub fn is_tool_name(name: &str) -> bool {
     is_plain_name(name) && name.len() <= TOOL_NAME_BYTES_MAX
+}
+
+fn secret_names(owner: &Field) -> Result<Vec<String>, Fault> {
+    owner.get("secrets").each(|item| match item.required()? {
+        name if is_plain_name(name) => Ok(name.to_owned()),
+        _ => Err(item.fault("must be a secret's name: letters, digits, `-` and `_`")),
+    })
 }
 
 fn tool_name(field: &Field) -> Result<String, Fault> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::header::{HeaderName, HeaderValue};
 
 use super::field::{Fault, Field};
-use super::{Filter, Secret, is_plain_name, tool_name, url};
+use super::{Filter, Secret, is_plain_name, secret_names, tool_name, url};
 
 #[derive(Clone, Debug)]
 pub struct McpClient {
@@ -19,6 +19,8 @@ pub struct McpClient {
     pub include: Filter,
     pub exclude: Filter,
     pub confirm: McpConfirm,
+    /// The stored secrets that it gets, as variables. Only with `command`.
+    pub secrets: Vec<String>,
     /// As for the model, and only with `url`.
     pub ca_file: Option<PathBuf>,
     pub allow_http: bool,
@@ -62,7 +64,7 @@ pub(super) fn read_mcp(root: &Field) -> Result<Vec<McpClient>, Fault> {
 
 fn mcp_client(field: Field) -> Result<McpClient, Fault> {
     let field = field
-        .with_keys("name alias command args env url headers timeout include exclude confirm ca_file allow_http")?;
+        .with_keys("name alias command args env url headers timeout include exclude confirm secrets ca_file allow_http")?;
     let confirm = field.get("confirm").choice(&[
         ("unless_read_only", McpConfirm::UnlessReadOnly),
         ("always", McpConfirm::Always),
@@ -77,6 +79,7 @@ fn mcp_client(field: Field) -> Result<McpClient, Fault> {
         timeout: field.get("timeout").positive_duration()?.unwrap_or(Duration::from_secs(30)),
         include: Filter::read(field.get("include"), "tools")?,
         exclude: Filter::read(field.get("exclude"), "tools")?,
+        secrets: secret_names(&field)?,
         confirm: confirm.unwrap_or(McpConfirm::UnlessReadOnly),
         ca_file: field.get("ca_file").existing_file()?,
         allow_http: field.get("allow_http").flag()?.unwrap_or(false),
@@ -91,7 +94,7 @@ fn transport(field: &Field) -> Result<McpTransport, Fault> {
             args: field.get("args").texts()?,
             env: expanded_map(&field.get("env"))?,
         }),
-        None if set("url") && !set("args") && !set("env") => {
+        None if set("url") && !["args", "env", "secrets"].into_iter().any(set) => {
             let url = field.get("url").expanded()?;
             url::parse(&url.0).map_err(|cause| field.get("url").fault(cause))?;
             let headers = expanded_map(&field.get("headers"))?;
@@ -102,7 +105,10 @@ fn transport(field: &Field) -> Result<McpTransport, Fault> {
             }
             Ok(McpTransport::Http { url, headers })
         }
-        _ => Err(field.fault("needs either `command` (with args, env) or `url` (with headers)")),
+        _ => {
+            Err(field
+                .fault("needs either `command` (with args, env, secrets) or `url` (with headers)"))
+        }
     }
 }
 
@@ -124,7 +130,7 @@ fn agent(name: &str, field: Field) -> Result<Agent, Fault> {
         name: name.to_owned(),
         bridge_url: url::base(address.required()?).map_err(|cause| address.fault(cause))?,
         description: field.get("description").text()?,
-        secrets: field.get("secrets").texts()?,
+        secrets: secret_names(&field)?,
         token: token.is_set().then(|| token.expanded()).transpose()?,
         ca_file: field.get("ca_file").existing_file()?,
     })

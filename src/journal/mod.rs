@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::record::{Head, Millis, Record, Row, Seq, ThreadKey, ThreadKind};
+use crate::record::{Head, Letter, Metadata, Millis, Record, Row, Seq, ThreadKey, ThreadKind};
 
 pub use cursor::{Cursor, TextReader};
 
@@ -76,6 +76,8 @@ pub enum ClaimError {
 pub enum Signal {
     Stop,
     Title(String),
+    Metadata(Metadata),
+    Letter(Box<Letter>),
 }
 
 pub struct Signalled {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::KIB;
+use super::{BODY_CHUNK_BYTES, KIB, MIB};
 
 /// Turn requests whose bodies are being read or admitted. One more gets 503.
 pub const BODIES_MAX: usize = 64;
@@ -44,3 +44,25 @@ pub const MARKDOWN_BYTES_MAX: usize = 32 * KIB;
 pub const MARKDOWN_DEPTH_MAX: usize = 32;
 /// The parser pads short rows, so a few bytes can make many cells. Past this, tables stay text.
 pub const MARKDOWN_CELLS_MAX: usize = 16_384;
+
+/// The body of a session's or a bridge's message, as in Iris. Its text has the usual limit.
+pub const MESSAGE_BODY_BYTES_MAX: u64 = 10 * MIB as u64;
+/// RFC 5322's line. An email's subject is cut there.
+pub const SUBJECT_CHARS_MAX: usize = 998;
+/// All that a caller keeps in one session's fields. Each change writes all of it again.
+pub const METADATA_BYTES_MAX: usize = 64 * KIB;
+/// Iris's limit on the SSE streams of one session.
+pub const SESSION_STREAMS_MAX: usize = 8;
+/// Room for the longest secret, even if all of it is escaped.
+pub const SECRET_BODY_BYTES_MAX: u64 = 400 * KIB as u64;
+
+/// One frame from a socket's client.
+pub const SOCKET_MESSAGE_BYTES_MAX: usize = MIB;
+/// What each socket keeps for reading. Most frames are a line or two.
+pub const SOCKET_READ_BYTES: usize = KIB;
+/// One fragment, and the pongs that a stalled client still asks for.
+pub const SOCKET_UNSENT_BYTES_MAX: usize = 2 * BODY_CHUNK_BYTES;
+/// Errors and remarks that a socket may be behind by, over all threads. It then misses the oldest.
+pub const NOTICES_MAX: usize = 64;
+/// Iris's length for a side note.
+pub const NOTE_CHARS_MAX: usize = 2900;

@@ -3,6 +3,8 @@
 use std::sync::PoisonError;
 use std::time::Duration;
 
+use tokio::sync::mpsc::Sender;
+
 use super::failure::Failure;
 use super::images::Images;
 use super::request::{Body, Plan};
@@ -10,7 +12,11 @@ use super::{Model, Reply, Request};
 use crate::limits::model::{RETRIES_MAX, RETRY_WAIT_FIRST, RETRY_WAIT_MAX};
 use crate::record::FailureCode;
 
-pub async fn run(model: &Model, request: Request) -> Result<Reply, Failure> {
+pub async fn run(
+    model: &Model,
+    request: Request,
+    retried: Option<Sender<u32>>,
+) -> Result<Reply, Failure> {
     let shape = || model.shape.lock().unwrap_or_else(PoisonError::into_inner);
     let mut plan = Plan::new(model.name.clone(), &request, shape().clone());
     let transcript = request.transcript.as_ref();
@@ -41,6 +47,9 @@ pub async fn run(model: &Model, request: Request) -> Result<Reply, Failure> {
             let error = model.endpoint.report(failure);
             tracing::warn!(%error, wait_ms = wait.as_millis() as u64, "Retrying a model call");
             retries += 1;
+            if let Some(retried) = &retried {
+                let _ = retried.send(retries).await;
+            }
             tokio::time::sleep(wait).await;
             continue;
         } else {

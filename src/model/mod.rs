@@ -17,6 +17,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use tokio::sync::mpsc::Sender;
 
 use crate::config::{Llm, Provider};
 use crate::record::{FailureCode, FileRef, Message, Stop, Text, ToolDefinition, Usage};
@@ -64,7 +65,17 @@ impl Model {
     /// Returns once the reply has something to hand over, so all that fails earlier is retried.
     /// Dropping the future or the reply hangs up on the server.
     pub async fn call(&self, request: Request) -> Result<Reply, ModelError> {
-        Box::pin(call::run(self, request)).await.map_err(|failure| self.endpoint.report(failure))
+        self.call_noting_retries(request, None).await
+    }
+
+    /// As [`Model::call`], and sends each retry's number to `retried`.
+    pub async fn call_noting_retries(
+        &self,
+        request: Request,
+        retried: Option<Sender<u32>>,
+    ) -> Result<Reply, ModelError> {
+        let called = Box::pin(call::run(self, request, retried)).await;
+        called.map_err(|failure| self.endpoint.report(failure))
     }
 }
 

@@ -22,6 +22,18 @@ pub struct Prompt {
     pub text: Text,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRef>,
+    /// The sub-agent that answers it, in the model's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_user: Option<EndUser>,
+}
+
+/// A person for whom a program speaks. Each has memories of their own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EndUser {
+    pub id: String,
+    pub name: Option<String>,
 }
 
 /// An immutable file in the store, under its thread's blob prefix.

@@ -3,6 +3,7 @@
 //! A record is small and stands alone. A longer value is written first, as [`Part`]s, and counts
 //! only once a later record points at it, so a crash never leaves half a value in use.
 
+mod letter;
 mod message;
 mod question;
 mod seen_ids;
@@ -12,14 +13,18 @@ mod unescape;
 
 use serde::{Deserialize, Serialize};
 
+pub use letter::{Letter, Manner, Via};
 pub use message::{
-    Behavior, Block, Call, CallResult, FileRef, Message, Prompt, Stop, ToolDefinition, Usage,
+    Behavior, Block, Call, CallResult, EndUser, FileRef, Message, Prompt, Stop, ToolDefinition,
+    Usage,
 };
-pub use question::{Answer, Answered, Approval, Asks, Prompted, Question, QuestionKind};
+pub use question::{
+    Answer, Answered, Approval, Asks, FarQuestion, Prompted, Question, QuestionKind,
+};
 pub use seen_ids::SeenIds;
 pub use text::{Channel, Part, Text, escaped_bytes, split_escaped};
-pub use thread::{Head, Row, ThreadKey, ThreadKind};
 pub use unescape::{Unescaper, unescape};
+pub use thread::{Address, Head, Row, ThreadKey, ThreadKind};
 
 /// The version of the records below. A thread with a higher one is refused untouched.
 pub const FORMAT: u32 = 1;
@@ -28,6 +33,8 @@ pub const FORMAT: u32 = 1;
 pub type Seq = u64;
 /// Milliseconds since 1970.
 pub type Millis = u64;
+/// A caller's own facts about a thread.
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
 pub fn now() -> Millis {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
@@ -108,12 +115,16 @@ pub enum Record {
     },
     Result(CallResult),
     Summary(Summary),
-    /// A prompt that waits for the work before it.
+    /// A prompt that joins the turn once its calls have results.
     Queued(Prompt),
+    /// A prompt that waits for a run of its own.
+    Deferred(Box<Letter>),
+    /// The model's server failed, and is being asked again for this time.
+    Retry(u32),
     Warning(Warning),
     End(Ending),
     Title(String),
-    /// The caller's own JSON about the thread. The latest replaces the earlier ones.
+    /// [`Metadata`], as JSON. The latest replaces the earlier ones.
     Metadata(Text),
     /// Records were lost here: a damaged tail was cut, or a line fails its checksum.
     Damaged,
@@ -151,6 +162,25 @@ pub struct Run {
     pub idempotency_key: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_compacts: bool,
+    /// It adds its prompt to the conversation, and calls no model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_notes: bool,
+}
+
+impl Run {
+    /// One that begins now, and that no client has named.
+    pub fn new(model: Option<String>) -> Self {
+        let (id, message_id) = (fresh_id(), fresh_id());
+        Self {
+            id,
+            message_id,
+            at: now(),
+            model,
+            idempotency_key: None,
+            only_compacts: false,
+            only_notes: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -169,6 +199,11 @@ pub struct Carried {
     /// The [`Record::Queued`] prompts that still wait, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queue: Vec<Seq>,
+    /// Likewise the [`Record::Deferred`] ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deferred: Vec<Seq>,
+    /// The last record before the latest reset.
+    pub reset_at: Seq,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,16 @@ pub struct Question {
     pub kind: QuestionKind,
     /// [`Asks`], as JSON.
     pub asks: Text,
+    /// Set if a sub-agent asks it. The call has then started, and waits again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub far: Option<FarQuestion>,
+}
+
+/// A question's id on the box that asked it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FarQuestion {
+    pub call: String,
+    pub attempt: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -26,6 +26,11 @@ impl ThreadKey {
         is_hash.then(|| Self { account: account.to_owned(), session: session.to_owned() })
     }
 
+    pub fn kind(&self) -> ThreadKind {
+        let is_own = |kind: &ThreadKind| self.session.starts_with(kind.prefix());
+        [ThreadKind::Api, ThreadKind::Bridge].into_iter().find(is_own).unwrap_or(ThreadKind::Web)
+    }
+
     /// The store's folder for this thread's files, without a trailing slash.
     pub fn blob_prefix(&self) -> String {
         format!("files/{}/{}", self.account, self.session)
@@ -33,6 +38,21 @@ impl ThreadKey {
 
     pub fn blob_key(&self, name: &str) -> String {
         format!("{}/{name}", self.blob_prefix())
+    }
+}
+
+/// A thread that may not exist yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Address {
+    pub key: ThreadKey,
+    pub kind: ThreadKind,
+    pub thread: String,
+}
+
+impl Address {
+    /// Iris's name for it.
+    pub fn channel(&self) -> String {
+        format!("{}{}", self.kind.channel_prefix(), self.thread)
     }
 }
 
@@ -50,6 +70,14 @@ impl ThreadKind {
             Self::Web => "w-",
             Self::Api => "a-",
             Self::Bridge => "b-",
+        }
+    }
+
+    pub fn channel_prefix(self) -> &'static str {
+        match self {
+            Self::Web => "WEBUI-",
+            Self::Api => "SESSION-",
+            Self::Bridge => "BRIDGE-",
         }
     }
 }
@@ -79,6 +107,8 @@ pub struct Row {
     pub ended: Option<Reason>,
     pub totals: Option<Totals>,
     pub metadata: Option<Text>,
+    /// The sub-agent that the latest prompt went to.
+    pub agent: Option<String>,
     pub head: Seq,
     pub latest_turn: Option<Seq>,
     /// Whether a claim holds the thread now.
@@ -97,6 +127,9 @@ impl Row {
             }
             Record::Turn(turn) => {
                 self.latest_turn = Some(seq);
+                if let Some(prompt) = &turn.prompt {
+                    self.agent.clone_from(&prompt.agent);
+                }
                 self.model = self.model.take().or_else(|| turn.run.model.clone());
                 (self.ended, self.updated) = (None, turn.run.at);
             }

@@ -1,12 +1,13 @@
 //! A thread's files: named, typed and bounded on their way into the store.
 
 use std::io;
+use std::sync::{Mutex, PoisonError};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Store;
 use crate::limits::{FILE_BYTES_MAX, FILE_NAME_BYTES_MAX, MIB};
-use crate::record::{FileRef, ThreadKey, now, random_hex};
+use crate::record::{FileRef, Millis, ThreadKey, now};
 
 /// How much of a file's start tells its type.
 pub const SNIFFED_BYTES: u64 = 12;
@@ -31,7 +32,7 @@ pub async fn save_file(
 ) -> io::Result<FileRef> {
     let title = clean_title(title);
     let safe = title.replace(|c| !is_safe(c), "_").replace("..", "_.");
-    let name = format!("{}{}_{safe}", now(), random_hex::<2>());
+    let name = format!("{}_{safe}", fresh_stamp());
     let key = thread.blob_key(&name);
 
     let mut start = Vec::new();
@@ -45,6 +46,35 @@ pub async fn save_file(
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
     Ok(FileRef { name, media_type: media_type(&title, &start).to_owned(), title, bytes })
+}
+
+/// The time, as Iris's names begin with it, but never the same twice.
+fn fresh_stamp() -> Millis {
+    static LAST: Mutex<Millis> = Mutex::new(0);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    *last = now().max(*last + 1);
+    *last
+}
+
+/// A stored file's name without its stamp.
+pub fn file_title(name: &str) -> &str {
+    name.split_once('_').filter(|_| is_file_name(name)).map_or(name, |(_, title)| title)
+}
+
+/// The file that [`save_file`] stored under `name`.
+pub async fn find_file(
+    store: &dyn Store,
+    thread: &ThreadKey,
+    name: &str,
+) -> io::Result<Option<FileRef>> {
+    if !is_file_name(name) {
+        return Ok(None);
+    }
+    let Some(blob) = store.open_blob(&thread.blob_key(name), 0).await? else { return Ok(None) };
+    let mut start = Vec::new();
+    blob.reader.take(SNIFFED_BYTES).read_to_end(&mut start).await?;
+    let (title, media_type) = (file_title(name).into(), media_type(name, &start).into());
+    Ok(Some(FileRef { name: name.into(), title, media_type, bytes: blob.bytes }))
 }
 
 /// The last path segment, cut at the front so that its extension stays.

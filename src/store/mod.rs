@@ -17,7 +17,7 @@ use tokio::io::AsyncRead;
 use crate::limits::SWAP_ATTEMPTS_MAX;
 
 pub use disk::on_disk;
-pub use files::{SNIFFED_BYTES, is_file_name, media_type, save_file};
+pub use files::{SNIFFED_BYTES, file_title, find_file, is_file_name, media_type, save_file};
 pub use local::LocalStore;
 pub use spool::{ReadSeek, Spool};
 

@@ -68,6 +68,21 @@ impl Spool {
         Ok(())
     }
 
+    /// The same bytes, with `preface` before them.
+    pub async fn after(mut self, preface: &str) -> io::Result<Self> {
+        let mut joined = Self::new(self.folder.clone());
+        joined.push(preface.as_bytes());
+        for offset in (0..self.bytes()).step_by(COPY_CHUNK_BYTES) {
+            let read = self.read_with(move |reader| {
+                let mut piece = Vec::new();
+                reader.seek(io::SeekFrom::Start(offset))?;
+                reader.take(COPY_CHUNK_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
+            });
+            joined.write(&read.await??).await?;
+        }
+        Ok(joined)
+    }
+
     /// The text at the start, up to `bytes_max` or the first byte that is not UTF-8.
     pub async fn start(&mut self, bytes_max: usize) -> io::Result<String> {
         let read = self.read_with(move |reader| {

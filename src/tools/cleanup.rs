@@ -21,6 +21,8 @@ pub struct Cleanup {
     pub argv: Vec<String>,
     pub directory: PathBuf,
     pub lock: Option<String>,
+    #[serde(default)]
+    pub secrets: Vec<String>,
 }
 
 /// Not in the store, which boxes may share: a valve is wired to this one.
@@ -47,23 +49,27 @@ impl Owed {
     }
 
     pub async fn run(&self, environment: &Environment) -> Result<(), String> {
-        let Cleanup { tool, argv, directory, .. } = &self.cleanup;
+        let Cleanup { tool, argv, directory, secrets, .. } = &self.cleanup;
         // The thread, and its folder, may have been deleted since.
         let directory = if directory.is_dir() { directory } else { Path::new("/") };
-        let command = environment.command(argv, directory);
+        // It may do without a secret that has gone, and is better tried than not.
+        let granted = environment.with_secrets(secrets).await;
+        let command = granted.as_ref().unwrap_or(environment).command(argv, directory);
+        let redactor = environment.redactor().await;
         let never = CancellationToken::new();
         let line = quote::command_line(argv);
-        let cause = match process::run(command, Some(CLEANUP_TIMEOUT), None, &never).await {
-            Ok((Ended::Exited(status), _)) if status.success() => {
-                tracing::info!(tool, "Cleaned up");
-                return Ok(());
-            }
-            Ok((Ended::Exited(status), output)) => {
-                format!("{status}: {:.EXCERPT_CHARS_MAX$}", output.into_text().trim())
-            }
-            Ok(_) => format!("it took over {CLEANUP_TIMEOUT:?}"),
-            Err(error) => error.to_string(),
-        };
+        let cause =
+            match process::run(command, Some(CLEANUP_TIMEOUT), None, &redactor, &never).await {
+                Ok((Ended::Exited(status), _)) if status.success() => {
+                    tracing::info!(tool, "Cleaned up");
+                    return Ok(());
+                }
+                Ok((Ended::Exited(status), output)) => {
+                    format!("{status}: {:.EXCERPT_CHARS_MAX$}", output.into_text().trim())
+                }
+                Ok(_) => format!("it took over {CLEANUP_TIMEOUT:?}"),
+                Err(error) => error.to_string(),
+            };
         tracing::error!(tool, error = cause, "Cleanup failed");
         Err(format!("the cleanup `{line}` failed ({cause})"))
     }

@@ -8,7 +8,7 @@ use super::tool::{Kind, Tool};
 use crate::config::{Command, Piece, Template};
 
 pub fn tool(command: &Command) -> Tool {
-    let Command { name, description, run, cleanup, tags, lock, directory, .. } = command;
+    let Command { name, description, run, cleanup, tags, lock, directory, secrets, .. } = command;
     let directory = directory.as_ref().map(|directory| directory.to_string_lossy());
     Tool {
         name: name.clone(),
@@ -16,7 +16,7 @@ pub fn tool(command: &Command) -> Tool {
         description: description.clone(),
         schema: arguments::schema(&command.parameters),
         tags: tags.clone(),
-        effect: json!([run, cleanup, lock, directory]).to_string(),
+        effect: json!([run, cleanup, lock, directory, secrets]).to_string(),
         origin: command.place.clone(),
         kind: Kind::Command(Box::new(command.clone())),
     }
@@ -27,6 +27,7 @@ pub fn job(command: &Command, given: Object) -> Result<Job, String> {
     Ok(Job {
         cleanup: fill(command, &command.cleanup, &arguments)?,
         lock: command.lock.clone(),
+        secrets: command.secrets.clone(),
         directory: command.directory.clone(),
         ..Job::new(fill(command, &command.run, &arguments)?, command.timeout)
     })

@@ -29,6 +29,7 @@ pub struct Job {
     /// None: the thread's folder.
     pub directory: Option<PathBuf>,
     pub sandbox: Option<Arc<Sandbox>>,
+    pub secrets: Vec<String>,
 }
 
 /// What a job gets from its toolbox and its turn.
@@ -45,7 +46,8 @@ pub struct Setting {
 
 impl Job {
     pub fn new(argv: Vec<String>, timeout: Option<Duration>) -> Self {
-        Self { argv, cleanup: Vec::new(), timeout, lock: None, directory: None, sandbox: None }
+        let (cleanup, secrets) = (Vec::new(), Vec::new());
+        Self { argv, cleanup, timeout, lock: None, directory: None, sandbox: None, secrets }
     }
 
     /// Refuses what cannot start, before anyone is asked to approve it.
@@ -73,7 +75,10 @@ impl Job {
     async fn supervise(self, setting: Setting) -> Result<String, String> {
         let Setting { tool, shown, state_dir, thread_folder, environment, live, stop } = setting;
         let directory = self.directory.unwrap_or(thread_folder);
-        let mut command = environment.command(&self.argv, &directory);
+        let granted = environment.with_secrets(&self.secrets).await;
+        let mut command =
+            granted.map_err(|cause| format!("not run: {cause}"))?.command(&self.argv, &directory);
+        let redactor = environment.redactor().await;
         if let Some(sandbox) = self.sandbox {
             let folder = directory.clone();
             let confined =
@@ -86,13 +91,19 @@ impl Job {
         };
         let mut owed = None;
         if !self.cleanup.is_empty() {
-            let cleanup = Cleanup { tool, argv: self.cleanup, directory, lock: self.lock };
+            let cleanup = Cleanup {
+                tool,
+                argv: self.cleanup,
+                directory,
+                lock: self.lock,
+                secrets: self.secrets,
+            };
             let recorded = Owed::record(&state_dir, cleanup).await;
             owed = Some(recorded.map_err(|e| format!("not run: cannot record its cleanup: {e}"))?);
         }
         let finished = match stop.is_cancelled() {
             true => Err(NOT_STARTED.to_owned()),
-            false => process::run(command, self.timeout, Some(live), &stop)
+            false => process::run(command, self.timeout, Some(live), &redactor, &stop)
                 .await
                 .map_err(|error| format!("cannot run {}: {error}", self.argv[0])),
         };

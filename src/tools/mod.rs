@@ -29,9 +29,10 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Memory, suggest};
-use crate::record::{FileRef, Prompted, ThreadKey, ToolDefinition};
-use crate::store::{Store, disk, on_disk};
+use crate::access::{Redactor, Role, Secrets};
+use crate::config::{Agent, Config, Memory, suggest};
+use crate::record::{Address, FileRef, Prompted, ThreadKey, ToolDefinition};
+use crate::store::{Blob, Store, disk, on_disk};
 
 use arguments::Arguments;
 use builtin::Native;
@@ -43,11 +44,31 @@ pub use folder::thread_folder;
 use gather::{Gathered, gather};
 use job::{Job, Setting};
 use process::Environment;
+pub use process::abridged;
 use tool::Kind;
+
+/// The tool that hands a task to a sub-agent.
+pub const DELEGATE: &str = "delegate";
 
 pub enum Plan {
     Run(Prepared),
     Ask(Prompted),
+    Delegate(Delegation),
+}
+
+pub struct Delegation {
+    pub agent: Agent,
+    pub task: String,
+}
+
+/// Where and for whom a call runs.
+pub struct Scope<'a> {
+    pub thread: &'a Address,
+    /// Whose memories it reaches.
+    pub memories: &'a str,
+    pub role: Role,
+    /// The box's address, for links.
+    pub origin: &'a str,
 }
 
 /// A checked call, ready to run.
@@ -68,6 +89,7 @@ enum Action {
     Program(Job),
     Native(Native, Arguments),
     Mcp(mcp::Call),
+    RequestSecret(String),
 }
 
 pub struct Outcome {
@@ -103,7 +125,7 @@ impl Toolbox {
         store: Arc<dyn Store>,
     ) -> Result<Self, String> {
         let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
-        let environment = Environment::inherit(&config.harness.env);
+        let environment = Environment::inherit(config, Secrets::new(store.clone(), &state_dir));
         let Gathered { tools, warnings, notes } = gather(config, &environment, &state_dir).await?;
         let catalog = Arc::new(Catalog::new(config.harness.confirm_tags.clone()));
         catalog.offer(Source::Local, tools);
@@ -155,17 +177,28 @@ impl Toolbox {
     }
 
     /// What follows the system prompt. It may be empty.
-    pub async fn guidance(&self, account: &str, read_only: bool) -> String {
+    pub async fn guidance(&self, owner: &str, read_only: bool) -> String {
         let mut paragraphs = Vec::new();
         if self.human_in_the_loop {
             paragraphs.push(builtin::human::GUIDANCE.to_owned());
         }
         if self.memory.enabled {
             let writable = !read_only && !self.memory.read_only;
-            let memories = Memories { store: &*self.store, account };
+            let memories = Memories { store: &*self.store, owner };
             paragraphs.push(memories.guidance(writable, !self.memory.no_index).await);
         }
         paragraphs.join("\n\n")
+    }
+
+    /// For every secret that the box knows now.
+    pub async fn redactor(&self) -> Redactor {
+        self.environment.redactor().await
+    }
+
+    /// A file that a tool left in the thread's folder.
+    pub async fn open_file(&self, thread: &ThreadKey, name: &str, offset: u64) -> Option<Blob> {
+        let (folder, name) = (thread_folder(&self.state_dir, thread), name.to_owned());
+        on_disk(move || builtin::files::download(&folder, &name, offset)).await.ok()
     }
 
     /// Removes the folder of a deleted thread.
@@ -180,6 +213,18 @@ impl Toolbox {
         let given = arguments::parse(arguments_json)?;
         let action = match &entry.kind {
             Kind::Ask(kind) => return builtin::human::question(*kind, &given).map(Plan::Ask),
+            Kind::Delegate(parameters, agents) => {
+                let arguments = Arguments::check(parameters, given)?;
+                let agent = agents.iter().find(|agent| agent.name == arguments.text("agent"));
+                let agent = agent.expect("the name was checked against the choices").clone();
+                return Ok(Plan::Delegate(Delegation {
+                    agent,
+                    task: arguments.text("task").into(),
+                }));
+            }
+            Kind::RequestSecret(parameters) => {
+                Action::RequestSecret(Arguments::check(parameters, given)?.text("name").into())
+            }
             Kind::Command(command) => Action::Program(command::job(command, given)?),
             Kind::Application(leaf) => Action::Program(leaf.job(&definition.input_schema, given)?),
             Kind::Mcp(remote) => Action::Mcp(remote.call(&definition, &entry.hash, given)?),
@@ -195,6 +240,7 @@ impl Toolbox {
         let argv = match &action {
             Action::Program(job) => job.check().map(|()| job.argv.clone())?,
             Action::Mcp(call) => call.argv(),
+            Action::RequestSecret(secret) => vec![name.to_owned(), secret.clone()],
             Action::Native(native, arguments) => {
                 native.check(arguments)?;
                 // Only a question needs the arguments spelt out, and they may be large.
@@ -225,14 +271,18 @@ impl Toolbox {
     pub async fn run(
         &self,
         prepared: Prepared,
-        thread: &ThreadKey,
+        scope: &Scope<'_>,
         live: Sender<String>,
         stop: CancellationToken,
     ) -> Outcome {
+        let thread = &scope.thread.key;
         match *prepared.action {
+            Action::RequestSecret(name) => {
+                builtin::secret::request(&name, &self.environment.secrets, scope).await.into()
+            }
             Action::Mcp(call) => self.servers.run(call, &*self.store, thread, &stop).await,
             Action::Native(native, arguments) => {
-                native.run(arguments, &self.state_dir, &*self.store, thread).await
+                native.run(arguments, &self.state_dir, &*self.store, scope).await
             }
             Action::Program(job) => {
                 let opened = Folder::open(&self.state_dir, &*self.store, thread);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::application::Leaf;
 use super::builtin::Native;
 use super::sandbox::Sandbox;
-use crate::config::{Command, Parameter, suggest};
+use crate::config::{Agent, Command, Parameter, suggest};
 use crate::record::{Behavior, QuestionKind, ToolDefinition, sha256_hex};
 
 pub const CONFIRM: &str = "ai:confirm";
@@ -27,6 +27,8 @@ pub enum Kind {
     Shell { parameters: Vec<Parameter>, sandbox: Arc<Sandbox>, timeout: Option<Duration> },
     Native(Native, Vec<Parameter>),
     Ask(QuestionKind),
+    RequestSecret(Vec<Parameter>),
+    Delegate(Vec<Parameter>, Vec<Agent>),
 }
 
 pub struct Tool {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::decide::{Decider, Decision, Opening};
 use super::feed::Feed;
 use super::opening::{Opened, open};
-use super::request::{Admitted, Refusal, Request, Wish};
+use super::request::{Address, Admitted, Refusal, Request, Wish};
 use super::run::Runner;
 use super::writer::Writer;
 use super::{Agent, Setup, Thread};
@@ -18,14 +18,19 @@ impl Agent {
     pub async fn admit(self: &Arc<Self>, request: Request) -> Result<Admitted, Refusal> {
         let agent = self.clone();
         self.tasks
-            .spawn(async move { agent.admit_in_lane(request).await })
+            .spawn(async move {
+                let _lane = agent.lane(&request.address.key).await;
+                agent.admit_in_lane(request).await
+            })
             .await
             .map_err(io::Error::from)?
     }
 
-    async fn admit_in_lane(self: &Arc<Self>, mut request: Request) -> Result<Admitted, Refusal> {
+    pub(super) async fn admit_in_lane(
+        self: &Arc<Self>,
+        mut request: Request,
+    ) -> Result<Admitted, Refusal> {
         let key = request.address.key.clone();
-        let _lane = self.lane(&key).await;
         let setup = self.fresh_setup().await;
         // The tail first: without one, the row is final.
         let tail = self.tails.get(&key);
@@ -43,7 +48,7 @@ impl Agent {
         if self.draining.is_cancelled() {
             return Err(Refusal::Draining);
         }
-        let head = matches!(request.wish, Wish::Prompt(_)).then(|| self.head_for(&request));
+        let head = matches!(request.wish, Wish::Prompt(_)).then(|| self.head_for(&request.address));
         let (writer, signals) = Writer::open(self, &key, head, Some(slot))
             .await
             .map_err(|failure| Refusal::of_claim(&key, failure))?;
@@ -71,6 +76,8 @@ impl Agent {
         request: Request,
         opening: Opening,
     ) -> Result<Admitted, Refusal> {
+        runner.via = request.envelope.via.clone();
+        runner.redactor = runner.setup.toolbox.redactor().await;
         let Opened { span, message_id, repeat, afresh } =
             match open(&mut runner, request, opening).await {
                 Ok(opened) => opened,
@@ -93,13 +100,13 @@ impl Agent {
         Ok(Admitted { feed, message_id, repeat })
     }
 
-    fn head_for(&self, request: &Request) -> Head {
+    pub(super) fn head_for(&self, address: &Address) -> Head {
         Head {
             format: FORMAT,
-            account: request.address.key.account.clone(),
-            kind: request.address.kind,
+            account: address.key.account.clone(),
+            kind: address.kind,
             identity: self.identity.clone(),
-            thread: request.address.thread.clone(),
+            thread: address.thread.clone(),
             at: now(),
         }
     }

@@ -12,7 +12,7 @@ use crate::limits::LIVE_OUTPUT_PIECES_MAX;
 use crate::record::{
     Answer, Approval, Asks, Call, CallResult, Channel, Question, Reason, Record, Warning, now,
 };
-use crate::tools::{Outcome, Plan, Prepared, answer_result};
+use crate::tools::{Outcome, Plan, Prepared, Scope, answer_result};
 
 const REFUSED: &str = "the user refused this call; do not try it again unless they ask";
 
@@ -30,13 +30,14 @@ impl Runner {
             };
             self.audit(action, asks.message()).await;
         }
-        if answer == Some(Answer::Approve(Approval::No)) {
+        let is_far = open.asked.as_ref().is_some_and(|asked| asked.question.far.is_some());
+        if answer == Some(Answer::Approve(Approval::No)) && !is_far {
             self.writer.commit(vec![Record::Result(denial(&open.call.id, REFUSED))]).await?;
             return Ok(());
         }
         let plan = match self.plan(&open).await? {
             Ok(plan) => plan,
-            Err(cause) => return Ok(self.finish(&open.call, failed(cause)).await?),
+            Err(cause) => return self.refuse(&open.call, cause).await,
         };
         if let Some(asks) = self.needs_asking(&open, &plan) {
             let is_unchanged = match &open.asked {
@@ -50,6 +51,9 @@ impl Runner {
             }
         }
         let outcome = match (plan, answer) {
+            (Plan::Delegate(delegation), answer) => {
+                return Box::pin(self.delegate(&open, delegation, answer)).await;
+            }
             (Plan::Run(prepared), answer) => self.run_tool(&open.call, prepared, answer).await?,
             (Plan::Ask(prompted), answer) => match answer_result(
                 &prompted,
@@ -62,7 +66,16 @@ impl Runner {
         Ok(self.finish(&open.call, outcome).await?)
     }
 
-    async fn audit(&mut self, action: &str, command: &str) {
+    /// In a thread that is routed to a sub-agent no model reads the result, so the turn fails.
+    async fn refuse(&mut self, call: &Call, cause: String) -> Result<(), Halt> {
+        self.finish(call, failed(cause.clone())).await?;
+        match self.writer.state.is_routed() {
+            true => Err(Halt::because(Reason::Error, cause)),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) async fn audit(&mut self, action: &str, command: &str) {
         self.agent.access.audit(&self.caller.name, action, command).await;
     }
 
@@ -93,6 +106,10 @@ impl Runner {
             {
                 Err("not run: a viewer may only use read-only tools that need no approval".into())
             }
+            // The far box knows only this box's token, which may have more rights.
+            (Some(Role::Viewer), Plan::Delegate(_)) => {
+                Err("not run: a viewer may not hand work to another agent".into())
+            }
             _ => Ok(plan),
         }))
     }
@@ -101,6 +118,7 @@ impl Runner {
         let prepared = match plan {
             Plan::Ask(prompted) => return Some(Asks::Human(prompted.clone())),
             Plan::Run(prepared) => prepared,
+            Plan::Delegate(_) => return None,
         };
         let is_gated = prepared.gate.is_some()
             && !self.writer.state.carried.allowed.contains(&prepared.definition_hash);
@@ -127,6 +145,7 @@ impl Runner {
             attempt,
             kind: asks.kind(),
             asks: self.writer.json(asks).await?,
+            far: None,
         };
         self.writer.write(Record::Question(question)).await?;
         Err(Reason::Asked.into())
@@ -152,9 +171,24 @@ impl Runner {
             )
             .await?;
 
-        let (sender, mut printed) = mpsc::channel(LIVE_OUTPUT_PIECES_MAX);
-        let (toolbox, key) = (self.setup.toolbox.clone(), self.writer.key.clone());
-        let mut running = Box::pin(toolbox.run(prepared, &key, sender, self.stop.clone()));
+        let (sender, printed) = mpsc::channel(LIVE_OUTPUT_PIECES_MAX);
+        let (toolbox, origin) = (self.setup.toolbox.clone(), self.via.origin.clone());
+        let (thread, memories) = (self.address(), self.memories());
+        let role = self.agent.access.role_now(&self.caller).await?.unwrap_or(Role::Viewer);
+        let scope = Scope { thread: &thread, memories: &memories, role, origin: &origin };
+        let running = Box::pin(toolbox.run(prepared, &scope, sender, self.stop.clone()));
+        let outcome = self.relay_output(printed, running).await?;
+        // It may have read a secret that was stored after the run began.
+        self.redactor = toolbox.redactor().await;
+        Ok(outcome)
+    }
+
+    /// Waits for a call, streaming what it prints.
+    pub(super) async fn relay_output<T>(
+        &mut self,
+        mut printed: mpsc::Receiver<String>,
+        mut running: impl Future<Output = T> + Unpin,
+    ) -> io::Result<T> {
         let mut written = Ok(());
         loop {
             let step = tokio::select! {
@@ -174,12 +208,12 @@ impl Runner {
         }
     }
 
-    async fn finish(
+    pub(super) async fn finish(
         &mut self,
         call: &Call,
         Outcome { output, is_error, files }: Outcome,
     ) -> io::Result<()> {
-        let output = self.writer.text(&output).await?;
+        let output = self.writer.text(&self.redactor.redact(&output)).await?;
         let result = CallResult { is_error, files, ..failure(&call.id, output) };
         self.writer.commit(vec![Record::Result(result)]).await.map(drop)
     }

@@ -1,14 +1,15 @@
-//! Prompts that name a tool, and so need no model.
+//! Prompts that name a tool or go to a sub-agent, and so need no model.
 
 use std::io;
 
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::run::Runner;
 use super::state::DIRECT;
 use crate::limits::PROMPT_START_BYTES;
 use crate::record::{Record, Stop, Usage, now};
-use crate::tools::Toolbox;
+use crate::tools::{DELEGATE, Toolbox};
 
 pub const COMPACT: &str = "/compact";
 
@@ -30,11 +31,18 @@ impl Runner {
             return Ok(());
         };
         let (mut texts, toolbox) = (self.thread().texts(), self.setup.toolbox.clone());
-        if parse(&texts.start_of(&prompt.text, PROMPT_START_BYTES).await?, &toolbox).is_none() {
+        let start = texts.start_of(&prompt.text, PROMPT_START_BYTES).await?;
+        if prompt.agent.is_none() && parse(&start, &toolbox).is_none() {
             return Ok(());
         }
-        let text = texts.whole(&prompt.text).await?;
-        let Some((name, arguments)) = parse(&text, &toolbox) else { return Ok(()) };
+        let mut text = texts.whole(&prompt.text).await?;
+        if let Some(agent) = &prompt.agent {
+            text = json!({ "agent": agent, "task": text }).to_string();
+        }
+        let routed = prompt.agent.is_some().then_some((DELEGATE, text.as_str()));
+        let Some((name, arguments)) = routed.or_else(|| parse(&text, &toolbox)) else {
+            return Ok(());
+        };
         self.writer.write(Record::Reply { at: now(), prefix: DIRECT.into() }).await?;
         let arguments = match serde_json::from_str::<IgnoredAny>(arguments) {
             Ok(_) => Ok(self.writer.text(arguments).await?),

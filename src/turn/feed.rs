@@ -39,6 +39,8 @@ pub enum Event {
         shown_as_question: bool,
     },
     Warning(Warning),
+    /// The model's server failed, and is being asked again for this time.
+    Retry(u32),
     Compacted,
     /// Always the last.
     End(Box<End>),
@@ -51,6 +53,16 @@ pub struct End {
     pub question: Option<OpenQuestion>,
     /// The request's prompt was not journaled, and the ending says why.
     pub prompt_not_taken: bool,
+}
+
+impl End {
+    pub fn reason(&self) -> Option<Reason> {
+        self.ending.as_ref().map(|ending| ending.reason)
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        self.ending.as_ref()?.error.as_deref()
+    }
 }
 
 #[derive(Debug)]
@@ -140,6 +152,17 @@ impl Feed {
     pub fn skip_through(&mut self, seq: Seq) {
         self.span.shown_from = self.span.shown_from.max(seq + 1);
         self.afresh = false;
+    }
+
+    /// As of the latest record that it has read.
+    pub(super) fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Why the request was not taken, if this feed is only that.
+    pub fn refusal_cause(&self) -> Option<String> {
+        let Some(Event::End(end)) = self.ready.front() else { return None };
+        end.error().map(Into::into)
     }
 
     pub fn text(&self) -> &str {
@@ -241,7 +264,7 @@ impl Feed {
             {
                 self.announced = Some((question.call.clone(), true))
             }
-            Record::Start { call, .. } if seq < self.span.shown_from => {
+            Record::Start { call, .. } if seq < self.span.shown_from && !self.afresh => {
                 self.announced = Some((call.clone(), false))
             }
             _ => {}
@@ -298,6 +321,7 @@ impl Feed {
                 Some(Event::Result { seq, result, started, shown_as_question })
             }
             Record::Warning(warning) => Some(Event::Warning(warning)),
+            Record::Retry(number) => Some(Event::Retry(number)),
             Record::Summary(_) => Some(Event::Compacted),
             Record::Damaged => Some(Event::Warning(Warning {
                 kind: "journal_damaged".into(),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::Agent;
 use super::feed::{Feed, Span};
-use super::request::{Address, Admitted, Refusal};
+use super::request::{Address, Admitted, Refusal, Request, Wish};
 use super::writer::Writer;
+use crate::access::Caller;
 use crate::journal::{ClaimError, Signal};
-use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE};
-use crate::record::{Record, ThreadKey, ThreadKind};
+use crate::record::{ThreadKey, ThreadKind};
 
 impl Agent {
     /// Takes a client's thread id, or the session id of a thread that exists.
@@ -80,37 +80,19 @@ impl Agent {
         self.journal.signal(key, Signal::Stop).await
     }
 
+    /// Stops the running turn, if there is one, and begins the conversation anew.
+    pub async fn reset(
+        self: &Arc<Self>,
+        caller: &Caller,
+        address: &Address,
+    ) -> Result<Admitted, Refusal> {
+        self.stop(&address.key).await?;
+        self.admit(Request::new(caller.clone(), address.clone(), Wish::Reset)).await
+    }
+
     /// The threads, of any account, that this process holds.
     pub fn running(&self) -> Vec<ThreadKey> {
         self.tails.keys()
-    }
-
-    pub async fn rename(self: &Arc<Self>, key: &ThreadKey, title: String) -> Result<(), Refusal> {
-        let (agent, key) = (self.clone(), key.clone());
-        self.tasks
-            .spawn(async move { agent.write_title(&key, title).await })
-            .await
-            .map_err(io::Error::from)?
-    }
-
-    async fn write_title(&self, key: &ThreadKey, title: String) -> Result<(), Refusal> {
-        for _ in 0..CLAIM_ATTEMPTS_MAX {
-            let lane = self.lane(key).await;
-            match Writer::open(self, key, None, None).await {
-                Ok((mut writer, _)) => {
-                    let written = writer.commit(vec![Record::Title(title)]).await;
-                    writer.release().await;
-                    return Ok(written.map(drop)?);
-                }
-                Err(ClaimError::Held) => drop(lane),
-                Err(failure) => return Err(Refusal::of_claim(key, failure)),
-            }
-            if self.journal.signal(key, Signal::Title(title.clone())).await? {
-                return Ok(());
-            }
-            tokio::time::sleep(CLAIM_RETRY_PAUSE).await;
-        }
-        Err(Refusal::Claimed(key.session.clone()))
     }
 
     pub async fn delete(self: &Arc<Self>, key: &ThreadKey) -> Result<(), Refusal> {

@@ -6,18 +6,23 @@
 //! [`state`] asks for next, until it halts. Readers follow it through a [`feed`].
 
 mod admit;
+mod amend;
+mod beats;
 mod call;
 mod compact;
 mod configure;
 mod context;
 mod decide;
+mod delegate;
 mod direct;
 mod excerpt;
 mod feed;
 mod listing;
 mod manage;
 mod messages;
+pub mod observers;
 mod opening;
+mod queue;
 mod reply;
 mod request;
 mod run;
@@ -27,6 +32,7 @@ mod state;
 mod tail;
 mod tally;
 mod thread;
+mod watch;
 mod writer;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -43,15 +49,18 @@ use crate::limits::ADMISSION_LANES;
 use crate::record::{Row, ThreadKey};
 use crate::store::Store;
 
+pub use amend::merge;
+pub use beats::{Beat, Beats};
 pub use configure::Setup;
 pub use feed::{End, Event, Feed, OpenQuestion};
 pub use listing::Search;
 pub use messages::{Entry, message_id};
 pub use request::{
-    Address, Admitted, Intent, NewAnswer, NewPrompt, Refusal, Request, Upload, Wish,
+    Address, Admitted, Envelope, Intent, NewAnswer, NewPrompt, Refusal, Request, Upload, Wish,
 };
 pub use tally::Counts;
 pub use thread::Thread;
+pub use watch::Watch;
 
 pub struct Agent {
     pub store: Arc<dyn Store>,

@@ -6,16 +6,16 @@ use std::io;
 
 use super::decide::{Opening, Resumption};
 use super::feed::Span;
-use super::request::{NewAnswer, NewPrompt, Request, Wish};
+use super::request::{Envelope, NewAnswer, NewPrompt, Request, Wish};
 use super::run::Runner;
 use crate::journal::Parts;
 use crate::limits::{
     PROMPT_START_BYTES, REPLACED_ARGUMENTS_BYTES_MAX, REPLACED_CALLS_MAX, TITLE_CHARS,
 };
 use crate::record::{
-    Answered, Block, Carried, FileRef, Prompt, Record, Run, Seq, Text, Turn, fresh_id, now,
+    Answer, Answered, Block, Carried, FileRef, Prompt, Record, Run, Seq, Text, Turn, fresh_id, now,
 };
-use crate::store::save_file;
+use crate::store::{Spool, save_file};
 
 pub struct Opened {
     pub span: Span,
@@ -31,6 +31,7 @@ pub async fn open(runner: &mut Runner, request: Request, opening: Opening) -> io
         at: now(),
         model: runner.setup.model.as_ref().map(|model| model.name().to_owned()),
         idempotency_key: request.idempotency_key,
+        only_notes: false,
         only_compacts: matches!(opening, Opening::Compact),
     };
     let message_id = run.message_id.clone();
@@ -39,6 +40,7 @@ pub async fn open(runner: &mut Runner, request: Request, opening: Opening) -> io
         Wish::Answer(answer, prompt) => (Some(answer), prompt),
         Wish::Compact | Wish::Reset => (None, None),
     };
+    let prompt = prompt.map(|prompt| (prompt, request.envelope));
     let mut resumption = Resumption::default();
     match opening {
         Opening::Prompt { replaces } => {
@@ -74,14 +76,14 @@ impl Runner {
     async fn take_prompt(
         &mut self,
         run: Run,
-        prompt: NewPrompt,
+        (prompt, envelope): (NewPrompt, Envelope),
         replaces: Option<Box<Turn>>,
     ) -> io::Result<()> {
-        let prompt = self.store_prompt(prompt).await?;
+        let prompt = self.store_prompt(prompt, envelope).await?;
+        let was_asking = self.writer.state.question().is_some();
         self.writer.cancel_calls("the user moved on").await?;
-        while let Some(&queued) = self.writer.state.carried.queue.first() {
-            self.dequeue(queued, Run { idempotency_key: None, ..run.clone() }).await?;
-        }
+        // Behind a question they are still wanted. After a crash they may be days old.
+        self.pass_over(&run, !was_asking).await?;
         let title = match self.writer.row().title.is_empty() {
             true => Some(self.title_for(&prompt).await?),
             false => None,
@@ -101,16 +103,21 @@ impl Runner {
         &mut self,
         run: Run,
         answer: Option<NewAnswer>,
-        prompt: Option<NewPrompt>,
+        prompt: Option<(NewPrompt, Envelope)>,
     ) -> io::Result<()> {
         let queued = match prompt {
-            Some(prompt) => Some(Record::Queued(self.store_prompt(prompt).await?)),
+            Some((prompt, envelope)) => {
+                Some(Record::Queued(self.store_prompt(prompt, envelope).await?))
+            }
             None => None,
         };
         self.moving_on = queued.is_some();
         let mut records = vec![Record::Resume(run)];
         let asked = self.writer.state.question().map(|(_, asked)| asked.question.clone());
-        if let Some((question, answer)) = asked.zip(answer.and_then(|answer| answer.answer)) {
+        if let Some((question, mut answer)) = asked.zip(answer.and_then(|answer| answer.answer)) {
+            if let Answer::Input(value) = &mut answer {
+                *value = self.redactor.redact(value).into_owned();
+            }
             records.push(Record::Answer(Answered {
                 call: question.call,
                 attempt: question.attempt,
@@ -128,25 +135,22 @@ impl Runner {
         self.writer.cancel_calls("the conversation was reset").await?;
         let mut turn = self.writer.state.next_turn(run, None);
         (turn.parent, turn.unbroken_from) = (None, None);
-        turn.carried = Carried { call_ids: turn.carried.call_ids, ..Carried::default() };
+        turn.carried = Carried {
+            call_ids: turn.carried.call_ids,
+            reset_at: self.writer.state.head,
+            ..Carried::default()
+        };
         self.writer.commit(vec![Record::Turn(turn)]).await.map(drop)
     }
 
-    /// Begins a turn with the prompt that waits in record `queued`.
-    pub(super) async fn dequeue(&mut self, queued: Seq, run: Run) -> io::Result<()> {
-        let prompt = match self.thread().cursor(queued, Parts::Skip).record_at(queued).await? {
-            Some(Record::Queued(prompt)) => Some(prompt),
-            _ => None,
-        };
-        let mut turn = self.writer.state.next_turn(run, prompt);
-        turn.queued_at = Some(queued);
-        self.writer.write(Record::Turn(turn)).await.map(drop)
-    }
-
-    async fn store_prompt(&mut self, prompt: NewPrompt) -> io::Result<Prompt> {
+    async fn store_prompt(
+        &mut self,
+        mut prompt: NewPrompt,
+        mut envelope: Envelope,
+    ) -> io::Result<Prompt> {
         let (store, key) = (&*self.agent.store, &self.writer.key);
         let mut files: Vec<FileRef> = Vec::new();
-        for mut upload in prompt.files {
+        for mut upload in std::mem::take(&mut prompt.files) {
             match save_file(store, key, &upload.title, &mut upload.content).await {
                 Ok(file) => files.push(file),
                 Err(cause) => {
@@ -157,14 +161,35 @@ impl Runner {
                 }
             }
         }
-        let text = self.writer.spooled(prompt.text).await?;
-        Ok(Prompt {
-            id: prompt.id.unwrap_or_else(fresh_id),
-            author: self.caller.name.clone(),
-            at: now(),
-            text,
-            files,
-        })
+        envelope.files.extend(files);
+        let text = match self.redacted(&mut prompt.text).await? {
+            Some(redacted) => self.writer.text(&redacted).await?,
+            None => self.writer.spooled(prompt.text).await?,
+        };
+        Ok(envelope.around(prompt.id, &self.caller, text))
+    }
+
+    /// The text without its secrets, if it holds any.
+    pub(super) async fn redacted(&self, text: &mut Spool) -> io::Result<Option<String>> {
+        if self.redactor.is_empty() {
+            return Ok(None);
+        }
+        let redactor = self.redactor.clone();
+        let read = text.read_with(move |reader| {
+            let mut scan = redactor.stream();
+            while let piece @ [_, ..] = reader.fill_buf()? {
+                let length = piece.len();
+                scan.push(piece);
+                reader.consume(length);
+            }
+            scan.finish();
+            if scan.count == 0 {
+                return Ok(None);
+            }
+            reader.rewind()?;
+            Ok(Some(redactor.redact(&io::read_to_string(reader)?).into_owned()))
+        });
+        read.await?
     }
 
     async fn title_for(&mut self, prompt: &Prompt) -> io::Result<String> {

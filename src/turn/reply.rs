@@ -3,6 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
+use tokio::sync::mpsc;
+
 use super::context::Context;
 use super::run::Runner;
 use super::settle::{Halt, clipped};
@@ -60,7 +62,7 @@ impl Runner {
         if read_only {
             tools = tools.iter().filter(|tool| toolbox.is_read_only(&tool.name)).cloned().collect();
         }
-        let guidance = toolbox.guidance(&self.caller.account, read_only).await;
+        let guidance = toolbox.guidance(&self.memories(), read_only).await;
         let mut system = self.setup.config.system_prompt.clone();
         if !guidance.is_empty() {
             system = format!("{system}\n\n{}", guidance.trim_start());
@@ -80,19 +82,27 @@ impl Runner {
         let max_output_tokens = self.setup.config.llm.budget.max_output_tokens;
         let request =
             model::Request { system, tools, transcript: Box::new(context), max_output_tokens };
-        let mut reply = self.attend(Box::pin(model.call(request))).await??;
+        let mut reply = Box::pin(self.begin_reply(model, request)).await?;
 
-        let mut intake = Intake::default();
+        let (mut intake, mut redacting) = (Intake::default(), self.redactor.stream());
         loop {
             let output = self.attend(reply.next()).await??;
             // Not before the first output, so that a request that fails leaves no message.
             if !std::mem::replace(&mut intake.begun, true) {
                 self.writer.write(Record::Reply { at: now(), prefix: prefix.clone() }).await?;
             }
+            let (channel, text) = match output {
+                Output::Text(text) => (Channel::Text, redacting.push_text(text)),
+                Output::Reasoning(text) => (Channel::Reasoning, redacting.push_text(text)),
+                _ => (intake.latest.unwrap_or(Channel::Text), redacting.finish_text()),
+            };
+            self.stream_delta(&mut intake, channel, text).await?;
             match output {
-                Output::Text(text) => self.stream_delta(&mut intake, Channel::Text, text).await?,
-                Output::Reasoning(text) => {
-                    self.stream_delta(&mut intake, Channel::Reasoning, text).await?
+                Output::Text(_) | Output::Reasoning(_) => intake.latest = Some(channel),
+                // A signature does not fit reasoning from which a secret was taken.
+                Output::BlockEnd { .. } if std::mem::take(&mut redacting.count) > 0 => {
+                    let unsigned = Output::BlockEnd { signature: None };
+                    Box::pin(self.take_block(&mut intake, unsigned)).await?
                 }
                 Output::Done { stop, usage } => {
                     self.agent.tally.count_tokens(usage);
@@ -105,6 +115,28 @@ impl Runner {
                         .map(drop)?);
                 }
                 block => Box::pin(self.take_block(&mut intake, block)).await?,
+            }
+        }
+    }
+
+    async fn begin_reply(
+        &mut self,
+        model: &Model,
+        request: model::Request,
+    ) -> Result<model::Reply, Halt> {
+        let (retried, mut retries) = mpsc::channel(1);
+        let mut calling = Box::pin(model.call_noting_retries(request, Some(retried)));
+        loop {
+            let step = async {
+                tokio::select! {
+                    biased;
+                    Some(number) = retries.recv() => Err(number),
+                    reply = &mut calling => Ok(reply),
+                }
+            };
+            match self.attend(step).await? {
+                Ok(reply) => return Ok(reply?),
+                Err(number) => drop(self.writer.write(Record::Retry(number)).await?),
             }
         }
     }
@@ -147,11 +179,18 @@ impl Runner {
                 let json = self.writer.text(&json).await?;
                 self.writer.write(Record::Block(Block::Opaque(json))).await?;
             }
-            Output::Call { id, name, arguments } => {
-                let arguments = self.writer.spooled(arguments).await?;
-                self.write_call(id, &name, Ok(arguments)).await?;
+            Output::Call { id, name, mut arguments } => {
+                // It can be neither journaled as it is, nor run as something else.
+                let arguments = match self.redacted(&mut arguments).await? {
+                    Some(_) => Err("not run: its arguments hold a secret".to_owned()),
+                    None => Ok(self.writer.spooled(arguments).await?),
+                };
+                self.write_call(id, &name, arguments).await?;
             }
-            Output::BadCall { id, name, cause } => self.write_call(id, &name, Err(cause)).await?,
+            Output::BadCall { id, name, cause } => {
+                let cause = self.redactor.redact(&cause).into_owned();
+                self.write_call(id, &name, Err(cause)).await?
+            }
             _ => {}
         }
         Ok(())
@@ -195,7 +234,10 @@ impl Runner {
 #[derive(Default)]
 struct Intake {
     begun: bool,
+    /// That of the open block.
     channel: Option<Channel>,
+    /// That of the latest delta, even if all of it was held back.
+    latest: Option<Channel>,
     blocks: usize,
     bytes: u64,
 }

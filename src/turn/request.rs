@@ -5,26 +5,41 @@ use std::io;
 use super::feed::Feed;
 use crate::access::Caller;
 use crate::journal::ClaimError;
-use crate::limits::TURNS_MAX;
-use crate::record::{Answer, ThreadKey, ThreadKind};
+use crate::limits::{KIB, QUEUED_BYTES_MAX, TURNS_MAX};
+pub use crate::record::Address;
+use crate::record::{Answer, EndUser, FileRef, Prompt, Text, ThreadKey, Via, fresh_id, now};
 use crate::store::{Reader, Spool};
 
 pub struct Request {
     pub caller: Caller,
     pub address: Address,
     pub wish: Wish,
+    pub envelope: Envelope,
     /// The client's name for this run, and for the message that it streams into.
     pub run_id: Option<String>,
     pub message_id: Option<String>,
     pub idempotency_key: Option<String>,
 }
 
-/// A thread that may not exist yet.
-#[derive(Clone, Debug)]
-pub struct Address {
-    pub key: ThreadKey,
-    pub kind: ThreadKind,
-    pub thread: String,
+/// What comes with a prompt, beside its text and its uploads.
+#[derive(Clone, Default)]
+pub struct Envelope {
+    /// Absent: the caller.
+    pub author: Option<String>,
+    pub end_user: Option<EndUser>,
+    /// The sub-agent that is to answer.
+    pub agent: Option<String>,
+    /// Files that the thread has already.
+    pub files: Vec<FileRef>,
+    pub via: Via,
+}
+
+impl Envelope {
+    pub(super) fn around(self, id: Option<String>, caller: &Caller, text: Text) -> Prompt {
+        let Self { author, end_user, agent, files, .. } = self;
+        let author = author.unwrap_or_else(|| caller.name.clone());
+        Prompt { id: id.unwrap_or_else(fresh_id), author, at: now(), text, files, agent, end_user }
+    }
 }
 
 pub enum Wish {
@@ -89,6 +104,14 @@ pub enum Refusal {
     Contrary,
     #[error("a viewer cannot approve or refuse a command")]
     Viewer,
+    /// In Iris's words.
+    #[error("Too many messages queued. Please wait.")]
+    QueueFull,
+    #[error("a message that waits or is only noted is at most {} KiB", QUEUED_BYTES_MAX / KIB)]
+    TooLongToWait,
+    /// The thread's token budget is.
+    #[error("{0}")]
+    Spent(String),
     #[error("the box is shutting down")]
     Draining,
     #[error(transparent)]
@@ -107,6 +130,14 @@ impl Refusal {
 
 impl Request {
     pub fn new(caller: Caller, address: Address, wish: Wish) -> Self {
-        Self { caller, address, wish, run_id: None, message_id: None, idempotency_key: None }
+        Self {
+            caller,
+            address,
+            wish,
+            envelope: Envelope::default(),
+            run_id: None,
+            message_id: None,
+            idempotency_key: None,
+        }
     }
 }

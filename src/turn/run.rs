@@ -14,10 +14,10 @@ use super::settle::Halt;
 use super::state::Step;
 use super::writer::Writer;
 use super::{Agent, Setup, Thread};
-use crate::access::Caller;
+use crate::access::{Caller, Redactor};
 use crate::journal::{Signal, Signalled};
 use crate::limits::STOP_WAITERS_MAX;
-use crate::record::{Answer, Reason, Record, Run, Stop};
+use crate::record::{Address, Answer, Ending, Reason, Run, Stop, Via, sha256_hex};
 
 pub struct Runner {
     pub agent: Arc<Agent>,
@@ -28,12 +28,16 @@ pub struct Runner {
     pub answer: Option<Answer>,
     /// A prompt came with that answer, so further questions are declined.
     pub moving_on: bool,
+    pub via: Via,
+    pub redactor: Redactor,
     pub briefing: Option<Briefing>,
     /// Whether the latest model call came straight after a compaction.
     pub just_compacted: bool,
     pub stop: CancellationToken,
     signals: mpsc::Receiver<Signalled>,
     stop_waiters: Vec<oneshot::Sender<()>>,
+    /// One for each box at most, since a sender holds the thread's lane.
+    late_letters: Vec<oneshot::Sender<()>>,
     // Kept across waits, since making them for each delta would cost more than the delta.
     stopped: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     flush_timer: Pin<Box<Sleep>>,
@@ -64,11 +68,14 @@ impl Runner {
             writer,
             answer: None,
             moving_on: false,
+            via: Via::default(),
+            redactor: Redactor::default(),
             briefing: None,
             just_compacted: false,
             stop,
             signals,
             stop_waiters: Vec::new(),
+            late_letters: Vec::new(),
         }
     }
 
@@ -80,53 +87,92 @@ impl Runner {
         &self.writer.state.run.as_ref().expect("a runner's opening wrote its run").1
     }
 
+    pub fn address(&self) -> Address {
+        let key = self.writer.key.clone();
+        Address { kind: key.kind(), key, thread: self.writer.row().thread.clone() }
+    }
+
+    /// Whose memories the turn reaches: the account's, or those of a person for whom it speaks.
+    pub fn memories(&self) -> String {
+        let account = &self.caller.account;
+        match self.writer.state.prompt.as_ref().and_then(|prompt| prompt.end_user.as_ref()) {
+            Some(person) => format!("{account}-{}", sha256_hex(&[&person.id])),
+            None => account.clone(),
+        }
+    }
+
+    /// This run, and then those of the messages that waited for it.
     pub async fn run(mut self) {
+        loop {
+            self.tell_observers();
+            let ending = self.run_to_its_ending().await;
+            let log = self.log_of(&ending);
+            // If that fails, so does the ending below, and says why.
+            if !Box::pin(self.go_on_after(&ending)).await.unwrap_or(false) {
+                log(&self.writer.end(ending).await);
+                break;
+            }
+            log(&ending);
+        }
+        for waiter in self.stop_waiters {
+            let _ = waiter.send(());
+        }
+    }
+
+    async fn run_to_its_ending(&mut self) -> Ending {
         let Err(mut halt) = self.work().await;
         if let Err(cause) = self.leave_nothing_open(&halt).await
             && halt.error.is_none()
         {
             halt = cause.into();
         }
+        halt.error = halt.error.map(|error| self.redactor.redact(&error).into_owned());
+        self.agent.tally.count(|counts| {
+            counts.turns += 1;
+            counts.failed_turns += u64::from(halt.error.is_some());
+        });
+        self.writer.state.ending_for(halt)
+    }
+
+    /// Logs a question at once, and returns what logs the ending once that is stored.
+    fn log_of(&self, ending: &Ending) -> impl FnOnce(&Ending) + use<> {
         let (session, turn, caller) =
-            (self.writer.key.session.clone(), self.current().id.clone(), self.caller.name);
-        let question = self.writer.state.question().filter(|_| halt.reason == Reason::Asked);
+            (self.writer.key.session.clone(), self.current().id.clone(), self.caller.name.clone());
+        let question = self.writer.state.question().filter(|_| ending.reason == Reason::Asked);
         let asked = question.is_some();
         if let Some((call, asked)) = question {
-            let kind = asked.question.kind.name();
+            let (kind, tool_use) = (asked.question.kind.name(), &call.id);
             tracing::info!(
                 channel = "web",
                 session,
                 caller,
                 turn,
                 kind,
-                tool_use = call.id,
+                tool_use,
                 "Ending the turn on a question"
             );
         }
-        let ending = self.writer.state.ending_for(halt);
-        self.agent.tally.count(|counts| {
-            counts.turns += 1;
-            counts.failed_turns += u64::from(ending.error.is_some());
-        });
-        let ending = self.writer.end(ending).await;
-        tracing::info!(
-            channel = "web",
-            session,
-            caller,
-            turn,
-            reason = ending.reason.terminal(),
-            error = ending.error,
-            asked,
-            "A turn ended"
-        );
-        for waiter in self.stop_waiters {
-            let _ = waiter.send(());
+        move |ending| {
+            let (reason, error) = (ending.reason.terminal(), &ending.error);
+            tracing::info!(
+                channel = "web",
+                session,
+                caller,
+                turn,
+                reason,
+                error,
+                asked,
+                "A turn ended"
+            );
         }
     }
 
     async fn work(&mut self) -> Result<std::convert::Infallible, Halt> {
         if self.current().only_compacts {
             return Err(self.compact_on_command().await);
+        }
+        if self.current().only_notes {
+            return Err(Reason::Completed.into());
         }
         loop {
             while let Ok(signalled) = self.signals.try_recv() {
@@ -139,10 +185,7 @@ impl Runner {
             let budget = &self.setup.config.llm.budget;
             match self.writer.state.next(budget) {
                 Step::Call => self.settle_call().await?,
-                Step::Dequeue(queued) => {
-                    self.dequeue(queued, Run { idempotency_key: None, ..self.current().clone() })
-                        .await?
-                }
+                Step::Dequeue(queued) => self.dequeue(queued, self.current().clone()).await?,
                 Step::Model if self.agent.draining.is_cancelled() => {
                     return Err(Reason::Drained.into());
                 }
@@ -168,7 +211,12 @@ impl Runner {
             _ => (Stop::Cut, "the turn failed"),
         };
         self.writer.cut_reply(stop).await?;
-        self.writer.cancel_calls(why).await
+        self.writer.cancel_calls(why).await?;
+        // A stop is for what waits too: nothing may start after a person has pressed it.
+        match halt.reason {
+            Reason::Stopped => Box::pin(self.pass_over(&self.current().clone(), true)).await,
+            _ => Ok(()),
+        }
     }
 
     /// Waits for `work`, and drops it if the run is stopped first.
@@ -211,9 +259,16 @@ impl Runner {
                     let _ = done.send(());
                 }
             }
-            Nudge::Signal(Signalled { signal: Signal::Title(title), done }) => {
-                self.writer.commit(vec![Record::Title(title)]).await?;
-                let _ = done.send(());
+            // Its sender waits until the claim is free, and so begins a turn that is not stopped.
+            Nudge::Signal(Signalled { signal: Signal::Letter(_), done })
+                if self.stop.is_cancelled() =>
+            {
+                self.late_letters.push(done);
+            }
+            Nudge::Signal(Signalled { signal, done }) => {
+                if Box::pin(self.writer.amend(self.thread(), signal)).await? {
+                    let _ = done.send(());
+                }
             }
         }
         Ok(())

@@ -104,6 +104,7 @@ impl State {
                     ..Self::default()
                 };
                 self.carried.queue.retain(|queued| Some(*queued) != turn.queued_at);
+                self.carried.deferred.retain(|deferred| Some(*deferred) != turn.queued_at);
                 if let Some(prompt) = &turn.prompt {
                     self.carried.totals.turns += 1;
                     self.grow_context(&prompt.text);
@@ -133,6 +134,9 @@ impl State {
                 }
             }
             Record::Question(question) => self.change(&question.call, |open| {
+                if question.far.is_some() {
+                    open.progress = Progress::Waiting;
+                }
                 open.asked = Some(Asked {
                     seq,
                     question: question.clone(),
@@ -165,11 +169,16 @@ impl State {
                 self.carried.summary = Some(summary.clone());
             }
             Record::Queued(_) => self.carried.queue.push(seq),
+            Record::Deferred(_) => self.carried.deferred.push(seq),
             Record::End(ending) => self.ending = Some(ending.clone()),
             Record::Damaged => {
                 self.calls.iter_mut().for_each(|open| open.progress = Progress::Unknown)
             }
-            Record::Head(_) | Record::Warning(_) | Record::Title(_) | Record::Metadata(_) => {}
+            Record::Head(_)
+            | Record::Retry(_)
+            | Record::Warning(_)
+            | Record::Title(_)
+            | Record::Metadata(_) => {}
         }
     }
 
@@ -265,6 +274,11 @@ impl State {
 
     pub fn is_direct(&self) -> bool {
         self.reply.as_ref().is_some_and(|reply| reply.direct)
+    }
+
+    /// Whether a sub-agent answers in the model's place.
+    pub fn is_routed(&self) -> bool {
+        self.prompt.as_ref().is_some_and(|prompt| prompt.agent.is_some())
     }
 
     pub fn out_of_tokens(&self, budget: &Budget) -> bool {

@@ -44,7 +44,11 @@ impl Tail {
 
 /// One entry per claim that this process holds.
 #[derive(Clone, Default)]
-pub struct Tails(Arc<Mutex<HashMap<ThreadKey, Arc<Tail>>>>);
+pub struct Tails {
+    all: Arc<Mutex<HashMap<ThreadKey, Arc<Tail>>>>,
+    /// Wakes the watchers of idle threads.
+    pub opened: Arc<Notify>,
+}
 
 /// Closes its tail when dropped, so no reader waits for a writer that panicked.
 pub struct OpenTail {
@@ -55,7 +59,7 @@ pub struct OpenTail {
 
 impl Tails {
     fn all(&self) -> MutexGuard<'_, HashMap<ThreadKey, Arc<Tail>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.all.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn get(&self, key: &ThreadKey) -> Option<Arc<Tail>> {
@@ -72,6 +76,7 @@ impl Tails {
             ..Tail::default()
         });
         self.all().insert(key.clone(), tail.clone());
+        self.opened.notify_waiters();
         OpenTail { tail, key: key.clone(), tails: self.clone() }
     }
 }

@@ -1,6 +1,6 @@
 //! A claimed thread. Every record goes through here, to the journal, the state and the readers.
 
-use std::io::{self, BufRead};
+use std::io;
 use std::sync::Arc;
 
 use serde::Serialize;

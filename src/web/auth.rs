@@ -37,7 +37,7 @@ pub fn unauthorized() -> Failure {
         .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
 }
 
-fn credential(headers: &HeaderMap) -> Option<Credential> {
+pub fn credential(headers: &HeaderMap) -> Option<Credential> {
     let token = bearer(headers).map(|token| Credential::Token(token.to_owned()));
     token.or_else(|| cookie(headers).map(|cookie| Credential::Login(cookie.to_owned())))
 }

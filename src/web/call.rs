@@ -6,12 +6,14 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use serde::Serialize;
 
-use super::App;
 use super::failure::Failure;
 use super::listener::{Peer, RequestBody, StreamPermit};
+use super::{App, guard};
 use crate::access::Caller;
 use crate::limits::listener::OPEN_STREAMS_MAX;
 use crate::net::pipe::Pipe;
+use crate::record::Via;
+use crate::turn::Envelope;
 
 pub struct Call {
     pub app: Arc<App>,
@@ -33,6 +35,16 @@ impl Call {
         let text = self.query(name).find(|text| !text.is_empty());
         let number = text.map(|text| text.parse()).transpose();
         number.map_err(|_| Failure::bad_request(format!("`{name}` must be a whole number")))
+    }
+
+    /// The guard has checked that the host is one of the box's names.
+    pub fn via(&self) -> Via {
+        let host = guard::authority(&self.request).map(|host| format!("https://{host}"));
+        Via { origin: host.unwrap_or_default(), hops: 0 }
+    }
+
+    pub fn envelope(&self) -> Envelope {
+        Envelope { via: self.via(), ..Envelope::default() }
     }
 
     pub async fn audit(&self, caller: &Caller, action: &str, detail: &str) {

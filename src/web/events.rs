@@ -2,6 +2,8 @@
 
 use std::future::Future;
 use std::io;
+use std::ops::{Deref, DerefMut};
+use std::pin::pin;
 
 use hyper::header::{CACHE_CONTROL, CONNECTION, HeaderValue};
 use hyper::{Response, Version};
@@ -11,10 +13,10 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::call::{Call, typed};
 use super::listener::StreamPermit;
-use crate::journal::TextReader;
+use super::pieces::Pieces;
 use crate::limits::HEARTBEAT;
 use crate::net::pipe::{Pipe, Sink};
-use crate::record::{FileRef, Text};
+use crate::record::FileRef;
 use crate::turn::{Event, Feed};
 
 /// A response that streams what `write` writes.
@@ -40,30 +42,63 @@ where
     response
 }
 
-pub struct Events {
-    pub sink: Sink,
-    pub feed: Feed,
-    pub texts: TextReader,
-    heartbeat: Interval,
+/// Keeps a silent stream from being dropped on its way.
+pub struct Heartbeat {
+    sink: Sink,
+    beat: &'static str,
+    interval: Interval,
 }
 
-impl Events {
-    pub fn new(sink: Sink, feed: Feed) -> Self {
-        let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
-        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { sink, texts: feed.thread.texts(), feed, heartbeat }
+impl Heartbeat {
+    pub fn new(sink: Sink, beat: &'static str) -> Self {
+        let mut interval = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+        interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { sink, beat, interval }
     }
 
-    /// The feed's next event, once the reader has room for it.
-    pub async fn next(&mut self) -> Event {
+    /// Waits for `work`, once the reader has room for what comes of it.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
         loop {
             self.sink.room().await;
             tokio::select! {
                 biased;
-                event = self.feed.next() => return event,
-                _ = self.heartbeat.tick() => self.sink.raw(": ping\n\n"),
+                outcome = &mut work => return outcome,
+                _ = self.interval.tick() => self.sink.raw(self.beat),
             }
         }
+    }
+}
+
+pub struct Events {
+    pieces: Pieces,
+    pub feed: Feed,
+    heartbeat: Heartbeat,
+}
+
+impl Deref for Events {
+    type Target = Pieces;
+
+    fn deref(&self) -> &Pieces {
+        &self.pieces
+    }
+}
+
+impl DerefMut for Events {
+    fn deref_mut(&mut self) -> &mut Pieces {
+        &mut self.pieces
+    }
+}
+
+impl Events {
+    pub fn new(sink: Sink, feed: Feed) -> Self {
+        let heartbeat = Heartbeat::new(sink.clone(), ": ping\n\n");
+        Self { pieces: Pieces { sink, texts: feed.thread.texts() }, feed, heartbeat }
+    }
+
+    /// The feed's next event, once the reader has room for it.
+    pub async fn next(&mut self) -> Event {
+        self.heartbeat.during(self.feed.next()).await
     }
 
     /// As [`Events::next`], in the middle of an event, where a comment would break it.
@@ -85,53 +120,6 @@ impl Events {
 
     pub fn end(&self) {
         self.sink.raw("}\n\n");
-    }
-
-    pub fn open_object(&self, first_fields: Value) {
-        let json = first_fields.to_string();
-        self.sink.raw(json.strip_suffix('}').expect("fields come as an object"));
-    }
-
-    pub fn key(&self, name: &str) {
-        self.sink.raw(",");
-        self.sink.json(name);
-        self.sink.raw(":");
-    }
-
-    pub fn field(&self, name: &str, value: impl Into<Value>) {
-        self.key(name);
-        self.sink.json(&value.into());
-    }
-
-    pub async fn text_field(&mut self, name: &str, text: &Text) -> io::Result<()> {
-        self.key(name);
-        self.quoted(text).await
-    }
-
-    pub async fn quoted(&mut self, text: &Text) -> io::Result<()> {
-        self.sink.raw("\"");
-        self.escaped(text).await?;
-        self.sink.raw("\"");
-        Ok(())
-    }
-
-    pub async fn escaped(&mut self, text: &Text) -> io::Result<()> {
-        self.texts.open(text);
-        while let Some(piece) = self.texts.piece().await? {
-            self.sink.escaped(&piece);
-            self.sink.room().await;
-        }
-        Ok(())
-    }
-
-    /// Writes stored JSON as it is, but on one line.
-    pub async fn verbatim(&mut self, json: &Text) -> io::Result<()> {
-        self.texts.open(json);
-        while let Some(piece) = self.texts.piece().await? {
-            self.sink.raw(piece.replace(['\n', '\r'], " "));
-            self.sink.room().await;
-        }
-        Ok(())
     }
 
     /// Sends the feed's text as the last field of an event that `opening` begins.

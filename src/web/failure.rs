@@ -17,6 +17,9 @@ pub struct Failure {
     status: StatusCode,
     message: String,
     logged: Option<String>,
+    /// What a JSON body says beside a fixed `message`.
+    detail: Option<Box<str>>,
+    is_plain: bool,
     headers: Vec<(HeaderName, HeaderValue)>,
     cause: Option<Box<Cause>>,
 }
@@ -38,7 +41,8 @@ pub enum Wording {
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), logged: None, headers: Vec::new(), cause: None }
+        let (message, headers) = (message.into(), Vec::new());
+        Self { status, message, logged: None, detail: None, is_plain: false, headers, cause: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -77,6 +81,27 @@ impl Failure {
         }
     }
 
+    /// As [`Failure::worded`], for any status, and the client too is told the cause.
+    pub fn in_words(self, status: StatusCode, words: &str) -> Self {
+        match self.status == status {
+            true => Self {
+                detail: Some(self.message.as_str().into()),
+                logged: Some(self.message),
+                message: words.into(),
+                ..self
+            },
+            false => self,
+        }
+    }
+
+    pub fn in_plain_text(self) -> Self {
+        Self { is_plain: true, ..self }
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn because(self, cause: Cause) -> Self {
         Self { cause: Some(Box::new(cause)), ..self }
     }
@@ -91,12 +116,16 @@ impl Failure {
                 "Refusing a request"
             ),
         }
-        let (media_type, body) = match wording {
+        let (media_type, body) = match if self.is_plain { Wording::Text } else { wording } {
             Wording::Text => {
                 ("text/plain; charset=utf-8", self.message.replace(char::is_control, " ") + "\n")
             }
             Wording::Json => {
-                ("application/json", serde_json::json!({ "error": self.message }).to_string())
+                let mut body = serde_json::json!({ "error": self.message });
+                if let Some(detail) = self.detail {
+                    body["cause"] = String::from(detail).into();
+                }
+                ("application/json", body.to_string())
             }
         };
         let mut response = Response::new(Pipe::whole(body));

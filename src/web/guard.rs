@@ -15,7 +15,7 @@ pub fn listed_origin<B>(web: &Web, request: &Request<B>) -> Option<HeaderValue> 
     web.origins.iter().any(|listed| listed == origin).then(|| origin.clone())
 }
 
-fn authority<B>(request: &Request<B>) -> Option<Authority> {
+pub fn authority<B>(request: &Request<B>) -> Option<Authority> {
     let from_header = || Authority::try_from(request.headers().get(header::HOST)?.as_bytes()).ok();
     request
         .uri()

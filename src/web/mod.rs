@@ -6,17 +6,23 @@ mod answer;
 mod appliance;
 mod auth;
 mod body;
+mod bridge;
 mod call;
 mod card;
 mod console;
 mod events;
 mod failure;
 mod guard;
+mod iris;
 mod listener;
 mod open;
+mod pieces;
 mod prompt;
 mod routes;
 mod scan;
+mod secrets;
+mod sessions;
+mod socket;
 mod threads;
 mod turns;
 mod vercel;
@@ -47,6 +53,8 @@ pub struct App {
     spool_dir: Arc<Path>,
     bodies: Semaphore,
     parses: Semaphore,
+    notices: socket::Notices,
+    session_streams: sessions::stream::Streams,
     watch: admin::status::Watch,
 }
 
@@ -65,6 +73,8 @@ impl App {
             spool_dir,
             bodies: Semaphore::new(BODIES_MAX),
             parses: Semaphore::new(PARSES_MAX),
+            notices: socket::Notices::default(),
+            session_streams: sessions::stream::Streams::default(),
             watch: admin::status::Watch::default(),
         })
     }

@@ -15,6 +15,7 @@ use super::console::{assets, export, markdown};
 use super::failure::{Failure, Outcome, Wording};
 use super::listener::{Peer, RequestBody};
 use super::{App, agui, auth, card, open, threads, vercel};
+use super::{bridge, iris, secrets, sessions, socket};
 use crate::access::Role::{Owner, Viewer};
 use crate::access::{Caller, Role};
 use Serve::{For, Open};
@@ -58,6 +59,39 @@ static AT_ROOT: &[Route] = &[
     Route("POST", "/setup", Open(|call| Box::pin(login::set_up(call)))),
     Route("POST", "/login", Open(|call| Box::pin(login::log_in(call)))),
     Route("POST", "/logout", For(Viewer, |call, caller| Box::pin(login::log_out(call, caller)))),
+    Route("GET", "/ws", For(Viewer, |call, caller| Box::pin(socket::open(call, caller)))),
+    Route("GET", "/agents", For(Viewer, |call, caller| Box::pin(iris::agents(call, caller)))),
+    Route("POST", "/upload", For(Viewer, |call, caller| Box::pin(iris::files::upload(call, caller)))),
+    Route("GET", "/files/{channel}/{name}", For(Viewer, |call, caller| Box::pin(iris::files::download(call, caller)))),
+    Route("POST", "/sessions", For(Viewer, |call, caller| Box::pin(sessions::create(call, caller)))),
+    Route("GET", "/sessions", For(Viewer, |call, caller| Box::pin(sessions::list(call, caller)))),
+    Route("POST", "/sessions/open", For(Viewer, |call, caller| Box::pin(sessions::turns::open(call, caller)))),
+    Route("POST", "/sessions/email-inbound", For(Viewer, |call, caller| Box::pin(sessions::turns::email(call, caller)))),
+    Route("GET", "/sessions/{id}", For(Viewer, |call, caller| Box::pin(sessions::get(call, caller)))),
+    Route("PATCH", "/sessions/{id}", For(Viewer, |call, caller| Box::pin(sessions::change(call, caller)))),
+    Route("DELETE", "/sessions/{id}", For(Viewer, |call, caller| Box::pin(sessions::delete(call, caller)))),
+    Route("POST", "/sessions/{id}/message", For(Viewer, |call, caller| Box::pin(sessions::turns::message(call, caller)))),
+    Route("POST", "/sessions/{id}/answer", For(Viewer, |call, caller| Box::pin(sessions::turns::answer(call, caller)))),
+    Route("POST", "/sessions/{id}/inject-turn", For(Viewer, |call, caller| Box::pin(sessions::turns::inject(call, caller)))),
+    Route("POST", "/sessions/{id}/attachments", For(Viewer, |call, caller| Box::pin(sessions::attach(call, caller)))),
+    Route("POST", "/sessions/{id}/stop", For(Viewer, |call, caller| Box::pin(sessions::turns::stop(call, caller)))),
+    Route("POST", "/sessions/{id}/reset", For(Viewer, |call, caller| Box::pin(sessions::turns::reset(call, caller)))),
+    Route("POST", "/sessions/{id}/compact", For(Viewer, |call, caller| Box::pin(sessions::turns::compact(call, caller)))),
+    Route("GET", "/sessions/{id}/history", For(Viewer, |call, caller| Box::pin(sessions::history::get(call, caller)))),
+    Route("GET", "/sessions/{id}/stream", For(Viewer, |call, caller| Box::pin(sessions::stream::get(call, caller)))),
+    Route("POST", "/bridge", For(Viewer, |call, caller| Box::pin(bridge::post(call, caller)))),
+    Route("GET", "/bridge/jobs/{id}", For(Viewer, |call, caller| Box::pin(bridge::job(call, caller)))),
+    Route("DELETE", "/bridge/jobs/{id}", For(Viewer, |call, caller| Box::pin(bridge::delete(call, caller)))),
+    Route("POST", "/bridge/jobs/{id}/stop", For(Viewer, |call, caller| Box::pin(bridge::stop(call, caller)))),
+    Route("GET", "/secrets", For(Owner, |call, caller| Box::pin(secrets::list(call, caller)))),
+    // It asks for a credential itself, since a sub-agent's token belongs to no account.
+    Route("GET", "/secrets/{name}", Open(|call| Box::pin(secrets::read(call)))),
+    Route("GET", "/secret/{name}", Open(|call| Box::pin(secrets::read(call)))),
+    Route("PUT", "/secrets/{name}", For(Owner, |call, caller| Box::pin(secrets::put(call, caller)))),
+    Route("DELETE", "/secrets/{name}", For(Owner, |call, caller| Box::pin(secrets::remove(call, caller)))),
+    Route("POST", "/secret-drops", For(Owner, |call, caller| Box::pin(secrets::drops::create(call, caller)))),
+    Route("GET", "/secret-drop/{token}", Open(|call| Box::pin(secrets::drops::show(call)))),
+    Route("POST", "/secret-drop/{token}", Open(|call| Box::pin(secrets::drops::fill(call)))),
     Route("GET", "/metrics", For(Viewer, |call, caller| Box::pin(metrics::get(call, caller)))),
     Route("GET", "/api/me", For(Viewer, |call, caller| Box::pin(admin::me(call, caller)))),
     Route("POST", "/api/password", For(Viewer, |call, caller| Box::pin(login::change_password(call, caller)))),

@@ -8,10 +8,9 @@ use super::failure::Failure;
 use super::prompt::PromptPlaces;
 use super::scan::{Scanner, Value};
 use crate::access::Caller;
-use crate::limits::web::BODIES_MAX;
-use crate::limits::{ID_BYTES_MAX, REQUEST_BYTES_MAX, SPOOL_MEMORY_BYTES};
+use crate::limits::{ID_BYTES_MAX, REQUEST_BYTES_MAX};
 use crate::record::{Row, ThreadKey, ThreadKind};
-use crate::turn::{Admitted, NewAnswer, Refusal, Request, Wish};
+use crate::turn::{Admitted, Envelope, NewAnswer, Refusal, Request, Wish};
 
 /// A turn request, as its protocol reads it.
 #[derive(Default)]
@@ -36,9 +35,7 @@ pub async fn admit(
     read: ReadRequest,
 ) -> Result<(Admitted, Posted), Failure> {
     let app = call.app.clone();
-    let _body = app.bodies.try_acquire().map_err(|_| {
-        Failure::unavailable(format!("the box is reading its limit of {BODIES_MAX} requests"))
-    })?;
+    let _body = app.read_a_body()?;
     let idempotency_key = call
         .request
         .headers()
@@ -46,17 +43,10 @@ pub async fn admit(
         .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
     let idempotency_key = checked_id(idempotency_key, "Idempotency-Key")?;
     let mut body = call.spool_body(REQUEST_BYTES_MAX).await?;
-    let mut posted = {
-        let _parse = if body.bytes() > SPOOL_MEMORY_BYTES as u64 {
-            app.parses.acquire().await.ok()
-        } else {
-            None
-        };
-        body.read_with(move |reader| {
-            Scanner::open(reader).and_then(|(mut scanner, root)| read(&mut scanner, root))
-        })
-        .await??
-    };
+    let parsed = app.parse(&mut body, move |reader| {
+        Scanner::open(reader).and_then(|(mut scanner, root)| read(&mut scanner, root))
+    });
+    let mut posted = parsed.await?;
     let prompt = match posted.prompt.take() {
         Some(places) => places.read(body, app.spool_dir.clone()).await?,
         None => None,
@@ -71,7 +61,15 @@ pub async fn admit(
         }
     };
     let address = app.agent.address(&caller.account, ThreadKind::Web, &posted.thread).await?;
+    // A thread stays with its sub-agent until `agent=` names another, or none.
+    let named = call.query("agent").next();
+    let agent = match named {
+        Some(name) => Some(name).filter(|name| !name.is_empty()),
+        None => app.agent.row(&address.key).await?.and_then(|row| row.agent),
+    };
+    agent.iter().try_for_each(|agent| app.check_agent(agent))?;
     let request = Request {
+        envelope: Envelope { agent, ..call.envelope() },
         run_id: posted.run_id.clone(),
         message_id: posted.message_id.clone(),
         idempotency_key,
@@ -127,6 +125,13 @@ impl App {
         Err(self.refuse(Refusal::NoThread))
     }
 
+    pub(super) fn check_agent(&self, name: &str) -> Result<(), Failure> {
+        let is_known = self.agent.setup().config.agents.iter().any(|agent| agent.name == name);
+        is_known
+            .then_some(())
+            .ok_or_else(|| Failure::bad_request(format!("Unknown agent '{name:.128}'")))
+    }
+
     pub(super) fn refuse(&self, refusal: Refusal) -> Failure {
         let message = refusal.to_string();
         match refusal {
@@ -139,7 +144,9 @@ impl App {
                     format!("{message}; wait for it, or POST {base_path}/sessions/{session}/stop"),
                 )
             }
-            Refusal::Contrary => Failure::new(StatusCode::CONFLICT, message),
+            Refusal::QueueFull => Failure::new(StatusCode::TOO_MANY_REQUESTS, message),
+            Refusal::TooLongToWait => Failure::too_large(message),
+            Refusal::Contrary | Refusal::Spent(_) => Failure::new(StatusCode::CONFLICT, message),
             Refusal::Viewer => Failure::forbidden(message),
             Refusal::Storage(cause) => cause.into(),
         }

@@ -1,6 +1,8 @@
 //! Secrets, each encrypted with a key that lies outside the store.
 
 mod cipher;
+mod drops;
+mod redact;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,6 +15,8 @@ use crate::limits::access::{SECRET_CHARS_MAX, SECRETS_BYTES_MAX, SECRETS_MAX};
 use crate::record::{Millis, is_safe_id, now};
 use crate::store::Store;
 use cipher::Cipher;
+pub use drops::SecretDrop;
+pub use redact::{Redacting, Redactor};
 
 const KEY: &str = "secrets";
 
@@ -144,6 +148,20 @@ impl Secrets {
     pub async fn value(&self, name: &str) -> io::Result<Option<String>> {
         let Some(secret) = self.find(name).await? else { return Ok(None) };
         secret.open(&Cipher::load(&self.key_file, false).await?).map(Some)
+    }
+
+    /// All that can be decrypted, for redacting them. One that cannot be is never released either.
+    pub async fn values(&self) -> Vec<String> {
+        let secrets = self.list().await.unwrap_or_default();
+        if secrets.is_empty() {
+            return Vec::new();
+        }
+        let Ok(cipher) = Cipher::load(&self.key_file, false).await else { return Vec::new() };
+        secrets.iter().filter_map(|secret| secret.open(&cipher).ok()).collect()
+    }
+
+    pub async fn exists(&self, name: &str) -> io::Result<bool> {
+        Ok(self.find(name).await?.is_some())
     }
 
     async fn find(&self, name: &str) -> io::Result<Option<Secret>> {

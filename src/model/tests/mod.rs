@@ -61,7 +61,15 @@ fn text(text: &str) -> Text {
 }
 
 fn user_with(words: &str, files: Vec<FileRef>) -> Message {
-    Message::User(Prompt { id: "m".into(), author: "a".into(), at: 0, text: text(words), files })
+    Message::User(Prompt {
+        id: "m".into(),
+        author: "a".into(),
+        at: 0,
+        text: text(words),
+        files,
+        agent: None,
+        end_user: None,
+    })
 }
 
 fn user(words: &str) -> Message {

@@ -1,13 +1,14 @@
 //! Which built-in tools a configuration offers, and how they are described to the model.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Native, human};
-use crate::config::{Builtin, Config, Harness, Parameter, ParameterKind};
+use crate::config::{Agent, Builtin, Config, Harness, Parameter, ParameterKind};
 use crate::record::QuestionKind;
-use crate::tools::arguments;
 use crate::tools::sandbox::Sandbox;
 use crate::tools::tool::{CONFIRM, DESTRUCTIVE, Kind, READ_ONLY, Tool};
+use crate::tools::{DELEGATE, arguments};
 
 pub fn tools(config: &Config, sandbox: &Arc<Sandbox>) -> Vec<Tool> {
     let Harness { builtins, memory, human_in_the_loop, .. } = &config.harness;
@@ -20,7 +21,42 @@ pub fn tools(config: &Config, sandbox: &Arc<Sandbox>) -> Vec<Tool> {
         tools
             .extend(memories().into_iter().filter(|tool| !memory.read_only || tool.has(READ_ONLY)));
     }
+    tools.extend(request_secret(config));
+    tools.extend(delegate(config));
     tools
+}
+
+fn one_of<'a>(
+    name: &str,
+    description: &str,
+    choices: impl Iterator<Item = &'a String>,
+) -> Parameter {
+    let choices: BTreeSet<&str> = choices.map(String::as_str).collect();
+    Parameter { choices: choices.into_iter().map(Into::into).collect(), ..text(name, description) }
+}
+
+/// Only for the secrets that the configuration names, so that no other can be overwritten.
+fn request_secret(config: &Config) -> Option<Tool> {
+    let names = (config.commands.iter().flat_map(|command| &command.secrets))
+        .chain(config.mcp_clients.iter().flat_map(|server| &server.secrets))
+        .chain(config.agents.iter().flat_map(|agent| &agent.secrets));
+    let name = Some(one_of("name", "The secret", names)).filter(|name| !name.choices.is_empty())?;
+    let description = "Get a one-time link through which the user stores a secret that a tool \
+        lacks. You never see the value. Never ask for one in the conversation.";
+    Some(tool("request_secret", description, &[], Kind::RequestSecret(vec![name])))
+}
+
+fn delegate(Config { agents, .. }: &Config) -> Option<Tool> {
+    let mut description = "Hand a task to another agent, and get its reply. It remembers earlier \
+        tasks from this thread, and sees nothing else of it. The agents:"
+        .to_owned();
+    for Agent { name, description: purpose, .. } in agents {
+        description += format!("\n- {name} {}", purpose.as_deref().unwrap_or_default()).trim_end();
+    }
+    let agent = one_of("agent", "Its name", agents.iter().map(|agent| &agent.name));
+    let kind =
+        Kind::Delegate(vec![agent, text("task", "All that it needs to know")], agents.clone());
+    (!agents.is_empty()).then(|| tool(DELEGATE, &description, &[], kind))
 }
 
 fn optional(name: &str, kind: ParameterKind, description: &str) -> Parameter {
@@ -47,9 +83,10 @@ fn tool(name: &str, description: &str, tags: &[&str], kind: Kind) -> Tool {
         description: description.into(),
         schema: match &kind {
             Kind::Ask(kind) => human::schema(*kind),
-            Kind::Native(_, parameters) | Kind::Shell { parameters, .. } => {
-                arguments::schema(parameters)
-            }
+            Kind::Native(_, parameters)
+            | Kind::Shell { parameters, .. }
+            | Kind::RequestSecret(parameters)
+            | Kind::Delegate(parameters, _) => arguments::schema(parameters),
             _ => unreachable!("not built in"),
         },
         tags: tags.iter().map(|tag| (*tag).into()).collect(),

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{File, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use serde_json::{Value, json};
 
 use crate::limits::tools::{LISTED_FILES_MAX, READ_FILE_BYTES_MAX};
 use crate::limits::{COPY_CHUNK_BYTES, FILE_BYTES_MAX, MIB};
 use crate::record::{FileRef, ThreadKey};
-use crate::store::{Store, disk, save_file};
+use crate::store::{Blob, Store, disk, save_file};
 use crate::tools::arguments::Arguments;
 use crate::tools::folder::{Draft, Folder};
 use crate::tools::process::whole_characters;
@@ -115,6 +115,17 @@ pub fn write(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
         draft.publish()?;
     }
     Ok(json!({"written": true, "bytes": bytes}))
+}
+
+/// A plain file directly in the folder, from `offset` on. A link that leads out is none.
+pub fn download(folder: &Path, name: &str, offset: u64) -> io::Result<Blob> {
+    let dir = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?.into();
+    let folder = Folder { path: folder.into(), dir };
+    let (mut file, bytes) = open(&folder, Path::new(name), OpenOptions::new().read(true))?;
+    file.seek(SeekFrom::Start(offset))?;
+    let mut file = tokio::fs::File::from_std(file.into_std());
+    file.set_max_buf_size(COPY_CHUNK_BYTES);
+    Ok(Blob { bytes, reader: Box::new(file) })
 }
 
 pub async fn attach(

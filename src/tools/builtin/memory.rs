@@ -25,7 +25,8 @@ struct Heading {
 
 pub struct Memories<'a> {
     pub store: &'a (dyn Store + 'static),
-    pub account: &'a str,
+    /// An account, or one of the people for whom it speaks.
+    pub owner: &'a str,
 }
 
 pub fn check(arguments: &Arguments) -> Result<(), String> {
@@ -48,7 +49,7 @@ pub fn check(arguments: &Arguments) -> Result<(), String> {
 
 impl Memories<'_> {
     fn folder(&self) -> String {
-        format!("memories/{}", self.account)
+        format!("memories/{}", self.owner)
     }
 
     fn place(&self, key: &str) -> String {

@@ -1,20 +1,21 @@
 //! The tools that bothy brings with it.
 
 mod catalog;
-mod files;
+pub mod files;
 pub mod human;
 pub mod memory;
+pub mod secret;
 
 use std::io;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Outcome;
 use super::arguments::Arguments;
 use super::folder::Folder;
 use super::readings::Readings;
-use crate::record::{FileRef, ThreadKey};
+use super::{Outcome, Scope};
+use crate::record::FileRef;
 use crate::store::{Store, on_disk};
 
 pub use catalog::tools;
@@ -48,11 +49,11 @@ impl Native {
         arguments: Arguments,
         state_dir: &Path,
         store: &(dyn Store + 'static),
-        thread: &ThreadKey,
+        scope: &Scope<'_>,
     ) -> Outcome {
         let path = arguments.get("path").map(|_| arguments.text("path").to_owned());
         let mut files = Vec::new();
-        let result = self.work(arguments, state_dir, store, thread, &mut files).await;
+        let result = self.work(arguments, state_dir, store, scope, &mut files).await;
         let result = result.map(|value| value.to_string()).map_err(|error| match &path {
             Some(path) => files::explain(path, &error),
             None => error.to_string(),
@@ -65,10 +66,10 @@ impl Native {
         arguments: Arguments,
         state_dir: &Path,
         store: &(dyn Store + 'static),
-        thread: &ThreadKey,
+        scope: &Scope<'_>,
         shared: &mut Vec<FileRef>,
     ) -> io::Result<Value> {
-        let memories = Memories { store, account: &thread.account };
+        let (memories, thread) = (Memories { store, owner: scope.memories }, &scope.thread.key);
         let folder = || Folder::open(state_dir, store, thread);
         let in_folder = match self {
             Self::ListFiles => files::list,

@@ -95,7 +95,10 @@ impl Servers {
     ) -> Outcome {
         let server = &self.servers[call.remote.server].0;
         match Box::pin(server.call(&call, self.tool_timeout, stop)).await {
-            Ok(answer) => Box::pin(result::outcome(&answer, store, thread)).await,
+            Ok(answer) => {
+                let redactor = server.environment.redactor().await;
+                Box::pin(result::outcome(&answer, &redactor, store, thread)).await
+            }
             Err(cause) => Err(cause).into(),
         }
     }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::message::Answer;
+use crate::access::Redactor;
 use crate::limits::mcp::RESULT_FILES_MAX;
 use crate::record::{FileRef, ThreadKey};
 use crate::store::{Store, save_file};
@@ -37,7 +38,12 @@ struct Content<'a> {
     resource: Option<Box<Content<'a>>>,
 }
 
-pub async fn outcome(answer: &Answer, store: &dyn Store, thread: &ThreadKey) -> Outcome {
+pub async fn outcome(
+    answer: &Answer,
+    redactor: &Redactor,
+    store: &dyn Store,
+    thread: &ThreadKey,
+) -> Outcome {
     let result: CallResult = match answer.result() {
         Ok(result) => result,
         Err(fault) => {
@@ -51,7 +57,7 @@ pub async fn outcome(answer: &Answer, store: &dyn Store, thread: &ThreadKey) -> 
     let mut gap: &[u8] = b"";
     let mut say = |line: &str| {
         output.push(std::mem::replace(&mut gap, b"\n"));
-        output.push(line.as_bytes());
+        output.push(redactor.redact(line).as_bytes());
     };
     for raw in result.content.unwrap_or_default() {
         let mut content: Content = serde_json::from_str(raw.get()).unwrap_or_default();

@@ -14,6 +14,7 @@ use super::http::Http;
 use super::message::{Answer, Fault};
 use super::stdio::Child;
 use super::{Call, listing};
+use crate::access::Redactor;
 use crate::config::{Config, McpClient, McpTransport};
 use crate::limits::mcp::{
     CAUSE_BYTES_MAX, CHECK_GAP, CHECK_INTERVAL, COURTESY_WAIT, NOTES_MAX, RETRY_WAIT_FIRST,
@@ -30,6 +31,8 @@ struct Status {
     /// Why there is no connection.
     cause: String,
     remarks: Vec<String>,
+    /// For the secrets that there were when it was started.
+    redactor: Redactor,
 }
 
 pub struct Server {
@@ -37,7 +40,7 @@ pub struct Server {
     pub tried: CancellationToken,
     index: usize,
     config: McpClient,
-    environment: Environment,
+    pub environment: Environment,
     directory: PathBuf,
     catalog: Arc<Catalog>,
     status: Mutex<Status>,
@@ -61,7 +64,12 @@ impl Server {
             environment: environment.clone(),
             directory: all.root_directory.clone().unwrap_or_else(|| ".".into()),
             catalog,
-            status: Mutex::new(Status { connection: None, cause, remarks: Vec::new() }),
+            status: Mutex::new(Status {
+                connection: None,
+                cause,
+                remarks: Vec::new(),
+                redactor: Redactor::default(),
+            }),
             connecting: tokio::sync::Mutex::default(),
             doubt: Arc::default(),
         }
@@ -146,7 +154,7 @@ impl Server {
         };
         let values = secrets.iter().flat_map(|(_, value)| value.expose().split_whitespace());
         let words = values.chain(url.split(['/', '?', '&', '=']).skip(3));
-        let mut text = fault.to_string();
+        let mut text = self.status().redactor.redact(&fault.to_string()).into_owned();
         for secret in words.filter(|word| word.len() >= 8) {
             text = text.replace(secret, "[secret]");
         }
@@ -168,18 +176,20 @@ impl Server {
     }
 
     async fn connect(&self) -> Result<Connection, Fault> {
-        let transport = self.transport().map_err(Fault::NotTaken)?;
+        let transport = self.transport().await.map_err(Fault::NotTaken)?;
         let opened = timeout(self.config.timeout, Connection::open(transport)).await;
         let connection = opened.map_err(|_| self.silence())??;
         self.offer_tools(&connection).await?;
         Ok(connection)
     }
 
-    fn transport(&self) -> Result<Transport, String> {
+    async fn transport(&self) -> Result<Transport, String> {
         match &self.config.transport {
             McpTransport::Stdio { command: program, args, env } => {
                 let argv = [std::slice::from_ref(program), args].concat();
-                let mut command = self.environment.command(&argv, &self.directory);
+                let granted = self.environment.with_secrets(&self.config.secrets).await?;
+                self.status().redactor = granted.redactor().await;
+                let mut command = granted.command(&argv, &self.directory);
                 command.envs(env.iter().map(|(name, value)| (name, value.expose())));
                 let child = Child::start(command, self.doubt.clone());
                 child

@@ -8,6 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::sync::mpsc::Sender;
 
+use crate::access::Redacting;
 use crate::limits::tools::{
     LIVE_BYTES_MAX, LIVE_PIECE_BYTES, OUTPUT_BYTES_MAX, PIPE_BYTES_MAX, READ_CHUNK_BYTES,
 };
@@ -43,6 +44,13 @@ impl Kept {
         head.extend(tail);
         String::from_utf8_lossy(&head).into_owned()
     }
+}
+
+/// The start and the end of `text`, if it is too long for the model.
+pub fn abridged(text: &str) -> String {
+    let mut kept = Kept::default();
+    kept.push(text.as_bytes());
+    kept.into_text()
 }
 
 /// The length of `bytes` without a character that its end cuts in two.
@@ -81,15 +89,16 @@ impl Live {
 pub struct Capture {
     pipe: Receiver,
     chunk: Box<[u8]>,
+    redacting: Redacting,
     kept: Kept,
     live: Live,
     watcher: Option<Sender<String>>,
 }
 
 impl Capture {
-    pub fn new(pipe: Receiver, watcher: Option<Sender<String>>) -> Self {
+    pub fn new(pipe: Receiver, watcher: Option<Sender<String>>, redacting: Redacting) -> Self {
         let chunk = vec![0; READ_CHUNK_BYTES].into();
-        Self { pipe, chunk, kept: Kept::default(), live: Live::default(), watcher }
+        Self { pipe, chunk, redacting, kept: Kept::default(), live: Live::default(), watcher }
     }
 
     /// Reads until every writer has closed the pipe. Safe to cancel and call again.
@@ -100,13 +109,21 @@ impl Capture {
                 _ => None,
             };
             let room = if permit.is_some() { LIVE_PIECE_BYTES } else { READ_CHUNK_BYTES };
-            let Ok(count @ 1..) = self.pipe.read(&mut self.chunk[..room]).await else { return };
-            self.kept.push(&self.chunk[..count]);
+            let count = self.pipe.read(&mut self.chunk[..room]).await.unwrap_or(0);
+            // Before anything is cut, since half a secret would not be recognised.
+            let bytes = match count {
+                0 => self.redacting.finish(),
+                _ => self.redacting.push(&self.chunk[..count]),
+            };
+            self.kept.push(bytes);
             if let Some(permit) = permit {
-                let piece = self.live.piece(&self.chunk[..count]);
+                let piece = self.live.piece(bytes);
                 if !piece.is_empty() {
                     permit.send(piece);
                 }
+            }
+            if count == 0 {
+                return;
             }
         }
     }
@@ -125,9 +142,10 @@ impl Capture {
         if let Ok(pipe) = self.pipe.into_nonblocking_fd() {
             let mut rest = File::from(pipe).take(PIPE_BYTES_MAX as u64);
             while let Ok(count @ 1..) = rest.read(&mut self.chunk) {
-                self.kept.push(&self.chunk[..count]);
+                self.kept.push(self.redacting.push(&self.chunk[..count]));
             }
         }
+        self.kept.push(self.redacting.finish());
         self.kept
     }
 }

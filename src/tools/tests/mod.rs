@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 
 use super::*;
 use crate::config::Overrides;
+use crate::record::ThreadKind;
 use crate::store::LocalStore;
 
 struct Lab {
@@ -73,7 +74,7 @@ impl Lab {
     fn prepare(&self, name: &str, arguments: Value) -> Prepared {
         match self.tools.plan(name, &arguments.to_string()) {
             Ok(Plan::Run(prepared)) => prepared,
-            Ok(Plan::Ask(_)) => panic!("{name} asks"),
+            Ok(_) => panic!("{name} does not run here"),
             Err(error) => panic!("{name} {arguments}: {error}"),
         }
     }
@@ -98,8 +99,19 @@ impl Lab {
             }
             shown
         };
-        let prepared = self.prepare(name, arguments);
-        tokio::join!(self.tools.run(prepared, &self.thread, live, stop.clone()), shown)
+        tokio::join!(self.run_live(self.prepare(name, arguments), live, stop.clone()), shown)
+    }
+
+    async fn run_live(
+        &self,
+        prepared: Prepared,
+        live: Sender<String>,
+        stop: CancellationToken,
+    ) -> Outcome {
+        let thread =
+            &Address { key: self.thread.clone(), kind: ThreadKind::Web, thread: "t".into() };
+        let scope = Scope { thread, memories: &thread.key.account, role: Role::Member, origin: "" };
+        self.tools.run(prepared, &scope, live, stop).await
     }
 
     async fn run(&self, name: &str, arguments: Value) -> Outcome {

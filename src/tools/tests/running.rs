@@ -79,7 +79,7 @@ async fn output_is_live_and_a_watcher_that_stalls_loses_the_model_nothing() {
     let lab =
         Lab::new(&script("echo one; until [ -e go ]; do sleep 0.02; done; seq 3000", "")).await;
     let (live, mut pieces) = mpsc::channel(1);
-    let running = lab.tools.run(lab.prepare("t", json!({})), &lab.thread, live, <_>::default());
+    let running = lab.run_live(lab.prepare("t", json!({})), live, <_>::default());
     let (outcome, ()) = tokio::join!(running, async {
         assert_eq!(pieces.recv().await.unwrap(), "one\n");
         fs::write(lab.path("go"), "").unwrap();
@@ -181,7 +181,7 @@ async fn a_lock_holds_across_toolboxes_and_through_the_cleanup() {
     let stop_first = CancellationToken::new();
     let wait_then = async |stop: CancellationToken, then: &CancellationToken| {
         let (live, mut pieces) = mpsc::channel(1);
-        let running = second.tools.run(second.prepare("t", json!({})), &second.thread, live, stop);
+        let running = second.run_live(second.prepare("t", json!({})), live, stop);
         let waiting = async {
             assert_eq!(pieces.recv().await.unwrap(), "[waiting for the lock port]\n");
             then.cancel();

@@ -86,7 +86,8 @@ impl Encoder {
             Event::Result { seq, result, .. } => self.result(seq, &result).await?,
             Event::Warning(warning) => self.custom("fisk.warning", json!(warning)),
             Event::Compacted => self.custom("bothy.compacted", json!({})),
-            Event::Prompt(_) | Event::Reply | Event::Delta(_) | Event::End(_) => {}
+            Event::Prompt(_) | Event::Retry(_) | Event::Reply | Event::Delta(_) | Event::End(_) => {
+            }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use tokio::io::AsyncReadExt;
 use crate::limits::BODY_CHUNK_BYTES;
 use crate::net::pipe::Pipe;
 use crate::record::ThreadKey;
-use crate::store::{Blob, SNIFFED_BYTES, media_type};
+use crate::store::{Blob, SNIFFED_BYTES, file_title, media_type};
 use crate::web::call::{Call, typed};
 use crate::web::failure::{Failure, Outcome};
 
@@ -44,10 +44,7 @@ pub async fn serve(call: &Call, key: &ThreadKey, name: &str) -> Outcome {
 
     let mut response = typed(media_type, body.with_length(length));
     let shown = if media_type.starts_with("image/") { "inline" } else { "attachment" };
-    let title = utf8_percent_encode(
-        name.split_once('_').map_or(name, |(_, title)| title),
-        NON_ALPHANUMERIC,
-    );
+    let title = utf8_percent_encode(file_title(name), NON_ALPHANUMERIC);
     response.headers_mut().extend([
         (header::ACCEPT_RANGES, HeaderValue::from_static("bytes")),
         (header::CONTENT_DISPOSITION, ascii(format!("{shown}; filename*=UTF-8''{title}"))),
@@ -66,6 +63,10 @@ async fn open(call: &Call, key: &ThreadKey, name: &str, offset: u64) -> Result<B
     let blob = match crate::store::is_file_name(name) {
         true => call.app.agent.store.open_blob(&key.blob_key(name), offset).await?,
         false => None,
+    };
+    let blob = match blob {
+        None => call.app.agent.setup().toolbox.open_file(key, name, offset).await,
+        stored => stored,
     };
     blob.ok_or_else(|| Failure::not_found("there is no such file"))
 }

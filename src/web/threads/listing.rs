@@ -91,6 +91,9 @@ pub fn shown(row: &Row) -> Value {
     if let Some(model) = &row.model {
         shown["model"] = json!(model);
     }
+    if let Some(agent) = &row.agent {
+        shown["agent"] = json!(agent);
+    }
     if let Some(reason) = row.ended {
         shown["terminal"] = reason.terminal().into();
     }

@@ -1,6 +1,6 @@
 //! The routes on stored threads.
 
-mod files;
+pub mod files;
 mod listing;
 
 use hyper::StatusCode;
@@ -11,8 +11,8 @@ use super::call::{Call, json, no_content};
 use super::failure::{Failure, Outcome};
 use crate::access::{Caller, Role};
 use crate::limits::TITLE_CHARS_MAX;
-use crate::record::ThreadKind;
-use crate::turn::{Address, Event, Refusal, Request, Wish};
+use crate::record::{ThreadKey, ThreadKind};
+use crate::turn::{Address, Admitted, Event, Refusal, Request, Wish};
 
 pub use listing::list;
 
@@ -41,18 +41,16 @@ pub async fn rename(mut call: Call, caller: Caller) -> Outcome {
 /// Takes a thread id too, since that is all that a page knows.
 pub async fn stop(call: Call, caller: Caller) -> Outcome {
     let (agent, id) = (&call.app.agent, &call.params[0]);
-    let mut key = agent.address(&caller.account, ThreadKind::Web, id).await?.key;
-    if agent.stop(&key).await? {
-        return Ok(json(&json!({ "stopped": true })));
+    let key = agent.address(&caller.account, ThreadKind::Web, id).await?.key;
+    let stopped = agent.stop(&key).await?;
+    if stopped || agent.row(&key).await?.is_some() {
+        return Ok(json(&json!({ "stopped": stopped })));
     }
-    if agent.row(&key).await?.is_none() {
-        let anothers = agent
-            .running()
-            .into_iter()
-            .find(|running| running.session == *id && caller.role == Role::Owner);
-        key = anothers.ok_or_else(|| call.app.refuse(Refusal::NoThread))?;
-    }
-    Ok(json(&json!({ "stopped": key.account != caller.account && agent.stop(&key).await? })))
+    // A turn of any protocol, and for an owner of any account.
+    let may_stop = |key: &ThreadKey| key.account == caller.account || caller.role == Role::Owner;
+    let key = agent.running().into_iter().find(|key| key.session == *id && may_stop(key));
+    let key = key.ok_or_else(|| call.app.refuse(Refusal::NoThread))?;
+    Ok(json(&json!({ "stopped": agent.stop(&key).await? })))
 }
 
 pub async fn compact(call: Call, caller: Caller) -> Outcome {
@@ -67,14 +65,17 @@ async fn carry_out(call: Call, caller: Caller, wish: Wish) -> Outcome {
     let (key, row) = call.app.stored(&caller, &call.params[0]).await?;
     let request =
         Request::new(caller, Address { key, kind: ThreadKind::Web, thread: row.thread }, wish);
-    let mut feed =
-        call.app.agent.admit(request).await.map_err(|refusal| call.app.refuse(refusal))?.feed;
+    ended(&call, call.app.agent.admit(request).await).await.map(|()| no_content())
+}
+
+/// Waits for a compaction or a reset.
+pub async fn ended(call: &Call, admitted: Result<Admitted, Refusal>) -> Result<(), Failure> {
+    let mut feed = admitted.map_err(|refusal| call.app.refuse(refusal))?.feed;
     loop {
         if let Event::End(end) = feed.next().await {
-            let error = end.ending.and_then(|ending| ending.error);
-            return error.map_or(Ok(no_content()), |error| {
-                Err(Failure::new(StatusCode::BAD_GATEWAY, error))
-            });
+            return end
+                .error()
+                .map_or(Ok(()), |error| Err(Failure::new(StatusCode::BAD_GATEWAY, error)));
         }
     }
 }

@@ -96,7 +96,11 @@ impl Encoder {
             Event::Compacted => {
                 self.out.send(json!({ "type": "data-compacted", "data": {}, "transient": true }))
             }
-            Event::Prompt(_) | Event::Output(_) | Event::Delta(_) | Event::End(_) => {}
+            Event::Prompt(_)
+            | Event::Retry(_)
+            | Event::Output(_)
+            | Event::Delta(_)
+            | Event::End(_) => {}
         }
         Ok(())
     }

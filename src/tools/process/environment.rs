@@ -1,0 +1,73 @@
+//! All the variables that a program gets, and the secrets that its output must not show.
+
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use tokio::process::Command;
+
+use crate::access::{Redactor, Secrets};
+use crate::config::Config;
+
+#[derive(Clone)]
+pub struct Environment {
+    variables: Vec<(String, OsString)>,
+    pub secrets: Secrets,
+    /// The keys and tokens that came with the configuration.
+    configured: Arc<[String]>,
+}
+
+impl Environment {
+    /// The harmless variables of this process, and those that the owner named.
+    pub fn inherit(config: &Config, secrets: Secrets) -> Self {
+        let fixed =
+            [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LLMFORMAT", "1"), ("FISK_AI", "1")];
+        let named = config.harness.env.iter().map(String::as_str);
+        let names = ["PATH", "HOME", "LANG", "TZ"].into_iter().chain(named);
+        let inherited = names.filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
+        let fixed = fixed.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let tokens = config.agents.iter().flat_map(|agent| &agent.token);
+        let configured = config.llm.api_key.iter().chain(tokens).map(|it| it.expose().to_owned());
+        Self {
+            variables: fixed.chain(inherited).collect(),
+            secrets,
+            configured: configured.collect(),
+        }
+    }
+
+    /// With the stored secrets that a tool's configuration names, as they are now.
+    pub async fn with_secrets(&self, names: &[String]) -> Result<Self, String> {
+        let mut environment = self.clone();
+        for name in names {
+            let value = self.secrets.release(name).await.map_err(|cause| cause.to_string())?;
+            environment.variables.push((Secrets::variable(name), value.into()));
+        }
+        Ok(environment)
+    }
+
+    pub async fn redactor(&self) -> Redactor {
+        let stored = self.secrets.values().await;
+        Redactor::new(stored.iter().chain(&*self.configured).map(String::as_str))
+    }
+
+    pub fn command(&self, argv: &[String], directory: &Path) -> Command {
+        let mut command = Command::new(&argv[0]);
+        command.args(&argv[1..]).current_dir(directory).stdin(Stdio::null());
+        command.env_clear().envs(self.variables.iter().map(|(name, value)| (name, value)));
+        command
+    }
+
+    /// Whether `program` names something that can be run. Blocks.
+    pub fn finds(&self, program: &str) -> bool {
+        let runnable = |path: PathBuf| {
+            path.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        let mut paths = self.variables.iter().filter(|(name, _)| name == "PATH");
+        paths.next_back().is_some_and(|(_, path)| {
+            std::env::split_paths(path).any(|folder| runnable(folder.join(program)))
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! A run in whole messages and calls, for readers that want no deltas.
+
+use super::feed::{End, Event, Feed};
+use super::request::Admitted;
+use crate::journal::TextReader;
+use crate::record::{Call, CallResult, Channel, Millis, Prompt, Run, Seq, Text, Warning};
+
+pub enum Beat {
+    Prompt(Prompt),
+    Reasoning(Text),
+    /// The text of a model message that has ended.
+    Said(Vec<Text>),
+    Started(Call),
+    /// What a sub-agent says of its progress.
+    Status(String),
+    Finished {
+        call: Call,
+        result: CallResult,
+        duration_ms: Millis,
+    },
+    Retrying(u32),
+    Compacted,
+    Warning(Warning),
+    /// Always the last.
+    End(Box<End>),
+}
+
+pub struct Beats {
+    pub run: Run,
+    /// Where the run begins.
+    pub seq: Seq,
+    pub is_reset: bool,
+    /// The latest model message's text, or the result of a direct run.
+    pub answer: Vec<Text>,
+    pub(super) feed: Feed,
+    unsaid: Vec<Text>,
+    /// Where the open block began, and its size so far.
+    block: (Seq, u64),
+    call: Option<Call>,
+    /// It came next after a model message, which goes first.
+    held: Option<Event>,
+}
+
+impl From<Admitted> for Beats {
+    fn from(admitted: Admitted) -> Self {
+        Self::new(admitted.feed, 0, Run::new(None), false)
+    }
+}
+
+impl Beats {
+    pub(super) fn new(mut feed: Feed, seq: Seq, run: Run, is_reset: bool) -> Self {
+        // A call that waited for an answer is told of when it starts.
+        feed.announce_afresh();
+        let (answer, unsaid) = (Vec::new(), Vec::new());
+        Self { run, seq, is_reset, answer, feed, unsaid, block: (0, 0), call: None, held: None }
+    }
+
+    pub fn texts(&self) -> TextReader {
+        self.feed.thread.texts()
+    }
+
+    /// As opposed to a reset, a compaction or a note.
+    pub fn is_a_turn(&self) -> bool {
+        !(self.is_reset || self.run.only_compacts || self.run.only_notes)
+    }
+
+    /// Whether a sub-agent answers in the model's place.
+    pub fn is_routed(&self) -> bool {
+        self.feed.state().is_routed()
+    }
+
+    /// Whether messages wait for a later run.
+    pub(super) fn leaves_messages_waiting(&self) -> bool {
+        self.feed.state().waiting() > 0
+    }
+
+    /// Safe to cancel. Do not call it again after [`Beat::End`].
+    pub async fn next(&mut self) -> Beat {
+        loop {
+            let event = match self.held.take() {
+                Some(event) => event,
+                None => self.feed.next().await,
+            };
+            let ends_message =
+                matches!(event, Event::Prompt(_) | Event::Reply | Event::Call(_) | Event::End(_));
+            if ends_message && !self.unsaid.is_empty() {
+                self.held = Some(event);
+                self.answer = std::mem::take(&mut self.unsaid);
+                return Beat::Said(self.answer.clone());
+            }
+            if let Some(beat) = self.take(event) {
+                return beat;
+            }
+        }
+    }
+
+    fn take(&mut self, event: Event) -> Option<Beat> {
+        match event {
+            Event::Reply => self.answer.clear(),
+            Event::BlockStart(_, seq) => self.block = (seq, 0),
+            Event::Delta(_) => self.block.1 += self.feed.text().len() as u64,
+            Event::BlockEnd(_) if self.run.only_compacts => {}
+            Event::BlockEnd(channel) => {
+                let ((first, bytes), last) = (self.block, self.feed.state().head);
+                let text = Text::Parts { channel, first, last, bytes };
+                if channel == Channel::Reasoning {
+                    return Some(Beat::Reasoning(text));
+                }
+                self.unsaid.push(text);
+            }
+            Event::Output(_) => {
+                return self.is_routed().then(|| Beat::Status(self.feed.text().trim().to_owned()));
+            }
+            Event::Call(call) => {
+                self.call = Some(call.clone());
+                return (!self.is_routed()).then_some(Beat::Started(call));
+            }
+            Event::Result { result, started, .. } => {
+                let call = self.call.take().filter(|_| !self.is_routed())?;
+                if self.feed.state().is_direct() {
+                    self.answer = vec![result.output.clone()];
+                }
+                let duration_ms = started.map_or(0, |started| result.at.saturating_sub(started));
+                return Some(Beat::Finished { call, result, duration_ms });
+            }
+            Event::Prompt(prompt) => return Some(Beat::Prompt(prompt)),
+            Event::Retry(number) => return Some(Beat::Retrying(number)),
+            Event::Compacted => return Some(Beat::Compacted),
+            Event::Warning(warning) => return Some(Beat::Warning(warning)),
+            Event::End(end) => return Some(Beat::End(end)),
+        }
+        None
+    }
+}

@@ -1,0 +1,156 @@
+//! An API session's runs as Iris's observer events, for its SSE stream and its watching sockets.
+
+use std::io;
+
+use serde_json::json;
+
+use super::{files, words};
+use crate::peers::WireQuestion;
+use crate::record::{Address, Call, CallResult, Millis, Text, sha256_hex};
+use crate::turn::{Beat, Beats, OpenQuestion};
+use crate::web::pieces::Pieces;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Carrier {
+    Sse,
+    /// One frame to a line.
+    Socket,
+}
+
+pub struct Observed {
+    out: Pieces,
+    address: Address,
+    carrier: Carrier,
+    bubble: String,
+}
+
+/// The 48 hex digits of the bubble after `previous`. Every socket on a thread gets the same.
+pub fn next_bubble(previous: &str) -> String {
+    sha256_hex(&[previous])[..48].to_owned()
+}
+
+pub fn where_to_answer(address: &Address) -> String {
+    format!("Answer with POST /sessions/{}/answer.", address.thread)
+}
+
+impl Observed {
+    pub fn new(out: Pieces, address: Address, carrier: Carrier) -> Self {
+        Self { out, address, carrier, bubble: next_bubble("") }
+    }
+
+    fn begin(&self, kind: &str) {
+        match self.carrier {
+            Carrier::Sse => {
+                self.out.sink.raw(format!("event: {kind}\ndata: "));
+                self.out.open_object(json!({ "kind": kind }));
+            }
+            Carrier::Socket => self.out.open_object(json!({ "type": kind })),
+        }
+    }
+
+    fn begin_in_bubble(&self, kind: &str) {
+        self.begin(kind);
+        if self.carrier == Carrier::Socket {
+            self.out.field("id", self.bubble.as_str());
+        }
+    }
+
+    fn end(&self) {
+        self.out.sink.raw(if self.carrier == Carrier::Sse { "}\n\n" } else { "}\n" });
+    }
+
+    pub fn begin_run(&mut self, beats: &Beats) {
+        self.out.texts = beats.texts();
+        self.bubble = next_bubble(&format!("{}.{}", beats.run.id, beats.seq));
+        if beats.is_a_turn() {
+            self.begin_in_bubble("thinking");
+            self.end();
+        }
+    }
+
+    pub async fn write(&mut self, beat: Beat, beats: &Beats) -> io::Result<()> {
+        match beat {
+            Beat::Reasoning(text) => {
+                self.begin_in_bubble("thinking");
+                if self.carrier == Carrier::Sse {
+                    self.out.text_field("text", &text).await?;
+                }
+                self.end();
+            }
+            Beat::Said(texts) => self.say(&texts).await?,
+            Beat::Started(call) => self.tool(&call, None).await?,
+            Beat::Finished { call, result, duration_ms } => {
+                self.files(&result);
+                self.tool(&call, Some((&result, duration_ms))).await?;
+            }
+            Beat::End(end) if beats.is_a_turn() => {
+                match self.out.question(end.question.as_ref()).await? {
+                    Some(question) => self.ask(&question).await?,
+                    None if beats.answer.is_empty() => {}
+                    // As in Iris, the answer comes once as a message and again as the answer.
+                    None => self.say(&beats.answer).await?,
+                }
+                self.begin("end");
+                self.out.ending_fields(&end);
+                self.end();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For a watcher that comes while a question is open.
+    pub async fn ask_again(&mut self, open: Option<OpenQuestion>) -> io::Result<()> {
+        match self.out.question(open.as_ref()).await? {
+            Some(question) => self.ask(&question).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn ask(&mut self, question: &WireQuestion) -> io::Result<()> {
+        self.say(&[Text::Inline(question.in_words(&where_to_answer(&self.address)))]).await?;
+        self.begin("question");
+        self.out.field("question", json!(question));
+        self.end();
+        Ok(())
+    }
+
+    async fn say(&mut self, texts: &[Text]) -> io::Result<()> {
+        self.begin_in_bubble("final");
+        self.out.joined_field("text", texts).await?;
+        self.end();
+        self.bubble = next_bubble(&self.bubble);
+        Ok(())
+    }
+
+    async fn tool(&mut self, call: &Call, ended: Option<(&CallResult, Millis)>) -> io::Result<()> {
+        let phase = words::phase(ended.is_some());
+        self.begin("tool");
+        match self.carrier {
+            Carrier::Sse => {
+                self.out.key("event");
+                self.out.open_object(json!({ "phase": phase }));
+                self.out.tool_fields(call, ended).await?;
+                self.out.sink.raw("}");
+            }
+            Carrier::Socket => {
+                self.out.field("phase", phase);
+                self.out.tool_fields(call, ended).await?;
+            }
+        }
+        self.end();
+        Ok(())
+    }
+
+    fn files(&self, result: &CallResult) {
+        for file in &result.files {
+            self.begin("file");
+            match self.carrier {
+                Carrier::Sse => self.out.field("filename", file.name.as_str()),
+                Carrier::Socket => self.out.field("url", files::url(&self.address, file)),
+            }
+            self.out.field("title", file.title.as_str());
+            self.end();
+        }
+    }
+}
