@@ -37,10 +37,10 @@ async function accepted(response) {
   throw new Refusal(status, parsed(text)?.error ?? (text || `the box answered ${status}`), headers);
 }
 
-/** @param {string} method @param {string} path @param {unknown} [json] @param {AbortSignal} [signal] */
-export async function request(method, path, json, signal) {
-  const headers = json === undefined ? undefined : { 'content-type': 'application/json' };
-  const response = await fetch(resolve(path), { method, headers, body: JSON.stringify(json), signal }).catch((error) => {
+/** @param {string} method @param {string} path @param {unknown} [content] A blob, or JSON. @param {AbortSignal} [signal] */
+export async function request(method, path, content, signal) {
+  const body = content === undefined || content instanceof Blob ? content : new Blob([JSON.stringify(content)], { type: 'application/json' });
+  const response = await fetch(resolve(path), { method, body, signal }).catch((error) => {
     throw error.name === 'AbortError' ? error : new Refusal();
   });
   return accepted(response);

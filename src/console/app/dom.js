@@ -67,3 +67,12 @@ export const notice = (tone, ...children) =>
   h('div', { class: `notice ${tone}`, role: tone === 'bad' && 'alert' }, icon(tone === 'good' ? 'check' : 'info'), h('div', '', ...children));
 
 export const logo = () => h('img', { class: 'logo', src: '/assets/style/icon.svg', alt: '' });
+
+/** @param {string} href */
+export const download = (href, name = '') => h('a', { href, download: name }).click();
+
+/** @param {Record<string, unknown>} props @param {(files: File[]) => unknown} take */
+export function pickFiles(props, take) {
+  const picker = h('input', { type: 'file', ...props, onchange: () => take([...(picker.files ?? [])]) });
+  picker.click();
+}

@@ -18,11 +18,11 @@ export const input = (name, props) => h('input', { name, autocomplete: 'off', au
 export const password = (name, autocomplete = 'new-password') => input(name, { type: 'password', required: true, autocomplete });
 
 /** Typed twice, as a slip would lock its user out. Only the first is submitted. */
-export function newPassword(label = 'Password') {
+export function newPassword(label = 'Password', least = 8) {
   const [first, second] = [password('password'), password('')];
-  first.minLength = 8;
-  first.oninput = second.oninput = () => second.setCustomValidity(first.value === second.value ? '' : 'The two passwords differ.');
-  return [field(label, first, 'At least 8 characters.'), field('The same again', second)];
+  first.minLength = least;
+  first.oninput = second.oninput = () => second.setCustomValidity(first.value === second.value ? '' : 'The two differ.');
+  return [field(label, first, `At least ${least} characters.`), field('The same again', second)];
 }
 
 /** @param {string} name @param {string[][]} options Each a value, and its label if that differs. @param {string} [chosen] */

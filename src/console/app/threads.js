@@ -1,7 +1,7 @@
 // The account's recent threads. Polling them is how this device learns of the others, and of outages.
 
 import { api, statusOf } from './api.js';
-import { h } from './dom.js';
+import { download } from './dom.js';
 import { field, input } from './forms.js';
 import { ask, confirm } from './overlays.js';
 
@@ -50,9 +50,6 @@ class Threads extends EventTarget {
 }
 
 export const threads = new Threads();
-
-/** @param {string} href */
-export const download = (href, name = '') => h('a', { href, download: name }).click();
 
 /** @param {Row} row @returns {[import('./dom.js').Icon, string, () => unknown][]} */
 export function threadActions({ id, title }) {

@@ -1,7 +1,7 @@
 // Where a message is written. It stays here until the box has stored it.
 
 import { statusOf } from '../app/api.js';
-import { arrange, fill, h, icon, iconButton, notice } from '../app/dom.js';
+import { arrange, fill, h, icon, iconButton, notice, pickFiles } from '../app/dom.js';
 import { explain } from '../app/format.js';
 import { menu } from '../app/overlays.js';
 import { fileLabel } from './cards.js';
@@ -114,9 +114,7 @@ export class Composer {
   }
 
   #pick(camera = false) {
-    const picker = h('input', camera ? { type: 'file', accept: 'image/*', capture: 'environment' } : { type: 'file', multiple: true });
-    picker.addEventListener('change', () => this.attach([...(picker.files ?? [])]));
-    picker.click();
+    pickFiles(camera ? { accept: 'image/*', capture: 'environment' } : { multiple: true }, (files) => this.attach(files));
   }
 
   /** @param {File[]} files */

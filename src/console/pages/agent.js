@@ -51,7 +51,7 @@ export async function agentPanels() {
       setting('system_prompt', [text], () => save({ system_prompt: text.value })),
     ),
     panel(
-      ['Built-in tools', 'Your own commands come from the configuration file.'],
+      ['Built-in tools', 'Your own are under Commands.'],
       setting('harness.builtins', boxes, (_, data) => save({ builtins: data.getAll('tool') })),
     ),
   ];

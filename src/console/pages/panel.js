@@ -5,7 +5,7 @@ import { explain } from '../app/format.js';
 import { dialog } from '../app/overlays.js';
 
 /** @import { Child } from '../app/dom.js' */
-/** @typedef {(again: () => Promise<void>, signal: AbortSignal) => Promise<Child[]>} Panels `again` draws them afresh. */
+/** @typedef {(again: () => Promise<void>) => Promise<Child[]>} Panels `again` draws them afresh. */
 
 /** @param {[title: string, about?: string, action?: Child]} head @param {Child[]} children */
 export const panel = ([title, about, action], ...children) =>
@@ -29,11 +29,11 @@ export const showOnce = (title, text, value) =>
   dialog(title, h('div', 'stack', h('p', '', text), h('div', 'secret', h('code', '', value), copyButton(() => value))));
 
 /** @param {import('../app/shell.js').Page} page @param {Panels} make @returns {Promise<() => Promise<void>>} Draws afresh. */
-export async function showPanels({ body, signal }, make) {
+export async function showPanels({ body }, make) {
   const element = body.appendChild(h('div', { class: 'panels stack', tabindex: -1 }));
   async function again() {
     const hadFocus = element.contains(document.activeElement);
-    fill(element, ...(await make(again, signal).catch((error) => [notice('bad', explain(error), button('Try again', again))])));
+    fill(element, ...(await make(again).catch((error) => [notice('bad', explain(error), button('Try again', again))])));
     if (hadFocus) element.focus({ preventScroll: true });
   }
   await again();

@@ -5,15 +5,20 @@ import { h } from '../app/dom.js';
 import { accountPanels, usersPanels } from './accounts.js';
 import { agentPanels, modelPanels } from './agent.js';
 import { auditPanels } from './audit.js';
+import { commandsPanels } from './commands.js';
 import { showPanels } from './panel.js';
+import { logsPanels, systemPanels } from './system.js';
 
 /** @type {[name: string, panels: import('./panel.js').Panels][]} */
 const TABS = [
   ['Account', accountPanels],
   ['Model', modelPanels],
   ['Agent', agentPanels],
+  ['Commands', commandsPanels],
   ['Users', usersPanels],
   ['Audit', auditPanels],
+  ['Logs', logsPanels],
+  ['System', systemPanels],
 ];
 
 /** @param {import('../app/shell.js').Page} page @param {string} wanted */
