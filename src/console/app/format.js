@@ -21,7 +21,7 @@ export function duration(ms) {
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short' });
 
 /** The box's messages begin in lower case and have no full stop. @param {string} text */
-export const sentence = (text) => text.trim().replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/[\w)`]$/, '$&.');
+export const sentence = (text) => text.trim().replace(/^(?!bothy)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/[\w)`]$/, '$&.');
 
 /** @param {unknown} error */
 export const explain = (error) => sentence(error instanceof Error ? error.message : String(error));

@@ -1,7 +1,7 @@
 // The frame around every page: the sidebar, which is a drawer on a phone, and the title bar.
 
 import { forgetDrafts } from '../chat/draft.js';
-import { agentName, api, me } from './api.js';
+import { api, me } from './api.js';
 import { fill, h, icon, iconButton, logo } from './dom.js';
 import { threadList } from './thread-list.js';
 import { threads } from './threads.js';
@@ -30,11 +30,12 @@ export class Shell {
   #main = h('main');
   #opener = iconButton('menu', 'Open the sidebar', () => this.#slide(true), 'narrow');
   #closer = iconButton('close', 'Close the sidebar', () => this.#slide(false), 'narrow');
+  #brand = h('div');
   #offline = h('div', { class: 'offline', role: 'status' });
   #side = h(
     'nav',
     { class: 'side', 'aria-label': 'Sidebar' },
-    h('div', 'brand', avatar(), h('b', 'clip', agentName()), this.#closer),
+    h('div', 'brand', this.#brand, this.#closer),
     link('chat', 'New chat', '#/chat'),
     link('tool', 'Run a tool', '#/chat/tool'),
     ...threadList(),
@@ -80,6 +81,7 @@ export class Shell {
     this.#leaving.abort();
     this.#leaving = new AbortController();
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
+    fill(this.#brand, avatar(), h('b', 'clip', name));
     const [heading, actions, body] = [h('h1', 'clip'), h('div', 'buttons'), h('div', 'body')];
     fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, body);
     /** @param {string} text */

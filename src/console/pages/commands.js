@@ -48,10 +48,10 @@ async function configPanel(again) {
     toast('Applied.');
   }
   return panel(
-    ['Configuration', `${file.path}. It is checked first, and a bad one changes nothing.`],
+    ['Configuration', `The file ${file.path}. A mistake in it is refused, and changes nothing.`],
     file.restart_needed.length > 0 && notice('warn', `Only a restart applies ${file.restart_needed.join(', ')}.`, button('Restart bothy', askToRestart)),
     ...file.warnings.map((/** @type {string} */ warning) => notice('warn', sentence(warning))),
-    file.writable ? form([area], 'Check and apply', save, button('Discard changes', afresh)) : h('div', '', area, h('small', '', 'bothy may not write this file.')),
+    file.writable ? form([area], 'Check and apply', save, button('Discard', afresh)) : h('div', '', area, h('small', '', 'bothy may not write this file.')),
     h('small', '', `Tools now: ${file.tools.join(', ') || 'none'}`),
   );
 }

@@ -93,13 +93,13 @@ export async function systemPanels(again) {
   // A backup must stay within reach when the privileged service is down.
   const { managed, image, fault } = await api('GET', '/api/system').catch((error) => ({ fault: error.message }));
   /** @param {string} name @param {string} about @param {() => unknown} act */
-  const row = (name, about, act) => item('', about, button(name, act));
-  const power = managed ? [row('Reboot', 'The whole box.', askToReboot), row('Shut down', 'Before you unplug it.', askToShutDown)] : [];
+  const row = (name, about, act) => item(about, '', button(name, act));
+  const power = managed ? [row('Reboot', 'Start the whole box afresh.', askToReboot), row('Shut down', 'Make it safe to unplug.', askToShutDown)] : [];
   return [
     fault && notice('warn', sentence(fault)),
     image && updatePanel(image, again),
-    panel(['Backup'], items([row('Back up', 'Chats, files, accounts and certificates, in one encrypted file.', backUp), row('Restore', 'From such a file.', restore)])),
-    panel(['Power'], items([row('Restart bothy', 'The program alone.', askToRestart), ...power])),
+    panel(['Backup'], items([row('Back up', 'Chats, files, accounts and certificates, in one encrypted file.', backUp), row('Restore', 'Go back to a backup, or move in from another card.', restore)])),
+    panel(['Power'], items([row('Restart bothy', 'Start the program afresh.', askToRestart), ...power])),
   ];
 }
 
