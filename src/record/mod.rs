@@ -23,8 +23,8 @@ pub use question::{
 };
 pub use seen_ids::SeenIds;
 pub use text::{Channel, Part, Text, escaped_bytes, split_escaped};
-pub use unescape::{Unescaper, unescape};
 pub use thread::{Address, Head, Row, ThreadKey, ThreadKind};
+pub use unescape::{Unescaper, unescape};
 
 /// The version of the records below. A thread with a higher one is refused untouched.
 pub const FORMAT: u32 = 1;

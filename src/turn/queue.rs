@@ -55,12 +55,9 @@ impl Agent {
             let letter = self.letter(&mut request, manner).await?;
             let head = Some(self.head_for(&request.address));
             if self.amend_in_lane(&key, head, Signal::Letter(letter)).await? {
-<<<<<<< Updated upstream
-=======
                 if waits {
                     tracing::info!(session = key.session, "Stored a message for a busy thread");
                 }
->>>>>>> Stashed changes
                 return Ok(());
             }
             drop(lane);
