@@ -1,0 +1,101 @@
+// A fresh card in a machine with 512 MB, and what its owner then does with it.
+
+import assert from 'node:assert/strict';
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { call, sessionId } from '../../tests/support/index.js';
+import { IMAGES, PASSWORD, createVm, until } from './vm.js';
+
+const CONFIG = `
+expose: {agent: {web: {http_listen: "[::]:80"}}}
+harness: {builtins: [shell], shell: {confirm: false}}
+commands:
+  - {name: devices, description: Test, run: [scripts/devices.py]}
+  - {name: runaway, description: Test, run: [python3, -c, "x = [b'x' * 2**20 for _ in range(2000)]"]}
+  - {name: system, description: Test, run: [env, BOTHY_SYSTEM_SOCKET=/run/bothy-system.sock, /usr/bin/bothy, update]}
+`;
+const SCRIPT = `\ufeffimport gpiod, serial, smbus
+serial.Serial("/dev/ttyUSB0").write(b"hello")
+open("/dev/i2c-0", "r+b", buffering=0)
+print(gpiod.Chip("/dev/gpiochip0").get_info().num_lines)
+`.replaceAll('\n', '\r\n');
+
+test('the compressed image is under 250 MiB', (t) => {
+  const mib = statSync(join(IMAGES, 'bothy-1.img.xz')).size / 2 ** 20;
+  t.diagnostic(`${mib.toFixed(0)} MiB`);
+  assert.ok(mib < 250);
+});
+
+test('a fresh card boots to a login and five turns', async (t) => {
+  const serialPort = ['-device', 'qemu-xhci', '-chardev', 'null,id=balance', '-device', 'usb-serial,chardev=balance,always-plugged=on'];
+  const devices = [...serialPort, '-device', 'i6300esb', '-action', 'watchdog=none'];
+  const vm = await createVm(t, { settings: 'Hostname = Pump\r\nnames = pump.example.org\r\ntimezone = Asia/Tokyo\r\nntpp = x\r\n', devices });
+  const said = await vm.firstBoot(t);
+  const runTool = async (words) => JSON.parse((await vm.api.say(`tool-${performance.now()}`, words)).all('tool-output-available')[0].output);
+  const pid = () => vm.ssh('systemctl show --value -p MainPID bothy');
+
+  await t.test('the card reports the box, its mistakes, and no secret', async () => {
+    assert.match(vm.readCard('bothy-status.txt'), /Open: https:\/\/pump.local\r\n +Cable: connected \(MAC 52:54:00:12:34:56\)\r\n +Address: https:\/\/10.0.2.15\r\n[^]*Root SHA-256/);
+    assert.match(vm.readCard('bothy-errors.txt'), /no setting ntpp. Did you mean ntp/);
+    assert.ok(!vm.readCard('bothy.txt').includes(PASSWORD));
+    assert.equal(await vm.ssh(`grep -c '${PASSWORD}' /run/bothy/disks/boot; date +%Z`), '0\nJST\n');
+    const { names } = (await vm.api.json('/api/box')).certificate;
+    for (const name of ['pump.local', 'pump.example.org', '10.0.2.15']) assert.ok(names.includes(name), name);
+  });
+
+  await t.test('the root is read-only, the data has grown, logs are in memory, and the watchdog is armed', async () => {
+    const facts = await vm.ssh('findmnt -no FSTYPE /; df --output=size -BG /data | tail -1 | xargs; findmnt -no FSTYPE -T /var/log; cat /sys/class/watchdog/watchdog0/timeout');
+    assert.equal(facts, 'erofs\n3G\ntmpfs\n14\n');
+  });
+
+  await t.test('structured fields reach journald, and the console', async () => {
+    const entries = await vm.ssh(`journalctl -o json -u bothy SESSION=${sessionId('first-1')}`);
+    assert.equal(JSON.parse(entries.split('\n')[0]).SYSLOG_IDENTIFIER, 'bothy');
+    const logs = await (await (await vm.api.get('/api/logs')).expect(200)).text();
+    assert.match(logs, /bothy: Answering in a browser .*workers="5"/);
+  });
+
+  await t.test('a script from Windows reaches serial, I2C and GPIO devices', async () => {
+    // This machine has no I2C bus, so the kernel makes one up.
+    await vm.ssh('modprobe i2c-stub chip_addr=0x50 && udevadm settle');
+    await vm.ok(vm.api.request('PUT', '/api/scripts/devices.py', { body: SCRIPT }));
+    await vm.ok(vm.api.request('PUT', '/api/config', { body: CONFIG }));
+    assert.equal((await runTool('/devices')).output, '8\n');
+    const { devices } = await vm.api.json('/api/devices');
+    assert.match(devices.find(({ path, usable }) => path === '/dev/ttyUSB0' && usable).stable_path, /by-id\/usb-QEMU/);
+  });
+
+  await t.test('the shell is confined, and tools cannot use the privileged service', async () => {
+    assert.match((await runTool('/shell {"command": "echo fine; cat /var/lib/bothy/ca/issuer.pem"}')).output, /^fine\n.*Permission denied/);
+    assert.match((await runTool('/system')).output, /only the bothy service and root/);
+  });
+
+  await t.test('a runaway tool is killed, and bothy is not', async () => {
+    const before = await pid();
+    vm.model.reply(call('runaway')).reply('It ended.');
+    assert.equal((await vm.api.say('runaway', 'go')).said, 'It ended.');
+    assert.match(await vm.ssh('journalctl -k -g "Killed process"'), /\(python3\)/);
+    assert.equal(await pid(), before);
+  });
+
+  await t.test("root's commands leave files that the server can read", async () => {
+    const token = (await vm.ssh('bothy token create by-root')).trim();
+    await (await vm.api.get('sessions', { headers: { authorization: `Bearer ${token}` } })).expect(200);
+  });
+
+  await t.test('systemd replaces a server that has stopped answering', async () => {
+    const before = await pid();
+    await vm.ssh(`kill -STOP ${before}`);
+    await until('a new process', async () => (await vm.ssh('systemctl show --value -p NRestarts -p SubState bothy')) === '1\nrunning\n', 10_000);
+    assert.match(await vm.ssh('journalctl -u bothy -g Watchdog'), /Watchdog timeout/);
+    vm.api.close();
+    await vm.assertHolds(said);
+  });
+
+  await t.test('the console shuts the box down', async () => {
+    await vm.ok(vm.api.post('/api/system/poweroff'));
+    await until('the power to go', () => !vm.isOn);
+    assert.doesNotMatch(vm.serial, /FAILED/);
+  });
+});

@@ -1,0 +1,211 @@
+// A card, and an emulated machine that boots it through U-Boot. Its network leads only to this test.
+
+import assert from 'node:assert/strict';
+import { execFile, execFileSync, spawn, spawnSync } from 'node:child_process';
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { appendFileSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { Client } from '../../tests/support/client.js';
+import { atEnd, freePort, gate, startModel } from '../../tests/support/index.js';
+
+export const IMAGES = process.env.BOTHY_IMAGES;
+export const PASSWORD = 'a password for the test';
+const PARTS = process.env.BOTHY_PARTS;
+const MODEL_ADDRESS = '10.0.2.100';
+/** Emulation on a busy host is a hundred times slower than a Pi. */
+const DEADLINE_MS = 30 * 60_000;
+const PATIENCE = 'systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900 systemd.show_status=1';
+
+const output = async (program, args) => (await promisify(execFile)(program, args, { maxBuffer: 1 << 24 })).stdout;
+
+export async function until(what, probe, everyMs = 500) {
+  for (const start = performance.now(); performance.now() - start < DEADLINE_MS; await sleep(everyMs)) {
+    const found = await probe();
+    if (found) return found;
+  }
+  throw new Error(`gave up waiting for ${what}`);
+}
+
+const BOARDS = {
+  virt: {
+    kernel: '',
+    words: (card) => [
+      ...['-M', 'virt', '-cpu', 'cortex-a53', '-m', '512', '-bios', `${PARTS}/usr/lib/u-boot/qemu_arm64/u-boot.bin`, '-serial', 'stdio'],
+      ...['-drive', `file=${card},format=raw,if=none,id=card`, '-device', 'virtio-blk-pci,drive=card'],
+      ...['-device', 'virtio-net-pci,netdev=lan,romfile=,mac=52:54:00:12:34:56'],
+    ],
+  },
+  // QEMU stands in for the firmware, and resets this board as soon as its watchdog is armed.
+  pi3: {
+    kernel: 'systemd.watchdog_sec=0',
+    words: (card) => [
+      ...['-M', 'raspi3b', '-kernel', `${PARTS}/usr/lib/u-boot/rpi_arm64/u-boot.bin`, '-serial', 'null', '-serial', 'stdio'],
+      ...['-dtb', execFileSync('find', [PARTS, '-name', 'bcm2837-rpi-3-b.dtb'], { encoding: 'utf8' }).trim()],
+      ...['-drive', `file=${card},format=raw,if=sd`, '-device', 'usb-net,netdev=lan'],
+    ],
+  },
+};
+
+/** A freshly flashed 4 GiB card. `settings` are bothy.txt's lines; a password and an SSH key are added. */
+export async function createVm(t, { board = 'virt', settings = '', devices = [] } = {}) {
+  const vm = new Vm(BOARDS[board], devices, await startModel(t), [await freePort(), await freePort(), await freePort()]);
+  atEnd(t, async () => {
+    await vm.cutPower();
+    if (t.passed === false) t.diagnostic(`the card and serial.log are in ${vm.folder}`);
+    else rmSync(vm.folder, { recursive: true });
+  });
+  execFileSync('cp', ['--sparse=always', join(IMAGES, 'bothy-1.img'), vm.card]);
+  truncateSync(vm.card, 4 * 2 ** 30);
+  execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', join(vm.folder, 'key')]);
+  vm.writeCard('kernel.txt', `options=${PATIENCE} ${BOARDS[board].kernel}\r\n`);
+  vm.writeCard('bothy.txt', `\ufeff${vm.readCard('bothy.txt')}password = ${PASSWORD}\r\nssh_key = ${readFileSync(join(vm.folder, 'key.pub'))}${settings}`);
+  return vm;
+}
+
+class Vm {
+  folder = mkdtempSync(join(IMAGES, `${basename(process.argv[1], '.test.js')}-`));
+  card = join(this.folder, 'card.img');
+  /** What the serial console has shown since power came on, or since `reboot`. */
+  serial = '';
+  api = new Client(this);
+  #board;
+  #devices;
+  #qemu;
+  #ended;
+
+  constructor(board, devices, model, [httpsPort, httpPort, sshPort]) {
+    [this.#board, this.#devices] = [board, devices];
+    Object.assign(this, { model, httpsPort, httpPort, sshPort, url: `https://127.0.0.1:${httpsPort}` });
+    this.baseUrl = `${this.url}/fisk/v1`;
+  }
+
+  writeCard(name, content) {
+    execFileSync('mcopy', ['-o', '-i', `${this.card}@@4M`, '-', `::${name}`], { input: content });
+  }
+
+  /** Null if there is no such file. */
+  readCard(name) {
+    const { status, stdout } = spawnSync('mcopy', ['-i', `${this.card}@@4M`, `::${name}`, '-'], { encoding: 'utf8' });
+    return status === 0 ? stdout : null;
+  }
+
+  /** `lan` replaces QEMU's own network, with its DHCP server. */
+  powerOn(lan) {
+    const forwards = [[this.httpsPort, 443], [this.httpPort, 80], [this.sshPort, 22]].map(([from, to]) => `hostfwd=tcp:127.0.0.1:${from}-:${to}`);
+    const toModel = `guestfwd=tcp:${MODEL_ADDRESS}:80-cmd:socat - TCP:${new URL(this.model.url).host}`;
+    const network = ['-netdev', `${lan ?? ['user', 'restrict=on', ...forwards, toModel]},id=lan`];
+    this.#qemu = spawn('qemu-system-aarch64', ['-display', 'none', '-monitor', 'none', ...this.#board.words(this.card), ...network, ...this.#devices]);
+    this.#ended = once(this.#qemu, 'exit');
+    [this.serial, this.poweredAt] = ['', performance.now()];
+    for (const stream of [this.#qemu.stdout, this.#qemu.stderr]) {
+      stream.setEncoding('utf8').on('data', (text) => {
+        this.serial += text;
+        appendFileSync(join(this.folder, 'serial.log'), text);
+      });
+    }
+  }
+
+  async cutPower() {
+    this.#qemu?.kill('SIGKILL');
+    await this.#ended;
+    this.api.close();
+  }
+
+  get isOn() {
+    return this.#qemu.exitCode === null && this.#qemu.signalCode === null;
+  }
+
+  shows(pattern) {
+    return until(`${pattern} on the serial console`, () => pattern.exec(this.serial) ?? assert.ok(this.isOn, this.serial.slice(-2000)), 20);
+  }
+
+  /** Waits for the box's report, and checks the root that it serves against the one reported. */
+  async ready() {
+    const [, fingerprint] = await this.shows(/Root SHA-256: (\S{95})/);
+    const root = await output('curl', ['-fsS', '--noproxy', '*', `http://127.0.0.1:${this.httpPort}/ca.crt`]);
+    assert.equal(new X509Certificate(root).fingerprint256, fingerprint);
+    this.root ??= root;
+    assert.equal(root, this.root, 'the CA is the same as at the last boot');
+    this.api.close();
+  }
+
+  async boot() {
+    this.powerOn();
+    await this.ready();
+  }
+
+  async reboot() {
+    await this.ok(this.api.post('/api/system/reboot'));
+    await until('the reboot', () => /Restarting system/.test(this.serial), 20);
+    this.serial = '';
+  }
+
+  async ok(request) {
+    const reply = await request;
+    return (await reply.expect(reply.status === 201 ? 201 : 200)).json();
+  }
+
+  /** As the owner does it: logs in, and sets the model. */
+  async setUp() {
+    const login = await (await this.api.post('/login', { password: PASSWORD })).expect(200);
+    const headers = { cookie: [login.headers['set-cookie']].flat()[0].split(';')[0], origin: this.url };
+    this.token = (await this.ok(this.api.post('/api/tokens', { name: 'test' }, { headers }))).token;
+    await this.ok(this.api.patch('/api/settings', { llm: { provider: this.model.provider, model: this.model.name, base_url: `http://${MODEL_ADDRESS}` } }));
+  }
+
+  ssh(command) {
+    const options = ['-F', 'none', '-i', join(this.folder, 'key'), '-o', 'IdentitiesOnly=yes', '-o', 'IdentityAgent=none', '-o', 'BatchMode=yes'];
+    const hosts = ['-o', `UserKnownHostsFile=${this.folder}/known_hosts`, '-o', 'StrictHostKeyChecking=accept-new'];
+    return output('ssh', [...options, ...hosts, '-p', this.sshPort, 'root@127.0.0.1', command]);
+  }
+
+  /** With curl, which waits as long as it takes: `{status, body}`. */
+  async upload(path, file, ...words) {
+    writeFileSync(join(this.folder, 'root.crt'), this.root);
+    const access = ['--noproxy', '*', '--cacert', join(this.folder, 'root.crt'), '-H', `authorization: Bearer ${this.token}`];
+    const text = await output('curl', ['-sS', ...access, '-X', 'POST', '-T', file, '-w', '%{http_code}', ...words, this.url + path]);
+    return { status: Number(text.slice(-3)), body: text.slice(0, -3) };
+  }
+
+  /** Five turns that all stream before any ends. Returns what each thread said. */
+  async fiveTurns(prefix) {
+    const threads = [1, 2, 3, 4, 5].map((number) => `${prefix}-${number}`);
+    const words = (thread) => Array.from({ length: 100 }, (_, index) => `${thread}/${index} `);
+    const together = gate();
+    this.model.always(({ prompt }) => ['Wait. ', together, ...words(prompt)]);
+    const turns = await Promise.all(threads.map((thread) => this.api.turn(thread, thread)));
+    for (const turn of turns) await turn.until('text-delta');
+    together.open();
+    const said = Object.fromEntries(threads.map((thread) => [thread, `Wait. ${words(thread).join('')}`]));
+    assert.deepEqual(await Promise.all(turns.map(async (turn) => (await turn.finished()).said)), Object.values(said));
+    return said;
+  }
+
+  async assertHolds(said) {
+    for (const [thread, text] of Object.entries(said)) assert.equal((await this.api.replay(thread)).said, text);
+  }
+
+  async assertNoUnitFailed() {
+    assert.equal(await this.ssh('systemctl is-system-running --wait; systemctl --failed --no-legend'), 'running\n');
+  }
+
+  /** Boots, logs in and runs five turns, and reports how long that took and in how much memory. */
+  async firstBoot(t) {
+    this.powerOn();
+    await this.shows(/Started .*bothy.service/);
+    const seconds = (performance.now() - this.poweredAt) / 1000;
+    const ticks = readFileSync(`/proc/${this.#qemu.pid}/stat`, 'utf8').split(' ').slice(13, 15);
+    await this.ready();
+    await this.setUp();
+    const said = await this.fiveTurns('first');
+    await this.assertNoUnitFailed();
+    const box = await this.api.json('/api/box');
+    const mib = (bytes) => (bytes / 2 ** 20).toFixed(1);
+    t.diagnostic(`first answer after ${seconds.toFixed(0)} s, for ${((Number(ticks[0]) + Number(ticks[1])) / 100).toFixed(0)} s of the host's CPU`);
+    t.diagnostic(`bothy's peak RSS ${mib(box.bothy_peak_rss_bytes)} MiB; the system uses ${mib(box.memory_total_bytes - box.memory_available_bytes)} of ${mib(box.memory_total_bytes)} MiB`);
+    return said;
+  }
+}

@@ -1,0 +1,120 @@
+// bothy.txt, as people save it, and image/flash's refusals. image/test boots the whole image.
+
+import assert from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { BINARY, createBox } from './support/index.js';
+
+const PROJECT = join(import.meta.dirname, '..');
+const TEMPLATE = readFileSync(join(PROJECT, 'image/boot/bothy.txt'), 'utf8');
+const KEY = `ssh-ed25519 ${Buffer.from(`\0\0\0\x0bssh-ed25519\0\0\0\x20${'k'.repeat(32)}`).toString('base64')}`;
+const filled = (values) => Object.entries(values).reduce((text, [key, value]) => text.replace(`\n${key} =`, () => `\n${key} = ${value}`), TEMPLATE);
+
+/** `boot(files)` puts files on the card and boots; what it returns reads the card and the system. */
+function createCard(t) {
+  const box = createBox(t);
+  mkdirSync(box.path('card'));
+  const read = (...path) => (existsSync(box.path(...path)) ? readFileSync(box.path(...path), 'utf8') : null);
+  function boot(files = {}) {
+    for (const [name, content] of Object.entries(files)) writeFileSync(box.path('card', name), content);
+    rmSync(box.path('root/run'), { recursive: true, force: true });
+    const env = { PATH: process.env.PATH, PYTHONPATH: `${PROJECT}/systemd:${PROJECT}/image`, STATE_DIRECTORY: box.stateDir };
+    execFileSync('python3', ['-B', join(PROJECT, 'tests/systemd/first_boot.py'), box.path('card'), box.path('root'), BINARY], { env });
+    const settings = JSON.parse(read('root/data/system/settings.json') ?? '{}');
+    return { settings, errors: read('card/bothy-errors.txt'), card: (name) => read('card', name), run: (path) => read('root/run', path) };
+  }
+  return { box, boot };
+}
+
+test('the template alone sets nothing, and leaves SSH off', (t) => {
+  const { settings, errors, run, card } = createCard(t).boot({ 'bothy.txt': TEMPLATE });
+  assert.deepEqual([settings, errors, run('bothy/ssh/authorized_keys'), card('bothy.txt')], [{}, null, null, TEMPLATE]);
+});
+
+test('every setting reads the same however it was saved, and secrets are wiped', (t) => {
+  const clean = filled({
+    hostname: 'pump',
+    names: 'pump.lan, pump.example.org',
+    wifi_name: 'IEEE',
+    wifi_password: 'password',
+    wifi_country: 'GB',
+    address: '192.168.1.50/24',
+    gateway: '192.168.1.1',
+    ntp: 'time.lan',
+    timezone: 'Europe/London',
+    ssh_key: `${KEY} a comment`,
+  });
+  const variants = {
+    clean,
+    Notepad: `\ufeff${clean.replaceAll('\n', '\r\n')}`,
+    'no comments, and a mark before the first key': `\ufeff${clean.replace(/^(#.*)?\n/gm, '').trimEnd()}`,
+    'CR alone': clean.replaceAll('\n', '\r'),
+    TextEdit: clean.replace(/^\w/gm, (first) => first.toUpperCase()).replace('IEEE', '“IEEE”').replace('= password', '=\u00a0‘password’ '),
+    loose: clean.replace('hostname = pump', '\tHost Name: Pump.local ').replace('= GB', '=uk').replace('Europe/London\n\n', 'europe/london\n').replace('/24\ngateway', '/255.255.255.0\ngateway'),
+  };
+  for (const [name, text] of Object.entries(variants)) {
+    const { box, boot } = createCard(t);
+    // The second boot finds the password gone.
+    for (const { settings, errors, run, card } of [boot({ 'bothy.txt': text }), boot()]) {
+      assert.deepEqual([errors, settings.hostname], [null, 'pump'], name);
+      // The test vector of IEEE 802.11i.
+      const psk = 'f42c6fc52df0ebef9ebb4b90b38a5f902e83fe1b135a70e23aed762e9710a12e';
+      assert.equal(run('bothy/wifi/wpa_supplicant.conf'), `country=GB\nnetwork={\nssid=49454545\nscan_ssid=1\npsk=${psk}\n}\n`, name);
+      assert.match(run('systemd/network/wifi.network.d/bothy.conf'), /DHCP=no\n.*\nAddress=192.168.1.50\/24\nGateway=192.168.1.1\nDNS=192.168.1.1\n/);
+      assert.equal(run('bothy/environment'), 'BOTHY_NAMES=pump.lan,pump.example.org\n');
+      assert.equal(run('systemd/timesyncd.conf.d/ntp.conf'), '[Time]\nNTP=time.lan\n');
+      assert.equal(run('bothy/ssh/authorized_keys'), `${KEY}\n`);
+      assert.equal(readlinkSync(box.path('root/run/bothy/localtime')), '/usr/share/zoneinfo/Europe/London');
+      assert.match(card('bothy.txt'), /^wifi_password = +\r?$/im, name);
+      assert.equal(Buffer.byteLength(card('bothy.txt')), Buffer.byteLength(text), 'written over in place');
+    }
+  }
+});
+
+test('a mistake is reported by its line, quotes no secret, and leaves the earlier value', (t) => {
+  const { boot } = createCard(t);
+  boot({ 'bothy.txt': 'hostname = pump\nwifi_name = lab\nwifi_password = long enough' });
+  const lines = ['hostname = my pump', 'pasword = hunter2hunter2', 'hunter2', 'timezone = Europe/Lundon', 'address = 10.0.0.5', `ssh_key = ${KEY.slice(0, -8)}`, 'wifi_name = guest', 'wifi_password = hunter2', 'password = hunter2', 'ntp = a', 'ntp = b', 'keep_logs = Yes'];
+  const { settings, errors } = boot({ 'bothy.txt': lines.join('\n') });
+  for (const cause of [/1: hostname must be one word/, /2: .*Did you mean password/, /3: .*name = value/, /4: .*Europe\/London/, /5: .*\/24/, /6: ssh_key/, /8: .*8 to 63/, /9: password was refused/, /11: ntp is already on line 10/]) {
+    assert.match(errors, cause);
+  }
+  assert.doesNotMatch(errors, /hunter2/);
+  assert.deepEqual(settings, { format: 1, hostname: 'pump', keep_logs: 'yes' });
+
+  for (const [content, cause] of [[Buffer.from('\ufeffhostname = x', 'utf16le'), /UTF-8/], ['{\\rtf1 hostname = x}', /Make Plain Text/]]) {
+    const unread = boot({ 'bothy.txt': content });
+    assert.match(unread.errors, cause);
+    assert.deepEqual(unread.settings, settings);
+  }
+  assert.equal(boot({ 'bothy.txt': '' }).errors, null);
+});
+
+test('the file chooses the setup code, then sets and resets the password', async (t) => {
+  const { box, boot } = createCard(t);
+  assert.doesNotMatch(boot({ 'bothy.txt': filled({ setup_code: 'open-sesame' }) }).card('bothy.txt'), /sesame/);
+  await box.start();
+  assert.equal(box.setupCode, 'open-sesame');
+  for (const password of ['größe #1 = $HOME', 'the second one']) {
+    assert.equal(boot({ 'bothy.txt': filled({ password }) }).card('bothy.txt').replace(/ +$/gm, ''), TEMPLATE);
+    await (await box.api.post('/login', { password })).expect(200);
+  }
+});
+
+test('a whole wpa_supplicant.conf is taken off the card and kept', (t) => {
+  const { boot } = createCard(t);
+  const text = 'network={\n ssid="campus"\n key_mgmt=WPA-EAP\n password="secret"\n}\n';
+  assert.match(boot({ 'wpa_supplicant.conf': text.replace('"campus"', '“campus”') }).errors, /curly quotes/);
+  for (const { card, run, errors } of [boot({ 'wpa_supplicant.conf': `\ufeff${text.replaceAll('\n', '\r\n')}` }), boot({ 'bothy.txt': TEMPLATE })]) {
+    assert.deepEqual([errors, card('wpa_supplicant.conf'), run('bothy/wifi/wpa_supplicant.conf')], [null, null, `${text}\n`]);
+  }
+});
+
+test('image/flash writes to nothing but a whole disk', (t) => {
+  const box = createBox(t, { files: { file: 'intact', 'card.img': 'image' } });
+  const { status, stderr } = spawnSync(join(PROJECT, 'image/flash'), ['--yes', box.path('file'), box.path('card.img')], { encoding: 'utf8' });
+  assert.deepEqual([status, readFileSync(box.path('file'), 'utf8')], [1, 'intact']);
+  assert.match(stderr, /is not a disk/);
+});
