@@ -2,7 +2,9 @@
 // Runs one case against a bothy of its own.
 
 import assert from 'node:assert/strict';
-import { gate, promptBody, startBox, startModel, waitFor } from '../tests/support/index.js';
+import { readFileSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { call, gate, promptBody, startBox, startModel, waitFor } from '../tests/support/index.js';
 import { CONFIG, TURNS, bulk } from './cases.js';
 import { Meter, THREADS } from './stream.js';
 
@@ -20,10 +22,15 @@ const HISTORY_TURNS = 25;
  * @returns {Promise<import('./stream.js').Figures>}
  */
 export async function measureBothy(scope, chosen, protocol) {
-  const model = await startModel(scope);
+  let model = await startModel(scope);
   const box = await startBox(scope, { model, config: CONFIG });
+  if (chosen.secureModel) {
+    model = await startModel(scope, { pem: readFileSync(box.path('state/ca/leaf.pem')) });
+    box.configure({ model, config: { ...CONFIG, llm: { ...CONFIG.llm, ca_file: box.path('state/ca/root.crt') } } });
+  }
   if (chosen.historyBytes) await fillThreads(box, model, chosen.historyBytes);
   if (!chosen.firstStart) await box.restart();
+  if (chosen.console) await useConsole(box, model);
   const clients = Array.from({ length: chosen.connections ?? TURNS }, () => box.client({ protocol }));
   for (const client of clients) await client.json('card');
 
@@ -77,6 +84,24 @@ async function fillThreads(box, model, bytes) {
     await Promise.all(THREADS.map((thread) => box.api.say(thread, 'Go on.')));
     model.requests.length = 0;
   }
+}
+
+/**
+ * What a browser asks for, from the setup page to a turn with a tool call.
+ * @param {Box} box
+ * @param {Model} model
+ */
+async function useConsole(box, model) {
+  const files = readdirSync(join(import.meta.dirname, '../src/console'), { recursive: true, encoding: 'utf8' });
+  const assets = files.filter((name) => /\/.*\.(js|css|svg)$/.test(name)).map((name) => `/assets/${name}`);
+  const browser = box.client();
+  const load = async (/** @type {Promise<Reply>} */ reply) => (await (await reply).expect(200)).bytes();
+  await Promise.all(['/', ...assets].map((path) => load(browser.get(path))));
+  await load(browser.post('/setup', { code: box.setupCode, user: 'ada', password: 'a long enough password' }));
+  for (const path of ['/api/me', '/api/tools', '/api/box', '/api/settings', '/api/users', 'sessions']) await load(browser.get(path));
+  model.reply(call('box_status')).reply('All is *well*.');
+  await browser.say('console', 'How is the box?');
+  await load(browser.post('/api/markdown', { text: 'All is *well*.' }));
 }
 
 /**

@@ -14,10 +14,11 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 /**
  * @typedef {object} Case
  * @property {string} name
- * @property {boolean} [ordinary] Held to the limit itself. The others may add 1 MiB to the first case.
- * @property {number} [extraKiB] What it may add beyond that.
+ * @property {number} [pastLimitKiB] How far it may pass the build's limit. Without this it may add 1 MiB to the first case.
  * @property {boolean} [timed] Whether CPU and delay are reported: the turn does little but stream.
  * @property {boolean} [firstStart] Measured in the process that made the CA; otherwise after a restart.
+ * @property {boolean} [secureModel] The model is reached over TLS too.
+ * @property {boolean} [console] The owner has just set the box up and used the console.
  * @property {number} [historyBytes] What each thread holds beforehand.
  * @property {number} [replyBytes] Sent at full speed, in place of the paced deltas.
  * @property {number} [connections] Open at once, those of the turns included.
@@ -28,16 +29,19 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 
 /** The first is the one that the others' memory is compared with. @type {Case[]} */
 export const CASES = [
-  { name: 'new threads', ordinary: true, timed: true },
-  { name: 'first start', ordinary: true, firstStart: true },
+  { name: 'new threads', pastLimitKiB: 0, timed: true },
+  { name: 'first start', pastLimitKiB: 0, firstStart: true },
+  { name: 'model over TLS', pastLimitKiB: 0, secureModel: true },
+  { name: 'after using the console', pastLimitKiB: 0, console: true },
   { name: '500 KB of history', timed: true, historyBytes: MB / 2 },
   { name: '5 MB of history', timed: true, historyBytes: 5 * MB },
-  { name: '32 connections', connections: 32 },
-  { name: '100 connections', connections: 100, extraKiB: (100 - 32) * 64 },
+  { name: '32 connections', pastLimitKiB: 0, connections: 32 },
+  { name: '100 connections', pastLimitKiB: (100 - 32) * 64, connections: 100 },
   { name: '20 MB reply', replyBytes: 20 * MB },
   { name: '30 MB resent', body: resending(30 * MB) },
   // More than the kernel's socket buffers take, so that bothy's writes do stall.
-  { name: '32 stalled readers', connections: 32, stalled: true, replyBytes: 8 * MB },
+  { name: '5 stalled readers', stalled: true, replyBytes: 8 * MB },
+  { name: '32 stalled readers', pastLimitKiB: 1024, connections: 32, stalled: true, replyBytes: 8 * MB },
   { name: '20 MB attachment', body: attaching(20 * MB) },
   { name: '1 GB of tool output', call: call('flood') },
 ];

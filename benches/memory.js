@@ -25,7 +25,7 @@ export async function memory(limitKiB, only) {
     const cells = [];
     for (const [index, protocol] of PROTOCOLS.entries()) {
       const { peakKiB } = await inScope((/** @type {object} */ scope) => measureBothy(scope, chosen, protocol));
-      const allowedKiB = chosen.ordinary ? limitKiB : usualKiB[index] + GROWTH_KIB_MAX + (chosen.extraKiB ?? 0);
+      const allowedKiB = chosen.pastLimitKiB === undefined ? usualKiB[index] + GROWTH_KIB_MAX : limitKiB + chosen.pastLimitKiB;
       if (!(peakKiB <= allowedKiB)) excesses.push(`${chosen.name}, ${protocol}: ${peakKiB} KiB is over ${allowedKiB} KiB`);
       usualKiB[index] ??= peakKiB;
       cells.push(mib(peakKiB));

@@ -2,9 +2,11 @@
 
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import WebSocket from 'ws';
 import { PROTOCOLS, call, cutOff, delay, fail, gate, promptBody, reasoning, seededRandom, sessionId, startBox, startModel, waitFor } from './support/index.js';
 
 const SEED = Number(process.env.BOTHY_SEED ?? 1);
@@ -44,6 +46,8 @@ async function stop({ client, thread }) {
 async function ends(reply, reason) {
   assert.equal((await (await reply).finished()).finishReason, reason, JSON.stringify((await reply).events.slice(-4)));
 }
+
+const atRest = (box, thread) => waitFor('the turn to end', async () => !(await box.api.json(`sessions?id=${sessionId(thread)}`)).sessions[0].running);
 
 /** Each leaves its thread at rest. */
 const ACTS = {
@@ -89,7 +93,7 @@ const ACTS = {
   },
   async stallAndLeave({ client, box, thread }) {
     await (await client.turn(thread, 'flood!')).expect(200);
-    await waitFor('the turn to end', async () => !(await box.api.json(`sessions?id=${sessionId(thread)}`)).sessions[0].running);
+    await atRest(box, thread);
     client.close();
   },
   async leaveAmidUpload({ client }) {
@@ -102,6 +106,23 @@ const ACTS = {
     await never.reached();
     client.close();
     await posting;
+  },
+  async socket({ box, thread }) {
+    const socket = new WebSocket(`wss://${box.address}/ws?thread=${thread}`, { ca: box.root, headers: { authorization: `Bearer ${box.token}` } });
+    const frames = [];
+    await once(socket.on('message', (frame) => frames.push(JSON.parse(frame))), 'open');
+    socket.send(JSON.stringify({ type: 'message', text: 'talk!' }));
+    await waitFor('the answer', () => frames.some(({ type, text }) => type === 'final' && text.includes('word 39')));
+    socket.terminate();
+    await atRest(box, thread);
+  },
+  async sessionApi({ client }) {
+    const { sessionId: id } = await (await (await client.post('/sessions', { originChannel: 'c', originThreadTs: '1' })).expect(201)).json();
+    const watcher = await client.get(`/sessions/${id}/stream`);
+    await (await client.post(`/sessions/${id}/message`, { text: 'probe!' })).expect(200, /Done/);
+    await watcher.until('final');
+    watcher.close();
+    await (await client.delete(`/sessions/${id}`)).expect(200, /./);
   },
   async browse({ client, thread }) {
     await client.say(thread, 'hello');

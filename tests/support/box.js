@@ -139,7 +139,7 @@ class Box {
     const { child, result, ended } = this.#server;
     const address = new Promise((resolve, reject) => {
       child.stderr.on('data', function look() {
-        const banner = /https:\/\/((?:[\d.]+|\[[\da-f:]+\]):\d+)\D/.exec(result.stderr);
+        const banner = /Listen: https:\/\/((?:[\d.]+|\[[\da-f:]+\]):\d+)\D/.exec(result.stderr);
         if (!banner) return;
         child.stderr.off('data', look);
         resolve(banner[1]);

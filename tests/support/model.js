@@ -2,7 +2,8 @@
 
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import http from 'node:http';
+import https from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import * as anthropic from './anthropic.js';
 import * as openai from './openai.js';
@@ -13,18 +14,19 @@ const WIRES = { '/v1/messages': anthropic, '/v1/chat/completions': openai };
 
 /**
  * Options: `provider`, which a box given this model is told to speak (both wires are always served),
- * `contextTokens`, the window that `/v1/models` reports, and `bodyBytesMax`, past which a request gets 413.
+ * `contextTokens`, the window that `/v1/models` reports, `bodyBytesMax`, past which a request gets 413,
+ * and `pem`, a certificate chain and its key, to serve HTTPS with.
  */
-export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000 } = {}) {
+export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000, pem } = {}) {
   const model = new Model(provider, contextTokens, bodyBytesMax);
-  const server = createServer({ noDelay: true }, (request, response) => {
+  const server = (pem ? https : http).createServer({ noDelay: true, cert: pem, key: pem }, (request, response) => {
     model.serve(request, response).catch((error) => {
       if (request.complete) model.faults.push(error.stack);
       response.destroy();
     });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  model.url = `http://127.0.0.1:${server.address().port}`;
+  model.url = `${pem ? 'https' : 'http'}://127.0.0.1:${server.address().port}`;
   /** Stops listening, like a model that is down. */
   model.close = () => server.close().closeAllConnections();
   atEnd(t, () => {
