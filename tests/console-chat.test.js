@@ -312,7 +312,7 @@ test('the console’s chat', async (t) => {
 
     const rival = gate();
     model.reply('Theirs', rival).reply('Mine.');
-    await page.route('**/vercel?detail', async (route) => (await box.api.turn(threadOf(page), 'first'), route.continue()), { times: 1 });
+    await page.route(/vercel\?detail/, async (route) => (await box.api.turn(threadOf(page), 'first'), route.continue()), { times: 1 });
     await say(page, 'second');
     await see(page.getByRole('alert'), 'already running a turn');
     await see(page, 'Theirs');

@@ -117,7 +117,27 @@ impl App {
         caller: &Caller,
         session: &str,
     ) -> Result<(ThreadKey, Row), Failure> {
-        if let Some(key) = ThreadKey::of_session(&caller.account, ThreadKind::Web, session)
+        self.stored_as(ThreadKind::Web, caller, session).await
+    }
+
+    /// As [`App::stored`], for a route that only reads. It also finds the caller's API sessions.
+    pub(super) async fn readable(
+        &self,
+        caller: &Caller,
+        session: &str,
+    ) -> Result<(ThreadKey, Row), Failure> {
+        let is_api = session.starts_with(ThreadKind::Api.prefix());
+        self.stored_as(if is_api { ThreadKind::Api } else { ThreadKind::Web }, caller, session)
+            .await
+    }
+
+    async fn stored_as(
+        &self,
+        kind: ThreadKind,
+        caller: &Caller,
+        session: &str,
+    ) -> Result<(ThreadKey, Row), Failure> {
+        if let Some(key) = ThreadKey::of_session(&caller.account, kind, session)
             && let Some(row) = self.agent.row(&key).await?
         {
             return Ok((key, row));

@@ -4,11 +4,19 @@ import { parsed } from './format.js';
 
 /** @typedef {{name: string, display_name?: string, description?: string, icon?: string, model?: string, prompts?: string[]}} Card */
 
-export const me = { name: '', role: '', base_path: '', identity: '', version: '', card: /** @type {Card} */ ({ name: '' }) };
+export const me = {
+  name: '',
+  role: '',
+  base_path: '',
+  identity: '',
+  version: '',
+  card: /** @type {Card} */ ({ name: '' }),
+  agents: /** @type {{name: string, description?: string}[]} */ ([]),
+};
 
 export async function loadMe() {
   Object.assign(me, await api('GET', '/api/me'));
-  me.card = await api('GET', 'card');
+  [me.card, { agents: me.agents }] = await Promise.all([api('GET', 'card'), api('GET', '/agents')]);
 }
 
 export const agentName = () => me.card.display_name ?? me.card.name;

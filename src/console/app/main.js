@@ -11,6 +11,7 @@ import { Shell } from './shell.js';
 const PAGES = {
   chat: showChat,
   box: async (page) => (await import('../pages/box.js')).showBox(page),
+  sessions: async (page, id) => (await import('../pages/sessions.js')).showSessions(page, id),
   settings: async (page, tab) => (await import('../pages/settings.js')).showSettings(page, tab),
 };
 

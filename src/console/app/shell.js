@@ -4,7 +4,7 @@ import { forgetDrafts } from '../chat/draft.js';
 import { api, me } from './api.js';
 import { fill, h, icon, iconButton, logo } from './dom.js';
 import { threadList } from './thread-list.js';
-import { threads } from './threads.js';
+import { list, threads } from './threads.js';
 
 /** @typedef {{body: HTMLElement, actions: HTMLElement, title: (text: string) => void, signal: AbortSignal}} Page */
 
@@ -32,6 +32,7 @@ export class Shell {
   #closer = iconButton('close', 'Close the sidebar', () => this.#slide(false), 'narrow');
   #brand = h('div');
   #offline = h('div', { class: 'offline', role: 'status' });
+  #sessions = Object.assign(link('eye', 'API sessions', '#/sessions'), { hidden: true });
   #side = h(
     'nav',
     { class: 'side', 'aria-label': 'Sidebar' },
@@ -39,6 +40,7 @@ export class Shell {
     link('chat', 'New chat', '#/chat'),
     link('tool', 'Run a tool', '#/chat/tool'),
     ...threadList(),
+    this.#sessions,
     link('box', 'Box', '#/box'),
     link('settings', 'Settings', '#/settings'),
     h('div', 'whoami', h('b', 'clip', me.name), h('small', '', me.role), iconButton('leave', 'Sign out', signOut)),
@@ -81,6 +83,7 @@ export class Shell {
     this.#leaving.abort();
     this.#leaving = new AbortController();
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
+    if (this.#sessions.hidden) list({ kind: 'api', limit: '1' }).then(({ sessions }) => (this.#sessions.hidden = !sessions.length), () => {});
     fill(this.#brand, avatar(), h('b', 'clip', name));
     const [heading, actions, body] = [h('h1', 'clip'), h('div', 'buttons'), h('div', 'body')];
     fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, body);

@@ -5,7 +5,7 @@ import { download } from './dom.js';
 import { field, input } from './forms.js';
 import { ask, confirm } from './overlays.js';
 
-/** @typedef {{id: string, thread_id: string, title: string, updated: string, running: boolean, terminal?: string, summary?: object}} Row */
+/** @typedef {{id: string, thread_id: string, title: string, updated: string, running: boolean, agent?: string, terminal?: string, summary?: object}} Row */
 /** @typedef {{sessions: Row[], cursor?: string, partial?: boolean}} Listing */
 
 const POLL_MS = 3000;
@@ -51,7 +51,15 @@ class Threads extends EventTarget {
 
 export const threads = new Threads();
 
-/** @param {Row} row @returns {[import('./dom.js').Icon, string, () => unknown][]} */
+/** @typedef {[import('./dom.js').Icon, string, () => unknown]} Action */
+
+/** @param {string} id @returns {Action[]} */
+export const exportActions = (id) => [
+  ['download', 'Export as Markdown', () => download(`/api/export/${id}?format=markdown`)],
+  ['download', 'Export as JSON', () => download(`/api/export/${id}?format=json`)],
+];
+
+/** @param {Row} row @returns {Action[]} */
 export function threadActions({ id, title }) {
   const rename = () =>
     ask('Rename chat', [field('Title', input('title', { value: title, required: true, maxlength: 200 }))], 'Rename', async (values) =>
@@ -65,8 +73,7 @@ export function threadActions({ id, title }) {
   };
   return [
     ['edit', 'Rename', rename],
-    ['download', 'Export as Markdown', () => download(`/api/export/${id}?format=markdown`)],
-    ['download', 'Export as JSON', () => download(`/api/export/${id}?format=json`)],
+    ...exportActions(id),
     ['trash', 'Delete', () => confirm('Delete this chat?', `“${title}” and its files will be gone for good.`, 'Delete', remove)],
   ];
 }

@@ -38,14 +38,13 @@ export class Composer {
   #running = false;
 
   /**
-   * @param {string} session @param {string} name The agent's.
+   * @param {string} session
    * @param {{send: import('./conversation.js').Conversation['send'], stop: () => unknown, tool: () => unknown}} actions
    */
-  constructor(session, name, actions) {
+  constructor(session, actions) {
     this.#session = session;
     this.#actions = actions;
     const draft = loadDraft(session);
-    this.#text.placeholder = `Message ${name}`;
     this.#text.value = draft?.text ?? '';
     this.#id = draft?.id ?? crypto.randomUUID();
     const attach = iconButton('plus', 'Attach', (anchor) =>
@@ -68,6 +67,11 @@ export class Composer {
       this.attach([...files]);
     });
     this.#draw();
+  }
+
+  /** @param {string} name */
+  address(name) {
+    this.#text.placeholder = `Message ${name}`;
   }
 
   focus() {

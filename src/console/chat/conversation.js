@@ -34,6 +34,8 @@ export class Conversation {
   row;
   /** Whether a turn runs, as far as this page knows. */
   running = false;
+  /** The sub-agent that was picked here, or empty for none. Unset, the thread keeps its own. @type {string | undefined} */
+  agent;
   /** @type {AbortController | undefined} */
   #reading;
   #heard = 0;
@@ -46,17 +48,24 @@ export class Conversation {
     this.session = session;
     this.#changed = changed;
     signal.addEventListener('abort', () => this.#reading?.abort());
-    threads.addEventListener('change', () => this.#check(), { signal });
+    // What fails is tried again at the next poll.
+    threads.addEventListener('change', () => this.#check(signal).catch(() => {}), { signal });
   }
 
-  #check() {
-    const row = threads.recent?.sessions.find(({ id }) => id === this.session);
+  get #kind() {
+    return this.session.startsWith('a-') ? 'api' : 'web';
+  }
+
+  /** @param {AbortSignal} left */
+  async #check(left) {
+    const listing = this.#kind === 'api' ? await list({ id: this.session, kind: 'api' }) : threads.recent;
+    if (left.aborted) return;
+    const row = listing?.sessions.find(({ id }) => id === this.session);
     if (row && this.row) this.row.title = row.title;
     this.#changed();
     if (!this.session || threads.offline) return;
     const behind = this.#reading ? Date.now() - this.#heard > SILENCE_MS : this.#stale || (row && version(row) !== version(this.row));
-    // The next poll tries again.
-    if (behind) this.sync().catch(() => {});
+    if (behind) await this.sync();
   }
 
   /** Runs `read` as the only reader. If it fails, the next poll reads the thread anew. @param {(signal: AbortSignal) => Promise<void>} read */
@@ -77,7 +86,7 @@ export class Conversation {
   }
 
   async #loadRow() {
-    [this.row] = (await list({ id: this.session })).sessions;
+    [this.row] = (await list({ id: this.session, kind: this.#kind })).sessions;
     if (!this.row) throw new Refusal(404, 'there is no such chat; it may have been deleted');
     this.#thread = this.row.thread_id;
   }
@@ -130,7 +139,8 @@ export class Conversation {
 
   /** @param {object} body @param {string} key @param {AbortSignal} signal @param {(share: number) => void} [progress] */
   #post(body, key, signal, progress) {
-    return upload('POST', 'vercel?detail', new Blob([JSON.stringify({ id: this.#thread, ...body })], { type: 'application/json' }), {
+    const agent = this.agent === undefined ? '' : `&agent=${encodeURIComponent(this.agent)}`;
+    return upload('POST', `vercel?detail${agent}`, new Blob([JSON.stringify({ id: this.#thread, ...body })], { type: 'application/json' }), {
       headers: { 'idempotency-key': key },
       signal,
       progress: (share) => ((this.#heard = Date.now()), progress?.(share)),

@@ -6,6 +6,7 @@ import { sentence } from '../app/format.js';
 import { confirm, menu, toast } from '../app/overlays.js';
 import { avatar, go } from '../app/shell.js';
 import { threadActions } from '../app/threads.js';
+import { agentPicker } from './agents.js';
 import { questionCard } from './cards.js';
 import { Composer } from './composer.js';
 import { Conversation } from './conversation.js';
@@ -48,6 +49,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
 
   /** @type {Conversation['send']} */
   async function send(prompt, progress) {
+    if (prompt.files.length && (conversation.agent ?? conversation.row?.agent)) throw new Error('a sub-agent takes no files');
     if (prompt.text.trim() === '/compact' && conversation.session) return compact();
     await conversation.send(prompt, progress);
     if (signal.aborted) return;
@@ -69,9 +71,18 @@ export async function showChat({ body, actions, title, signal }, argument) {
 
   const reset = () =>
     confirm('Reset this chat?', 'Its messages leave the page and the model starts afresh. Its files stay.', 'Reset', () => conversation.command('reset'));
-  const tool = async () => (await import('./tool-form.js')).pickTool((id, text) => send({ id, text, files: [] }));
+
+  /** @param {string} id @param {string} text */
+  function runTool(id, text) {
+    // The form is of this box's tools.
+    conversation.agent = '';
+    return send({ id, text, files: [] });
+  }
+
+  const tool = async () => (await import('./tool-form.js')).pickTool(runTool);
   const view = new ThreadView(signal, redo);
-  const composer = new Composer(session, agentName(), { send, tool, stop: () => conversation.command('stop') });
+  const composer = new Composer(session, { send, tool, stop: () => conversation.command('stop') });
+  const picker = agentPicker(conversation, (name) => composer.address(name));
   const welcome = greeting((text) => composer.say(text));
   const announcer = h('div', { class: 'unseen', 'aria-live': 'polite' });
   const more = iconButton('more', 'Chat actions', (anchor) => {
@@ -101,6 +112,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
     body.classList.toggle('asking', Boolean(question));
     view.show(turns);
     composer.update(conversation);
+    picker.update();
     const shows = JSON.stringify([running, question, error, reason, last?.at, Boolean(row)]);
     if (shows !== footShows) fill(view.foot, (!session || row) && foot());
     if (wasRunning && !running && last) announcer.textContent = question ? `Waiting for you: ${question.question}` : replyText(last).slice(0, 2000);
@@ -108,6 +120,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
   }
 
   fill(actions, iconButton('chat', 'New chat', () => go('#/chat'), 'narrow'), more);
+  composer.extras.append(picker.element);
   composer.element.prepend(view.jump);
   fill(body, view.element, composer.element, announcer);
   acceptDrops(body, (files) => composer.attach(files));

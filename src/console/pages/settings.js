@@ -7,6 +7,7 @@ import { agentPanels, modelPanels } from './agent.js';
 import { auditPanels } from './audit.js';
 import { commandsPanels } from './commands.js';
 import { showPanels } from './panel.js';
+import { secretsPanels } from './secrets.js';
 import { logsPanels, systemPanels } from './system.js';
 
 /** @type {[name: string, panels: import('./panel.js').Panels][]} */
@@ -15,6 +16,7 @@ const TABS = [
   ['Model', modelPanels],
   ['Agent', agentPanels],
   ['Commands', commandsPanels],
+  ['Secrets', secretsPanels],
   ['Users', usersPanels],
   ['Audit', auditPanels],
   ['Logs', logsPanels],

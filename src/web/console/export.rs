@@ -18,7 +18,7 @@ use crate::web::failure::{Failure, Outcome};
 const FORMAT: u32 = 1;
 
 pub async fn get(call: Call, caller: Caller) -> Outcome {
-    let (key, row) = call.app.stored(&caller, &call.params[0]).await?;
+    let (key, row) = call.app.readable(&caller, &call.params[0]).await?;
     let (is_json, extension, media_type) = match call.query("format").next().as_deref() {
         None | Some("markdown") => (false, "md", "text/markdown; charset=utf-8"),
         Some("json") => (true, "json", "application/json"),

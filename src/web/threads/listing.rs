@@ -15,9 +15,14 @@ use crate::web::call::{Call, json};
 use crate::web::failure::{Failure, Outcome};
 
 pub async fn list(call: Call, caller: Caller) -> Outcome {
+    let kind = match call.query("kind").next().as_deref() {
+        None | Some("web") => ThreadKind::Web,
+        Some("api") => ThreadKind::Api,
+        Some(_) => return Err(Failure::bad_request("`kind` must be web or api")),
+    };
     let ids: Vec<String> = call.query("id").collect();
     if !ids.is_empty() {
-        return list_named(&call, &caller, &ids).await;
+        return list_named(&call, &caller, kind, &ids).await;
     }
     let given = |name| call.query(name).next().filter(|value| !value.is_empty());
     let limit = given("limit")
@@ -42,13 +47,8 @@ pub async fn list(call: Call, caller: Caller) -> Outcome {
         )));
     }
     let mut search = phrase.map(|phrase| Search::new(phrase.trim()));
-    let listing = Listing {
-        account: caller.account,
-        kind: ThreadKind::Web,
-        order,
-        after: after.transpose()?,
-        limit,
-    };
+    let listing =
+        Listing { account: caller.account, kind, order, after: after.transpose()?, limit };
     let rows = call.app.agent.list(listing, search.as_mut()).await?;
 
     let mut page = json!({ "sessions": rows.iter().map(shown).collect::<Value>() });
@@ -67,7 +67,7 @@ fn read_cursor(cursor: &str) -> Option<(Millis, String)> {
     Some((at.parse().ok()?, session.to_owned()))
 }
 
-async fn list_named(call: &Call, caller: &Caller, ids: &[String]) -> Outcome {
+async fn list_named(call: &Call, caller: &Caller, kind: ThreadKind, ids: &[String]) -> Outcome {
     if ids.len() > LISTING_IDS_MAX
         || ["limit", "cursor", "q"].iter().any(|name| call.query(name).next().is_some())
     {
@@ -77,8 +77,8 @@ async fn list_named(call: &Call, caller: &Caller, ids: &[String]) -> Outcome {
     }
     let mut rows = Vec::new();
     for (index, id) in ids.iter().enumerate() {
-        if let Some(key) = ThreadKey::of_session(&caller.account, ThreadKind::Web, id)
-            .filter(|_| !ids[..index].contains(id))
+        if let Some(key) =
+            ThreadKey::of_session(&caller.account, kind, id).filter(|_| !ids[..index].contains(id))
         {
             rows.extend(call.app.agent.row(&key).await?.as_ref().map(shown));
         }

@@ -81,6 +81,6 @@ pub async fn ended(call: &Call, admitted: Result<Admitted, Refusal>) -> Result<(
 }
 
 pub async fn file(call: Call, caller: Caller) -> Outcome {
-    let (key, _) = call.app.stored(&caller, &call.params[0]).await?;
+    let (key, _) = call.app.readable(&caller, &call.params[0]).await?;
     files::serve(&call, &key, &call.params[1]).await
 }

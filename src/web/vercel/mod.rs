@@ -38,8 +38,11 @@ pub async fn turn(mut call: Call, caller: Caller) -> Outcome {
 
 pub async fn resume(call: Call, caller: Caller) -> Outcome {
     let agent = &call.app.agent;
-    let address = agent.address(&caller.account, ThreadKind::Web, &call.params[0]).await?;
-    match agent.rejoin(&address.key).await? {
+    let key = match call.app.readable(&caller, &call.params[0]).await {
+        Ok((key, _)) => key,
+        Err(_) => agent.address(&caller.account, ThreadKind::Web, &call.params[0]).await?.key,
+    };
+    match agent.rejoin(&key).await? {
         Some(running) => {
             Ok(respond(&call, call.open_stream()?, running.feed, running.message_id, Mode::Live))
         }
@@ -48,7 +51,7 @@ pub async fn resume(call: Call, caller: Caller) -> Outcome {
 }
 
 pub async fn replay(call: Call, caller: Caller) -> Outcome {
-    let (key, row) = call.app.stored(&caller, &call.params[0]).await?;
+    let (key, row) = call.app.readable(&caller, &call.params[0]).await?;
     let feed = Feed::replay(call.app.agent.thread(&key, &row)).await?;
     Ok(respond(&call, call.open_stream()?, feed, fresh_id(), Mode::Replay))
 }

@@ -1,0 +1,59 @@
+// The account's API sessions, and one of them as it runs. A program writes to them; this page only watches.
+
+import { button, fill, h, iconButton, notice } from '../app/dom.js';
+import { moment, sentence, unmask } from '../app/format.js';
+import { menu } from '../app/overlays.js';
+import { exportActions, list, RECENT } from '../app/threads.js';
+import { Conversation } from '../chat/conversation.js';
+import { ThreadView } from '../chat/view.js';
+import { item, items, panel, showPanels } from './panel.js';
+
+/** @import { Page } from '../app/shell.js' */
+
+/** @param {Page} page @param {string} session */
+async function watch({ body, actions, title, signal }, session) {
+  let frame = 0;
+  const conversation = new Conversation(session, signal, () => (frame ||= requestAnimationFrame(draw)));
+  const view = new ThreadView(signal);
+  const stop = button('Stop', () => conversation.command('stop'));
+  const state = h('small', { class: 'note', role: 'status' });
+  const outcome = h('div');
+  function draw() {
+    frame = 0;
+    const { row, running, transcript: { turns, question, error } } = conversation;
+    title(row?.title || 'API session');
+    stop.hidden = !running;
+    body.classList.toggle('running', running);
+    view.show(turns);
+    const words = running ? 'Working…' : 'Watching. Only the session’s program writes here.';
+    const problem = running ? '' : question ? `It waits for an answer: ${unmask(question.question)}` : sentence(error);
+    if (state.textContent !== words) state.textContent = words;
+    if (outcome.textContent !== problem) fill(outcome, problem && notice(question ? 'info' : 'bad', problem));
+  }
+  await conversation.sync();
+  fill(view.foot, outcome, state);
+  fill(actions, stop, iconButton('more', 'Session actions', (anchor) => menu(anchor, exportActions(session))));
+  fill(body, view.element, h('div', 'composer', view.jump));
+  draw();
+}
+
+/** @param {Page} page @param {string} session Empty for the list. */
+export async function showSessions(page, session) {
+  if (session) return watch(page, encodeURIComponent(session));
+  page.title('API sessions');
+  const element = h('ul', 'items');
+  const more = button('Show more', () => load(), 'quiet');
+  let cursor = '';
+  async function load() {
+    const found = await list({ ...RECENT, kind: 'api', cursor });
+    for (const { id, title, thread_id: name, updated, running } of found.sessions) {
+      const link = h('a', { class: 'clip', href: `#/sessions/${id}` }, title || 'No message yet');
+      element.append(item(link, `${moment(updated)} · ${name}`, running && h('span', 'badge', 'running')));
+    }
+    cursor = found.cursor ?? '';
+    more.hidden = !cursor;
+  }
+  await load();
+  const about = 'Programs made these with your tokens. Open one to watch it.';
+  await showPanels(page, async () => [panel(['Latest first', about], element.firstChild ? element : items([], 'There are none.'), more)]);
+}
