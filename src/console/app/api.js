@@ -47,7 +47,10 @@ async function accepted(response) {
 
 /** @param {string} method @param {string} path @param {unknown} [content] A blob, or JSON. @param {AbortSignal} [signal] */
 export async function request(method, path, content, signal) {
-  const body = content === undefined || content instanceof Blob ? content : new Blob([JSON.stringify(content)], { type: 'application/json' });
+  const body =
+    content === undefined || content instanceof Blob
+      ? content
+      : new Blob([JSON.stringify(content)], { type: 'application/json' });
   const response = await fetch(resolve(path), { method, body, signal }).catch((error) => {
     throw error.name === 'AbortError' ? error : new Refusal();
   });
@@ -94,7 +97,7 @@ export async function* events(response) {
   if (!response.body) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = '';
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const lines = piece.value.split('\n');
     lines[0] = rest + lines[0];
     rest = lines.pop() ?? '';

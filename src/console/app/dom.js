@@ -64,7 +64,12 @@ export const copyButton = (text, label = 'Copy') =>
 
 /** @param {'info' | 'good' | 'warn' | 'bad'} tone @param {Child[]} children */
 export const notice = (tone, ...children) =>
-  h('div', { class: `notice ${tone}`, role: tone === 'bad' && 'alert' }, icon(tone === 'good' ? 'check' : 'info'), h('div', '', ...children));
+  h(
+    'div',
+    { class: `notice ${tone}`, role: tone === 'bad' && 'alert' },
+    icon(tone === 'good' ? 'check' : 'info'),
+    h('div', '', ...children),
+  );
 
 export const logo = () => h('img', { class: 'logo', src: '/assets/style/icon.svg', alt: '' });
 

@@ -21,14 +21,17 @@ export function duration(ms) {
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short' });
 
 /** The box's messages begin in lower case and have no full stop. @param {string} text */
-export const sentence = (text) => text.trim().replace(/^(?!bothy)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/[\w)`]$/, '$&.');
+export const sentence = (text) =>
+  text
+    .trim()
+    .replace(/^(?!bothy)[a-z](?=[a-z]* )/, (first) => first.toUpperCase())
+    .replace(/[\w)`]$/, '$&.');
 
 /** @param {unknown} error */
 export const explain = (error) => sentence(error instanceof Error ? error.message : String(error));
 
 /** Shows what would hide or reorder the text that a person approves. @param {string} text */
-export const unmask = (text) =>
-  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
+export const unmask = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
 
 /** @param {string} text @returns {any} Undefined if it is not JSON. */
 export function parsed(text) {

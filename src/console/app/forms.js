@@ -12,7 +12,8 @@ export function field(label, control, hint) {
 }
 
 /** @param {string} name @param {Record<string, unknown>} [props] */
-export const input = (name, props) => h('input', { name, autocomplete: 'off', autocapitalize: 'none', spellcheck: 'false', ...props });
+export const input = (name, props) =>
+  h('input', { name, autocomplete: 'off', autocapitalize: 'none', spellcheck: 'false', ...props });
 
 /** @param {string} name */
 export const password = (name, autocomplete = 'new-password') => input(name, { type: 'password', required: true, autocomplete });

@@ -45,4 +45,13 @@ addEventListener('signedout', () => {
 });
 // What a button's action throws has no other place to go.
 addEventListener('unhandledrejection', ({ reason }) => reason?.name === 'AbortError' || toast(explain(reason)));
-start().catch((error) => fill(root, notice('bad', explain(error), button('Try again', () => location.reload()))));
+start().catch((error) =>
+  fill(
+    root,
+    notice(
+      'bad',
+      explain(error),
+      button('Try again', () => location.reload()),
+    ),
+  ),
+);

@@ -36,7 +36,10 @@ export function dialog(title, ...children) {
  */
 export function ask(title, fields, action, submit) {
   const cancel = button('Cancel', () => element.close());
-  const element = dialog(title, form(fields, action, async (...given) => (await submit(...given), element.close()), cancel));
+  const element = dialog(
+    title,
+    form(fields, action, async (...given) => (await submit(...given), element.close()), cancel),
+  );
   return element;
 }
 

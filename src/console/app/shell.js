@@ -83,7 +83,11 @@ export class Shell {
     this.#leaving.abort();
     this.#leaving = new AbortController();
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
-    if (this.#sessions.hidden) list({ kind: 'api', limit: '1' }).then(({ sessions }) => (this.#sessions.hidden = !sessions.length), () => {});
+    if (this.#sessions.hidden)
+      list({ kind: 'api', limit: '1' }).then(
+        ({ sessions }) => (this.#sessions.hidden = !sessions.length),
+        () => {},
+      );
     fill(this.#brand, avatar(), h('b', 'clip', name));
     const [heading, actions, body] = [h('h1', 'clip'), h('div', 'buttons'), h('div', 'body')];
     fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, body);

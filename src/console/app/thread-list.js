@@ -18,7 +18,12 @@ function entry(row) {
   const running = row.running && h('span', { class: 'spinner', role: 'img', 'aria-label': 'running' });
   const props = { class: 'row', href, 'aria-current': location.hash === href && 'page' };
   const link = h('a', props, h('span', { class: 'clip', dir: 'auto' }, row.title || 'Untitled'), running);
-  return h('div', 'thread', link, iconButton('more', `Actions for ${row.title}`, (anchor) => menu(anchor, threadActions(row))));
+  return h(
+    'div',
+    'thread',
+    link,
+    iconButton('more', `Actions for ${row.title}`, (anchor) => menu(anchor, threadActions(row))),
+  );
 }
 
 export function threadList() {
@@ -42,7 +47,11 @@ export function threadList() {
       if (!shown.has(period(row))) add(period(row), () => h('h2', '', period(row)));
       add(`${row.id}${row.running}${row.title}`, () => entry(row));
     }
-    const remark = partial ? 'Older chats were searched by title only.' : phrase ? 'Nothing found.' : 'Your chats will appear here.';
+    const remark = partial
+      ? 'Older chats were searched by title only.'
+      : phrase
+        ? 'Nothing found.'
+        : 'Your chats will appear here.';
     if (partial || (!rows.length && threads.recent)) add(remark, () => h('small', '', remark));
     if (cursor) add(phrase + cursor, () => button('Show more', () => load(search.value.trim(), cursor), 'quiet'));
     arrange(element, [...shown.values()]);

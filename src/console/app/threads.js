@@ -62,8 +62,11 @@ export const exportActions = (id) => [
 /** @param {Row} row @returns {Action[]} */
 export function threadActions({ id, title }) {
   const rename = () =>
-    ask('Rename chat', [field('Title', input('title', { value: title, required: true, maxlength: 200 }))], 'Rename', async (values) =>
-      threads.edited(id, await api('PATCH', `sessions/${id}`, values)),
+    ask(
+      'Rename chat',
+      [field('Title', input('title', { value: title, required: true, maxlength: 200 }))],
+      'Rename',
+      async (values) => threads.edited(id, await api('PATCH', `sessions/${id}`, values)),
     );
   const remove = async () => {
     await api('POST', `sessions/${id}/stop`);

@@ -5,7 +5,9 @@ import { h } from '../app/dom.js';
 
 /** @param {import('./conversation.js').Conversation} conversation @param {(name: string) => void} chosen */
 export function agentPicker(conversation, chosen) {
-  const options = me.agents.map(({ name, description }) => h('option', { value: name }, description ? `${name}: ${description}` : name));
+  const options = me.agents.map(({ name, description }) =>
+    h('option', { value: name }, description ? `${name}: ${description}` : name),
+  );
   const element = h('select', { 'aria-label': 'Agent' }, h('option', { value: '' }, agentName()), ...options);
   element.addEventListener('change', () => ((conversation.agent = element.value), update()));
   function update() {

@@ -22,7 +22,10 @@ function outcome({ state, text }) {
     return { code: result.exit_code, output: result.output + (result.truncated ? '\n[truncated]' : '') };
   }
   // Laying out JSON anew would round long numbers.
-  return { code: 0, output: result instanceof Object && JSON.stringify(result) === text ? JSON.stringify(result, null, 2) : text };
+  return {
+    code: 0,
+    output: result instanceof Object && JSON.stringify(result) === text ? JSON.stringify(result, null, 2) : text,
+  };
 }
 
 /** @param {Call} call @param {boolean} direct Whether the user ran it, and so came for its output. */
@@ -37,10 +40,19 @@ export function toolCard(call, direct) {
     const failed = code !== 0 || call.state === 'failed';
     if (state !== call.state) {
       const given = Object.entries(call.input ?? {}).filter(([name]) => name !== 'tag' || !call.input.command);
-      const status = [code ? `Exit ${code}` : STATES[call.state], call.ms != null && duration(call.ms)].filter(Boolean).join(' · ');
+      const status = [code ? `Exit ${code}` : STATES[call.state], call.ms != null && duration(call.ms)]
+        .filter(Boolean)
+        .join(' · ');
       const mark = call.state === 'done' && !failed ? 'check' : call.state === 'waiting' ? 'shield' : 'close';
       const gist = h('span', 'clip', given.map(([, value]) => inline(value).slice(0, 200)).join(' '));
-      fill(summary, call.state === 'running' ? h('span', 'spinner') : icon(mark), h('b', 'clip', call.name), gist, h('small', '', status), icon('fold'));
+      fill(
+        summary,
+        call.state === 'running' ? h('span', 'spinner') : icon(mark),
+        h('b', 'clip', call.name),
+        gist,
+        h('small', '', status),
+        icon('fold'),
+      );
       fill(inputs, ...given.flatMap(([name, value]) => [h('dt', '', name), h('dd', '', unmask(inline(value)))]));
       element.dataset.state = failed ? 'failed' : call.state;
       // The question's own card stands in for it.
@@ -85,10 +97,20 @@ export function questionCard({ kind, question, options = [], default: suggested 
   if (kind === 'input') {
     fill(element, form([field(question, input('value', { value: suggested }))], 'Answer', answer));
   } else if (kind === 'approve') {
-    fill(controls, choice('Deny', { approval: 'no' }), choice('Always', { approval: 'always' }), choice('Approve', { approval: 'once' }, 'primary'));
+    fill(
+      controls,
+      choice('Deny', { approval: 'no' }),
+      choice('Always', { approval: 'always' }),
+      choice('Approve', { approval: 'once' }, 'primary'),
+    );
     const command = h('pre', { dir: 'ltr' }, unmask(question));
     const hint = h('small', '', '“Always” lets this tool run unasked in this chat, with any arguments.');
-    fill(element, h('h2', '', icon('shield'), 'Run this command?'), command, ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [hint, controls]));
+    fill(
+      element,
+      h('h2', '', icon('shield'), 'Run this command?'),
+      command,
+      ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [hint, controls]),
+    );
   } else {
     if (kind === 'confirm') fill(controls, choice('No', { confirmed: false }), choice('Yes', { confirmed: true }, 'primary'));
     else fill(controls, ...options.map((option, index) => choice(option, { index })));

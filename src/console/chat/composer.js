@@ -48,9 +48,23 @@ export class Composer {
     this.#text.value = draft?.text ?? '';
     this.#id = draft?.id ?? crypto.randomUUID();
     const attach = iconButton('plus', 'Attach', (anchor) =>
-      isTouch ? menu(anchor, [['camera', 'Take a photo', () => this.#pick(true)], ['file', 'Choose files', () => this.#pick()]]) : this.#pick(),
+      isTouch
+        ? menu(anchor, [
+            ['camera', 'Take a photo', () => this.#pick(true)],
+            ['file', 'Choose files', () => this.#pick()],
+          ])
+        : this.#pick(),
     );
-    const bar = h('div', 'bar', attach, iconButton('tool', 'Run a tool', actions.tool), this.extras, this.#progress, this.#stop, this.#send);
+    const bar = h(
+      'div',
+      'bar',
+      attach,
+      iconButton('tool', 'Run a tool', actions.tool),
+      this.extras,
+      this.#progress,
+      this.#stop,
+      this.#send,
+    );
     this.element.append(h('div', 'well', this.#tray, this.#text, bar));
     this.#text.addEventListener('input', () => this.#edited());
     this.#text.addEventListener('keydown', (event) => {
@@ -84,7 +98,8 @@ export class Composer {
     if (session !== this.#session) saveDraft(this.#session);
     [this.#running, this.#session] = [running, session];
     // A send that seemed to fail had reached the box after all.
-    if (!this.#sending && transcript.turns.some(({ id }) => id === this.#id)) this.#clear(this.#text.value, [...this.#files.keys()]);
+    if (!this.#sending && transcript.turns.some(({ id }) => id === this.#id))
+      this.#clear(this.#text.value, [...this.#files.keys()]);
     this.#draw();
   }
 
@@ -128,7 +143,8 @@ export class Composer {
       const total = [...this.#files.keys()].reduce((sum, { size }) => sum + size, file.size);
       const limit =
         (file.size > FILE_MIB_MAX * MIB && `a file may have ${FILE_MIB_MAX} MiB`) ||
-        ((this.#files.size >= FILES_MAX || total > TOTAL_MIB_MAX * MIB) && `a message may have ${FILES_MAX} files and ${TOTAL_MIB_MAX} MiB`);
+        ((this.#files.size >= FILES_MAX || total > TOTAL_MIB_MAX * MIB) &&
+          `a message may have ${FILES_MAX} files and ${TOTAL_MIB_MAX} MiB`);
       if (limit) this.#problem.append(notice('bad', `${file.name} was not attached: ${limit} at most.`));
       else this.#add(file);
     }
@@ -169,7 +185,10 @@ export class Composer {
       await this.#actions.send({ id: this.#id, text, files }, (share) => (this.#progress.value = share));
       this.#clear(text, files);
     } catch (error) {
-      fill(this.#problem, notice('bad', `${REFUSALS[statusOf(error) ?? -1] ?? explain(error)} Your message is kept; send it again when you can.`));
+      fill(
+        this.#problem,
+        notice('bad', `${REFUSALS[statusOf(error) ?? -1] ?? explain(error)} Your message is kept; send it again when you can.`),
+      );
     }
     this.#progress.hidden = true;
     this.#sending = false;

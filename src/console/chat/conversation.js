@@ -64,7 +64,9 @@ export class Conversation {
     if (row && this.row) this.row.title = row.title;
     this.#changed();
     if (!this.session || threads.offline) return;
-    const behind = this.#reading ? Date.now() - this.#heard > SILENCE_MS : this.#stale || (row && version(row) !== version(this.row));
+    const behind = this.#reading
+      ? Date.now() - this.#heard > SILENCE_MS
+      : this.#stale || (row && version(row) !== version(this.row));
     if (behind) await this.sync();
   }
 
@@ -140,11 +142,12 @@ export class Conversation {
   /** @param {object} body @param {string} key @param {AbortSignal} signal @param {(share: number) => void} [progress] */
   #post(body, key, signal, progress) {
     const agent = this.agent === undefined ? '' : `&agent=${encodeURIComponent(this.agent)}`;
-    return upload('POST', `vercel?detail${agent}`, new Blob([JSON.stringify({ id: this.#thread, ...body })], { type: 'application/json' }), {
-      headers: { 'idempotency-key': key },
-      signal,
-      progress: (share) => ((this.#heard = Date.now()), progress?.(share)),
-    });
+    return upload(
+      'POST',
+      `vercel?detail${agent}`,
+      new Blob([JSON.stringify({ id: this.#thread, ...body })], { type: 'application/json' }),
+      { headers: { 'idempotency-key': key }, signal, progress: (share) => ((this.#heard = Date.now()), progress?.(share)) },
+    );
   }
 
   /** @param {Prompt} prompt @param {(share: number) => void} [progress] @returns {Promise<void>} Once the box has stored it. */
@@ -163,7 +166,17 @@ export class Conversation {
         const body = { messages: [{ id, role: 'user', parts }], trigger, messageId: replaces && id };
         const response = await this.#post(body, replaces ? crypto.randomUUID() : id, signal, progress);
         this.session = session;
-        await this.#follow(response, prompt, () => (resolve(), this.#loadRow().then(() => threads.refresh(), () => {})));
+        await this.#follow(
+          response,
+          prompt,
+          () => (
+            resolve(),
+            this.#loadRow().then(
+              () => threads.refresh(),
+              () => {},
+            )
+          ),
+        );
         // Past `resolve` this does nothing; before it, the box declined the prompt.
         reject(new Error(this.transcript.error));
       }).catch(reject);

@@ -26,10 +26,22 @@ function build(tree) {
   if (tag === 'pre') {
     const text = children.join('');
     const code = h('pre', { tabindex: 0 }, ...(lang && lang !== 'text' ? coloured(text) : [text]));
-    return h('div', 'code', h('div', '', h('small', 'clip', lang), copyButton(() => code.textContent, 'Copy code')), code);
+    return h(
+      'div',
+      'code',
+      h(
+        'div',
+        '',
+        h('small', 'clip', lang),
+        copyButton(() => code.textContent, 'Copy code'),
+      ),
+      code,
+    );
   }
   const away = tag === 'a' && { target: '_blank', rel: 'noopener noreferrer' };
-  const inner = children.flatMap((child) => (typeof child === 'string' && !away && tag !== 'code' ? linked(child) : build(child)));
+  const inner = children.flatMap((child) =>
+    typeof child === 'string' && !away && tag !== 'code' ? linked(child) : build(child),
+  );
   const element = h(tag, { ...props, ...away, at: null }, ...inner);
   return tag === 'table' ? h('div', { class: 'table', tabindex: 0 }, element) : element;
 }
@@ -69,7 +81,7 @@ export class Markdown {
 
   async #catchUp() {
     try {
-      for (let text, done; text !== this.#text || done !== this.#done; ) {
+      for (let text, done; text !== this.#text || done !== this.#done;) {
         [text, done] = [this.#text, this.#done];
         while (await this.#step(text));
         if (!done) await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
@@ -86,7 +98,11 @@ export class Markdown {
     const reopening = this.#reopening;
     let text = reopening + whole.slice(this.#settled, this.#settled + WINDOW - reopening.length);
     const more = this.#settled + WINDOW - reopening.length < whole.length;
-    if (more) text = text.slice(0, text.lastIndexOf('\n') < reopening.length ? text.search(/[\ud800-\udbff]?$/) : text.lastIndexOf('\n') + 1);
+    if (more)
+      text = text.slice(
+        0,
+        text.lastIndexOf('\n') < reopening.length ? text.search(/[\ud800-\udbff]?$/) : text.lastIndexOf('\n') + 1,
+      );
     /** @type {Tree[]} */
     const blocks = await api('POST', '/api/markdown', { text });
     const nodes = blocks.map((block) => /** @type {HTMLElement} */ (build(block)));

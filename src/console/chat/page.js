@@ -24,7 +24,9 @@ function greeting(say) {
     avatar(),
     h('h2', '', agentName()),
     h('p', '', description ?? 'What shall we do?'),
-    model ? h('div', 'suggestions', ...prompts.map((text) => button(text, () => say(text)))) : notice('info', 'There is no model yet, but you can run tools by hand. ', fix),
+    model
+      ? h('div', 'suggestions', ...prompts.map((text) => button(text, () => say(text))))
+      : notice('info', 'There is no model yet, but you can run tools by hand. ', fix),
   );
 }
 
@@ -70,7 +72,9 @@ export async function showChat({ body, actions, title, signal }, argument) {
   }
 
   const reset = () =>
-    confirm('Reset this chat?', 'Its messages leave the page and the model starts afresh. Its files stay.', 'Reset', () => conversation.command('reset'));
+    confirm('Reset this chat?', 'Its messages leave the page and the model starts afresh. Its files stay.', 'Reset', () =>
+      conversation.command('reset'),
+    );
 
   /** @param {string} id @param {string} text */
   function runTool(id, text) {
@@ -86,7 +90,8 @@ export async function showChat({ body, actions, title, signal }, argument) {
   const welcome = greeting((text) => composer.say(text));
   const announcer = h('div', { class: 'unseen', 'aria-live': 'polite' });
   const more = iconButton('more', 'Chat actions', (anchor) => {
-    if (conversation.row) menu(anchor, [['compact', 'Compact', compact], ['redo', 'Reset', reset], ...threadActions(conversation.row)]);
+    if (conversation.row)
+      menu(anchor, [['compact', 'Compact', compact], ['redo', 'Reset', reset], ...threadActions(conversation.row)]);
   });
 
   function foot() {
@@ -95,8 +100,16 @@ export async function showChat({ body, actions, title, signal }, argument) {
     if (conversation.running) return h('span', { class: 'pulse', role: 'img', 'aria-label': 'Working' });
     if (question) return questionCard(question, (fields) => conversation.answer(fields).then(() => composer.focus()));
     if (!last) return welcome;
-    if (error) return notice('bad', sentence(error), button('Try again', () => redo(last, 'regenerate', last.text)));
-    return ['stopped', 'drained'].includes(reason) && h('small', 'note', reason === 'stopped' ? 'Stopped.' : 'The box shut down before this was finished.');
+    if (error)
+      return notice(
+        'bad',
+        sentence(error),
+        button('Try again', () => redo(last, 'regenerate', last.text)),
+      );
+    return (
+      ['stopped', 'drained'].includes(reason) &&
+      h('small', 'note', reason === 'stopped' ? 'Stopped.' : 'The box shut down before this was finished.')
+    );
   }
 
   let [footShows, wasRunning] = ['', false];
@@ -115,11 +128,16 @@ export async function showChat({ body, actions, title, signal }, argument) {
     picker.update();
     const shows = JSON.stringify([running, question, error, reason, last?.at, Boolean(row)]);
     if (shows !== footShows) fill(view.foot, (!session || row) && foot());
-    if (wasRunning && !running && last) announcer.textContent = question ? `Waiting for you: ${question.question}` : replyText(last).slice(0, 2000);
+    if (wasRunning && !running && last)
+      announcer.textContent = question ? `Waiting for you: ${question.question}` : replyText(last).slice(0, 2000);
     [footShows, wasRunning] = [shows, running];
   }
 
-  fill(actions, iconButton('chat', 'New chat', () => go('#/chat'), 'narrow'), more);
+  fill(
+    actions,
+    iconButton('chat', 'New chat', () => go('#/chat'), 'narrow'),
+    more,
+  );
   composer.extras.append(picker.element);
   composer.element.prepend(view.jump);
   fill(body, view.element, composer.element, announcer);

@@ -25,7 +25,8 @@ function control(name, schema) {
     return [input(name, { type: 'number', min, max, placeholder, step: type === 'number' && 'any' }), Number];
   }
   // A form's data has CRLF where Enter was pressed.
-  if (type === 'string') return [h('textarea', { name, rows: 1, placeholder, autocapitalize: 'none' }), (text) => text.replaceAll('\r\n', '\n')];
+  if (type === 'string')
+    return [h('textarea', { name, rows: 1, placeholder, autocapitalize: 'none' }), (text) => text.replaceAll('\r\n', '\n')];
   /** @param {string} text */
   const read = (text) => {
     if (parsed(text) === undefined) throw new Error(`“${name}” is not valid JSON`);
@@ -41,7 +42,11 @@ function toolForm(tool, run, back) {
     const [element, read] = control(name, schema);
     const isRequired = element.toggleAttribute('required', required.includes(name));
     const range = schema.minimum != null && schema.maximum != null && `${schema.minimum} to ${schema.maximum}`;
-    return { name, read, field: field(isRequired ? name : `${name} (optional)`, element, [schema.description, range].filter(Boolean).join(' · ')) };
+    return {
+      name,
+      read,
+      field: field(isRequired ? name : `${name} (optional)`, element, [schema.description, range].filter(Boolean).join(' · ')),
+    };
   });
   /** @param {Record<string, string>} values */
   const submit = (values) => {
@@ -76,7 +81,9 @@ export async function pickTool(send) {
   }
 
   function list() {
-    const found = tools.filter((tool) => `${tool.name} ${tool.description}`.toLowerCase().includes(filter.value.trim().toLowerCase()));
+    const found = tools.filter((tool) =>
+      `${tool.name} ${tool.description}`.toLowerCase().includes(filter.value.trim().toLowerCase()),
+    );
     const rows = found.map((tool) => {
       const name = h('b', 'mono', tool.name, tool.gated && h('span', 'badge', 'needs approval'));
       return h('button', { class: 'row', onclick: () => open(tool) }, name, h('small', 'clip', summary(tool)));

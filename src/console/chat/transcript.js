@@ -77,7 +77,11 @@ export class Transcript {
       case 'data-file':
         return parts.push({ kind: 'file', file: data });
       case 'data-warning':
-        return parts.push({ kind: 'note', text: data.error ?? `${data.kind.replaceAll('_', ' ')} ${data.name ?? ''}`, done: true });
+        return parts.push({
+          kind: 'note',
+          text: data.error ?? `${data.kind.replaceAll('_', ' ')} ${data.name ?? ''}`,
+          done: true,
+        });
       case 'data-compacted':
         return parts.push({ kind: 'note', text: 'earlier messages were summarised for the model', done: true });
       case 'error':

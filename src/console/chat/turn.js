@@ -43,7 +43,13 @@ export function turnView(turn, redo) {
 
   function showPrompt() {
     const files = turn.files.length > 0 && h('div', 'files', ...turn.files.map(fileCard));
-    const actions = h('div', 'actions', h('small', '', moment(turn.at)), copyButton(() => turn.text, 'Copy message'), redo && edit);
+    const actions = h(
+      'div',
+      'actions',
+      h('small', '', moment(turn.at)),
+      copyButton(() => turn.text, 'Copy message'),
+      redo && edit,
+    );
     fill(prompt, files, turn.text && h('div', { class: 'bubble', dir: 'auto' }, turn.text), actions);
   }
 
@@ -51,7 +57,10 @@ export function turnView(turn, redo) {
     const text = h('textarea', { name: 'text', rows: 4, 'aria-label': 'Edit message', required: !turn.files.length }, turn.text);
     const hint = h('small', '', 'This replaces the rest of the chat. What tools have done stays done.');
     const cancel = button('Cancel', () => (showPrompt(), edit.focus()));
-    fill(prompt, form([text, hint], 'Send', (values) => redo?.(turn, 'edit', values.text), cancel));
+    fill(
+      prompt,
+      form([text, hint], 'Send', (values) => redo?.(turn, 'edit', values.text), cancel),
+    );
     text.focus();
   }
 

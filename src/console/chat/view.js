@@ -42,7 +42,10 @@ export class ThreadView {
       before = scrollTop;
     });
     // What was just unfolded should stay where it is.
-    this.#list.addEventListener('click', ({ target }) => target instanceof Element && target.closest('summary') && (this.#following = false));
+    this.#list.addEventListener(
+      'click',
+      ({ target }) => target instanceof Element && target.closest('summary') && (this.#following = false),
+    );
   }
 
   toEnd() {

@@ -30,16 +30,26 @@ export async function accountPanels(again) {
   /** @type {{tokens: Record<string, string>[]}} */
   const { tokens } = await api('GET', '/api/tokens');
   const change = () =>
-    ask('Change password', [field('Current password', password('current', 'current-password')), ...newPassword('New password')], 'Change', async (values) => {
-      await api('POST', '/api/password', values);
-      toast('Changed. Your other devices are signed out.');
-    });
+    ask(
+      'Change password',
+      [field('Current password', password('current', 'current-password')), ...newPassword('New password')],
+      'Change',
+      async (values) => {
+        await api('POST', '/api/password', values);
+        toast('Changed. Your other devices are signed out.');
+      },
+    );
   const create = () =>
-    ask('New token', [nameField('After the program that will use it.'), roleField(me.role === 'owner' ? 'member' : me.role)], 'Create', async (values) => {
-      const { token } = await api('POST', '/api/tokens', values);
-      showOnce('Your new token', 'Copy it now. The box keeps only its hash, and cannot show it again.', token);
-      await again();
-    });
+    ask(
+      'New token',
+      [nameField('After the program that will use it.'), roleField(me.role === 'owner' ? 'member' : me.role)],
+      'Create',
+      async (values) => {
+        const { token } = await api('POST', '/api/tokens', values);
+        showOnce('Your new token', 'Copy it now. The box keeps only its hash, and cannot show it again.', token);
+        await again();
+      },
+    );
   const rows = tokens.map(({ name, user, role, created }) => {
     const revoke = () => api('DELETE', `/api/tokens/${encodeURIComponent(name)}?${new URLSearchParams({ user })}`).then(again);
     const sure = () => confirm('Revoke this token?', `Whatever uses “${name}” stops working at once.`, 'Revoke', revoke);
@@ -47,7 +57,10 @@ export async function accountPanels(again) {
   });
   return [
     panel([me.name, `Signed in as ${me.role}.`, button('Change password', change)]),
-    panel(['API tokens', 'For scripts, as Authorization: Bearer. A token reaches its user’s chats.', button('New token', create)], items(rows, 'There are none.')),
+    panel(
+      ['API tokens', 'For scripts, as Authorization: Bearer. A token reaches its user’s chats.', button('New token', create)],
+      items(rows, 'There are none.'),
+    ),
   ];
 }
 
@@ -55,10 +68,14 @@ export async function accountPanels(again) {
 export async function usersPanels(again) {
   /** @type {{users: Record<string, string>[]}} */
   const { users } = await api('GET', '/api/users');
-  const add = () => ask('Add a user', [nameField(), roleField('member'), ...newPassword()], 'Add', (values) => api('POST', '/api/users', values).then(again));
+  const add = () =>
+    ask('Add a user', [nameField(), roleField('member'), ...newPassword()], 'Add', (values) =>
+      api('POST', '/api/users', values).then(again),
+    );
   const rows = users.map(({ name, role }) => {
     /** @param {string} method @param {object} [values] */
-    const change = (method, values) => api(method, `/api/users/${encodeURIComponent(name)}`, values).then(name === me.name ? () => location.reload() : again);
+    const change = (method, values) =>
+      api(method, `/api/users/${encodeURIComponent(name)}`, values).then(name === me.name ? () => location.reload() : again);
     /** @param {string} title @param {HTMLElement[]} fields */
     const edit = (title, fields) => ask(title, fields, 'Save', (values) => change('PATCH', values));
     const warning = 'Their logins, tokens and running turns end. Their chats stay on the disk, where nobody can open them.';

@@ -29,9 +29,17 @@ const save = (change) => api('PATCH', '/api/settings', change).then(saved);
 export async function modelPanels(again) {
   /** @type {Settings} */
   const settings = await api('GET', '/api/settings');
-  const forget = () => confirm('Remove the key?', 'A model that needs it will stop answering.', 'Remove', () => save({ llm: { key: null } }).then(again));
+  const forget = () =>
+    confirm('Remove the key?', 'A model that needs it will stop answering.', 'Remove', () =>
+      save({ llm: { key: null } }).then(again),
+    );
   const remove = settings.llm.has_key && !settings.locked.includes('llm.key') ? [button('Remove key', forget, 'quiet')] : [];
-  return [panel(['Model', 'Test makes one real tool call, and stores nothing.'], modelForm(settings, () => again().then(saved), ...remove))];
+  return [
+    panel(
+      ['Model', 'Test makes one real tool call, and stores nothing.'],
+      modelForm(settings, () => again().then(saved), ...remove),
+    ),
+  ];
 }
 
 /** @type {Panels} */
@@ -40,10 +48,16 @@ export async function agentPanels() {
   const { system_prompt: prompt, builtins, available_builtins: available, locked } = await api('GET', '/api/settings');
   /** @param {string} key @param {HTMLElement[]} fields @param {import('../app/forms.js').Submit} submit */
   const setting = (key, fields, submit) =>
-    locked.includes(key) ? h('fieldset', { class: 'stack', disabled: true }, ...fields, h('small', '', LOCKED)) : form(fields, 'Save', submit);
+    locked.includes(key)
+      ? h('fieldset', { class: 'stack', disabled: true }, ...fields, h('small', '', LOCKED))
+      : form(fields, 'Save', submit);
   const text = h('textarea', { rows: 8, 'aria-label': 'System prompt' }, prompt);
   const boxes = available.map((value) =>
-    checkbox(h('span', '', h('b', 'mono', value), h('small', '', BUILTINS[value])), { name: 'tool', value, checked: builtins.includes(value) }),
+    checkbox(h('span', '', h('b', 'mono', value), h('small', '', BUILTINS[value])), {
+      name: 'tool',
+      value,
+      checked: builtins.includes(value),
+    }),
   );
   return [
     panel(

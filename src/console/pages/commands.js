@@ -20,7 +20,12 @@ let unsaved;
 addEventListener('beforeunload', (event) => unsaved && event.preventDefault());
 
 /** @param {string} label @param {string} text */
-const editor = (label, text) => h('textarea', { class: 'editor mono', rows: 16, wrap: 'off', spellcheck: 'false', autocapitalize: 'none', 'aria-label': label }, text);
+const editor = (label, text) =>
+  h(
+    'textarea',
+    { class: 'editor mono', rows: 16, wrap: 'off', spellcheck: 'false', autocapitalize: 'none', 'aria-label': label },
+    text,
+  );
 
 /** @param {HTMLTextAreaElement} area @param {number} line */
 function selectLine(area, line) {
@@ -49,9 +54,12 @@ async function configPanel(again) {
   }
   return panel(
     ['Configuration', `The file ${file.path}. A mistake in it is refused, and changes nothing.`],
-    file.restart_needed.length > 0 && notice('warn', `Only a restart applies ${file.restart_needed.join(', ')}.`, button('Restart bothy', askToRestart)),
+    file.restart_needed.length > 0 &&
+      notice('warn', `Only a restart applies ${file.restart_needed.join(', ')}.`, button('Restart bothy', askToRestart)),
     ...file.warnings.map((/** @type {string} */ warning) => notice('warn', sentence(warning))),
-    file.writable ? form([area], 'Check and apply', save, button('Discard', afresh)) : h('div', '', area, h('small', '', 'bothy may not write this file.')),
+    file.writable
+      ? form([area], 'Check and apply', save, button('Discard', afresh))
+      : h('div', '', area, h('small', '', 'bothy may not write this file.')),
     h('small', '', `Tools now: ${file.tools.join(', ') || 'none'}`),
   );
 }
@@ -65,7 +73,9 @@ async function scriptsPanel(again) {
   async function save(files) {
     const said = [];
     for (const file of files) {
-      const { run, notes } = await (await upload('PUT', pathOf(file.name), file, { progress: (share) => toast(`${file.name}: ${Math.round(share * 100)}%`) })).json();
+      const { run, notes } = await (
+        await upload('PUT', pathOf(file.name), file, { progress: (share) => toast(`${file.name}: ${Math.round(share * 100)}%`) })
+      ).json();
       said.push(`Saved ${run}.`, ...notes.map(sentence));
       await again();
     }
@@ -74,7 +84,9 @@ async function scriptsPanel(again) {
   /** @param {File[]} files */
   function add(files) {
     const taken = files.map(({ name }) => name).filter((name) => scripts.some((script) => script.name === name));
-    return taken.length ? confirm('Replace?', `The box already has ${taken.join(', ')}.`, 'Replace', () => save(files)) : save(files);
+    return taken.length
+      ? confirm('Replace?', `The box already has ${taken.join(', ')}.`, 'Replace', () => save(files))
+      : save(files);
   }
   /** @param {string} name */
   async function edit(name) {
@@ -84,13 +96,25 @@ async function scriptsPanel(again) {
     ask(name, [area], 'Save', () => save([new File([area.value], name)])).classList.add('wide');
   }
   const rows = scripts.map(({ name, run, bytes: size, modified }) => {
-    const remove = () => confirm(`Delete ${name}?`, 'A command that runs it will fail.', 'Delete', () => api('DELETE', pathOf(name)).then(again));
+    const remove = () =>
+      confirm(`Delete ${name}?`, 'A command that runs it will fail.', 'Delete', () => api('DELETE', pathOf(name)).then(again));
     const actions = iconButton('more', `Actions for ${name}`, (anchor) =>
-      menu(anchor, [['edit', 'Edit', () => edit(name)], ['download', 'Download', () => download(pathOf(name), name)], ['trash', 'Delete', remove]]),
+      menu(anchor, [
+        ['edit', 'Edit', () => edit(name)],
+        ['download', 'Download', () => download(pathOf(name), name)],
+        ['trash', 'Delete', remove],
+      ]),
     );
     return item(h('code', '', run), `${bytes(size)} · ${moment(modified)}`, actions);
   });
-  return panel(['Scripts', 'A command names one in its run list, as shown here.', button('Upload', () => pickFiles({ multiple: true }, add))], items(rows));
+  return panel(
+    [
+      'Scripts',
+      'A command names one in its run list, as shown here.',
+      button('Upload', () => pickFiles({ multiple: true }, add)),
+    ],
+    items(rows),
+  );
 }
 
 async function devicesPanel() {
@@ -99,7 +123,10 @@ async function devicesPanel() {
   const rows = devices.map(({ kind, path, stable_path: stable, description, usable }) =>
     item(named(path, usable ? kind : `${kind}, no permission`), [description, stable].filter(Boolean).join(' · ')),
   );
-  return panel(['Devices', 'A path under /dev/serial/by-id stays the same after replugging.'], items(rows, 'No serial, I2C or GPIO device was found.'));
+  return panel(
+    ['Devices', 'A path under /dev/serial/by-id stays the same after replugging.'],
+    items(rows, 'No serial, I2C or GPIO device was found.'),
+  );
 }
 
 /** @type {import('./panel.js').Panels} */

@@ -26,7 +26,13 @@ export const signIn = (root) =>
       });
       resolve(await loadMe());
     };
-    const recovery = h('small', '', 'Forgot your password? An owner can set a new one, and so can ', h('code', '', 'bothy user passwd'), ' on the box.');
+    const recovery = h(
+      'small',
+      '',
+      'Forgot your password? An owner can set a new one, and so can ',
+      h('code', '', 'bothy user passwd'),
+      ' on the box.',
+    );
     show(root, 'Sign in', location.hostname, form(fields, 'Sign in', submit), recovery);
   });
 
@@ -35,7 +41,11 @@ export async function setUp(root) {
   const code = new URLSearchParams(location.hash.slice(1)).get('setup');
   await new Promise((resolve) => {
     const fields = [
-      field('Setup code', input('code', { required: true, value: code }), 'The box shows it as it starts: on its screen, or in its log.'),
+      field(
+        'Setup code',
+        input('code', { required: true, value: code }),
+        'The box shows it as it starts: on its screen, or in its log.',
+      ),
       field('Your name', userName()),
       ...newPassword(),
     ];

@@ -14,7 +14,10 @@ export const LOCKED = 'Set by the configuration file, a flag or the environment.
 
 /** @type {Record<string, string>} */
 const ADDRESSES = { anthropic: 'https://api.anthropic.com', openai: 'http://192.168.1.20:11434' };
-const PROVIDERS = [['anthropic', 'Anthropic'], ['openai', 'Ollama, or OpenAI-compatible']];
+const PROVIDERS = [
+  ['anthropic', 'Anthropic'],
+  ['openai', 'Ollama, or OpenAI-compatible'],
+];
 
 /** @param {Settings} settings @param {() => unknown} saved @param {HTMLElement[]} buttons Further ones. */
 export function modelForm({ llm, locked }, saved, ...buttons) {
@@ -23,7 +26,12 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
     base_url: input('base_url', { value: llm.base_url, placeholder: ADDRESSES[llm.provider], inputmode: 'url', required: true }),
     key: input('key', { type: 'password', autocomplete: 'new-password' }),
     model: input('model', { value: llm.model, list: 'models' }),
-    context_tokens: input('context_tokens', { type: 'number', min: 1, value: llm.context_tokens, placeholder: 'The server is asked' }),
+    context_tokens: input('context_tokens', {
+      type: 'number',
+      min: 1,
+      value: llm.context_tokens,
+      placeholder: 'The server is asked',
+    }),
   };
   const [models, results] = [h('datalist', { id: 'models' }), h('div', { class: 'steps', role: 'status' })];
   const hasKey = () => llm.has_key && controls.provider.value === llm.provider && controls.base_url.value === llm.base_url;
@@ -37,7 +45,9 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
 
   function changes() {
     const free = Object.entries(controls).filter(([name, { disabled, value }]) => !disabled && (value || name !== 'key'));
-    return Object.fromEntries(free.map(([name, { value }]) => [name, (name === 'context_tokens' ? Number(value) : value) || null]));
+    return Object.fromEntries(
+      free.map(([name, { value }]) => [name, (name === 'context_tokens' ? Number(value) : value) || null]),
+    );
   }
 
   async function runTest() {

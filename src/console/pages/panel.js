@@ -26,7 +26,20 @@ export const pairs = (values) =>
 
 /** @param {string} title @param {string} text @param {string} value */
 export const showOnce = (title, text, value) =>
-  dialog(title, h('div', 'stack', h('p', '', text), h('div', 'secret', h('code', '', value), copyButton(() => value))));
+  dialog(
+    title,
+    h(
+      'div',
+      'stack',
+      h('p', '', text),
+      h(
+        'div',
+        'secret',
+        h('code', '', value),
+        copyButton(() => value),
+      ),
+    ),
+  );
 
 /** @param {import('../app/shell.js').Page} page @param {Panels} make @returns {Promise<() => Promise<void>>} Draws afresh. */
 export async function showPanels({ body }, make) {

@@ -12,9 +12,16 @@ export async function secretsPanels(again) {
   /** @type {{secrets: {name: string, updatedAt: string, proxyOnly: boolean}[]}} */
   const { secrets } = await api('GET', '/secrets');
   const pathOf = (/** @type {string} */ name) => `/secrets/${encodeURIComponent(name)}`;
-  const nameField = (value = '') => field('Name', input('name', { value, required: true, readonly: value !== '' }), 'Letters, digits, - and _.');
+  const nameField = (value = '') =>
+    field('Name', input('name', { value, required: true, readonly: value !== '' }), 'Letters, digits, - and _.');
   function set(name = '') {
-    const value = h('textarea', { class: 'mono', required: true, spellcheck: 'false', autocomplete: 'off', autocapitalize: 'none' });
+    const value = h('textarea', {
+      class: 'mono',
+      required: true,
+      spellcheck: 'false',
+      autocomplete: 'off',
+      autocapitalize: 'none',
+    });
     ask(name ? 'Replace a secret' : 'Add a secret', [nameField(name), field('Value', value)], 'Save', (values) =>
       api('PUT', pathOf(values.name), { value: value.value }).then(again),
     );
@@ -22,13 +29,37 @@ export async function secretsPanels(again) {
   const invite = () =>
     ask('Ask someone for a secret', [nameField()], 'Make a link', async (values) => {
       const { path, expiresAt } = await api('POST', '/secret-drops', values);
-      showOnce('A one-time link', `Whoever has it can set ${values.name} once, with no login, until ${moment(expiresAt)}.`, location.origin + path);
+      showOnce(
+        'A one-time link',
+        `Whoever has it can set ${values.name} once, with no login, until ${moment(expiresAt)}.`,
+        location.origin + path,
+      );
     });
   const rows = secrets.map(({ name, updatedAt, proxyOnly }) => {
-    const remove = () => confirm(`Delete ${name}?`, 'Whatever needs it will fail.', 'Delete', () => api('DELETE', pathOf(name)).then(again));
-    const actions = iconButton('more', `Actions for ${name}`, (anchor) => menu(anchor, [['edit', 'Replace', () => set(name)], ['trash', 'Delete', remove]]));
+    const remove = () =>
+      confirm(`Delete ${name}?`, 'Whatever needs it will fail.', 'Delete', () => api('DELETE', pathOf(name)).then(again));
+    const actions = iconButton('more', `Actions for ${name}`, (anchor) =>
+      menu(anchor, [
+        ['edit', 'Replace', () => set(name)],
+        ['trash', 'Delete', remove],
+      ]),
+    );
     return item(named(name, proxyOnly && 'never released'), `Set ${moment(updatedAt)}`, actions);
   });
   const about = 'A command gets only those that its configuration names. They are encrypted, but the key is on the same disk.';
-  return [panel(['Secrets', about, h('div', 'buttons', button('Ask by link', invite), button('Add', () => set()))], items(rows, 'There are none.'))];
+  return [
+    panel(
+      [
+        'Secrets',
+        about,
+        h(
+          'div',
+          'buttons',
+          button('Ask by link', invite),
+          button('Add', () => set()),
+        ),
+      ],
+      items(rows, 'There are none.'),
+    ),
+  ];
 }

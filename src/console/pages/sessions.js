@@ -20,7 +20,11 @@ async function watch({ body, actions, title, signal }, session) {
   const outcome = h('div');
   function draw() {
     frame = 0;
-    const { row, running, transcript: { turns, question, error } } = conversation;
+    const {
+      row,
+      running,
+      transcript: { turns, question, error },
+    } = conversation;
     title(row?.title || 'API session');
     stop.hidden = !running;
     body.classList.toggle('running', running);
@@ -32,7 +36,11 @@ async function watch({ body, actions, title, signal }, session) {
   }
   await conversation.sync();
   fill(view.foot, outcome, state);
-  fill(actions, stop, iconButton('more', 'Session actions', (anchor) => menu(anchor, exportActions(session))));
+  fill(
+    actions,
+    stop,
+    iconButton('more', 'Session actions', (anchor) => menu(anchor, exportActions(session))),
+  );
   fill(body, view.element, h('div', 'composer', view.jump));
   draw();
 }
@@ -55,5 +63,7 @@ export async function showSessions(page, session) {
   }
   await load();
   const about = 'Programs made these with your tokens. Open one to watch it.';
-  await showPanels(page, async () => [panel(['Latest first', about], element.firstChild ? element : items([], 'There are none.'), more)]);
+  await showPanels(page, async () => [
+    panel(['Latest first', about], element.firstChild ? element : items([], 'There are none.'), more),
+  ]);
 }

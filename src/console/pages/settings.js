@@ -27,7 +27,9 @@ const TABS = [
 export async function showSettings(page, wanted) {
   const tabs = me.role === 'owner' ? TABS : TABS.slice(0, 1);
   const [current, panels] = tabs.find(([name]) => name.toLowerCase() === wanted) ?? tabs[0];
-  const links = tabs.map(([name]) => h('a', { href: `#/settings/${name.toLowerCase()}`, 'aria-current': name === current && 'page' }, name));
+  const links = tabs.map(([name]) =>
+    h('a', { href: `#/settings/${name.toLowerCase()}`, 'aria-current': name === current && 'page' }, name),
+  );
   page.title('Settings');
   if (links.length > 1) page.body.append(h('nav', { class: 'tabs', 'aria-label': 'Settings' }, ...links));
   const shown = links.find((link) => link.hasAttribute('aria-current'));

@@ -22,7 +22,7 @@ async function awaitReturn(text) {
   // It may have started before this page had read its reply.
   const since = Date.now() - 5000;
   dialog('Restarting…', h('p', '', text));
-  for (let box; !(box?.bothy_uptime_seconds <= (Date.now() - since) / 1000); ) {
+  for (let box; !(box?.bothy_uptime_seconds <= (Date.now() - since) / 1000);) {
     await new Promise((resolve) => setTimeout(resolve, 1000));
     box = await api('GET', '/api/box', undefined, AbortSignal.timeout(15_000)).catch(() => {});
   }
@@ -51,19 +51,27 @@ function uploader(label, path) {
   /** @param {Record<string, string>} [headers] */
   async function send(headers) {
     bar.hidden = false;
-    const sending = upload('POST', path, /** @type {File} */ (file.files?.[0]), { headers, progress: (share) => (bar.value = share) });
+    const sending = upload('POST', path, /** @type {File} */ (file.files?.[0]), {
+      headers,
+      progress: (share) => (bar.value = share),
+    });
     return sending.then((response) => response.json()).finally(() => (bar.hidden = true));
   }
   return { fields: [field(label, file), bar], send };
 }
 
 function backUp() {
-  ask('Back up', [h('p', '', 'Nobody can open the backup without its passphrase.'), ...newPassword('Passphrase', 10)], 'Download', async (values) => {
-    const response = await request('POST', '/api/backup', { passphrase: values.password });
-    const address = URL.createObjectURL(await response.blob());
-    download(address, response.headers.get('content-disposition')?.split('"')[1]);
-    setTimeout(() => URL.revokeObjectURL(address), 60_000);
-  });
+  ask(
+    'Back up',
+    [h('p', '', 'Nobody can open the backup without its passphrase.'), ...newPassword('Passphrase', 10)],
+    'Download',
+    async (values) => {
+      const response = await request('POST', '/api/backup', { passphrase: values.password });
+      const address = URL.createObjectURL(await response.blob());
+      download(address, response.headers.get('content-disposition')?.split('"')[1]);
+      setTimeout(() => URL.revokeObjectURL(address), 60_000);
+    },
+  );
 }
 
 function restore() {
@@ -71,7 +79,9 @@ function restore() {
   const warning = h('p', '', 'The backup’s chats, accounts and certificates replace this box’s.');
   ask('Restore', [warning, ...fields, field('Passphrase', password('passphrase', 'off'))], 'Restore', async ({ passphrase }) => {
     const { warnings } = await send({ 'bothy-passphrase': encodeURIComponent(passphrase) });
-    awaitReturn(`${warnings.map(sentence).join(' ')} Sign in with an account from the backup. If it came from another box, reload this page and trust that box’s root.`);
+    awaitReturn(
+      `${warnings.map(sentence).join(' ')} Sign in with an account from the backup. If it came from another box, reload this page and trust that box’s root.`,
+    );
   }).classList.add('danger');
 }
 
@@ -79,12 +89,25 @@ function restore() {
 function updatePanel({ version, slot, update }, again) {
   const install = () => {
     const { fields, send } = uploader('Signed update', '/api/update');
-    ask('Install an update', fields, 'Install', () => send().then(again).then(() => toast('Installed.')));
+    ask('Install an update', fields, 'Install', () =>
+      send()
+        .then(again)
+        .then(() => toast('Installed.')),
+    );
   };
   const outcome = update && `Version ${update.version} ${UPDATES[update.state]} ${sentence(update.cause ?? '')}`;
   return panel(
-    ['Update', `Image ${version}, in slot ${slot}. If a new one does not start, the box goes back by itself.`, button('Install', install)],
-    update && notice(update.state === 'rolled_back' ? 'warn' : 'info', outcome, update.state === 'waiting' && button('Reboot now', askToReboot)),
+    [
+      'Update',
+      `Image ${version}, in slot ${slot}. If a new one does not start, the box goes back by itself.`,
+      button('Install', install),
+    ],
+    update &&
+      notice(
+        update.state === 'rolled_back' ? 'warn' : 'info',
+        outcome,
+        update.state === 'waiting' && button('Reboot now', askToReboot),
+      ),
   );
 }
 
@@ -94,11 +117,19 @@ export async function systemPanels(again) {
   const { managed, image, fault } = await api('GET', '/api/system').catch((error) => ({ fault: error.message }));
   /** @param {string} name @param {string} about @param {() => unknown} act */
   const row = (name, about, act) => item(about, '', button(name, act));
-  const power = managed ? [row('Reboot', 'Start the whole box afresh.', askToReboot), row('Shut down', 'Make it safe to unplug.', askToShutDown)] : [];
+  const power = managed
+    ? [row('Reboot', 'Start the whole box afresh.', askToReboot), row('Shut down', 'Make it safe to unplug.', askToShutDown)]
+    : [];
   return [
     fault && notice('warn', sentence(fault)),
     image && updatePanel(image, again),
-    panel(['Backup'], items([row('Back up', 'Chats, files, accounts and certificates, in one encrypted file.', backUp), row('Restore', 'Go back to a backup, or move in from another card.', restore)])),
+    panel(
+      ['Backup'],
+      items([
+        row('Back up', 'Chats, files, accounts and certificates, in one encrypted file.', backUp),
+        row('Restore', 'Go back to a backup, or move in from another card.', restore),
+      ]),
+    ),
     panel(['Power'], items([row('Restart bothy', 'Start the program afresh.', askToRestart), ...power])),
   ];
 }
@@ -110,7 +141,13 @@ export async function logsPanels(again) {
   const response = await request('GET', `/api/logs?all=${wholeSystem}`).catch((error) => {
     if (statusOf(error) !== 501) throw error;
   });
-  if (!response) return [panel(['Logs', 'They are shown here on bothy’s image, and with its Debian package. This bothy logs to wherever it was started from.'])];
+  if (!response)
+    return [
+      panel([
+        'Logs',
+        'They are shown here on bothy’s image, and with its Debian package. This bothy logs to wherever it was started from.',
+      ]),
+    ];
   const text = h('pre', { tabindex: 0, 'aria-label': 'Log' }, await response.text());
   const scope = button(wholeSystem ? 'Only bothy' : 'Whole system', () => ((wholeSystem = !wholeSystem), again()));
   return [panel(['Logs', '', h('div', 'buttons', scope, button('Refresh', again))], h('div', 'log', text))];
