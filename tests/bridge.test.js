@@ -103,6 +103,18 @@ for (const client of ['ai6', 'ai7', 'ag-ui']) {
   });
 }
 
+test('a repeated approval never runs the far command that is asked about next', async (t) => {
+  const { far, box } = await startPair(t);
+  const socket = await openSocket(t, box, { thread: 'lab', agent: 'pump' });
+  far.model.reply(call('valve', { label: 'a' }), call('valve', { label: 'b' }));
+  const { id } = (await socket.turn('open both')).at(-2).question;
+  for (const attempt of [undefined, undefined, 1]) {
+    socket.send({ type: 'answer', id, attempt, approval: 'once' });
+    assert.match((await socket.until('end')).at(-2).question.text, /valve b$/);
+  }
+  assert.deepEqual(far.ran(), ['valve a']);
+});
+
 test('a stop reaches the far turn, and a busy far box is a tool error', async (t) => {
   const { far, model, box } = await startPair(t);
   model.reply(delegate('pump'));

@@ -9,7 +9,7 @@ import { openSocket, outline } from './support/iris.js';
 
 const VALUE = 'hunter2-"pump"/key';
 const MARK = '[REDACTED-SECRET]';
-const command = (name, script, more) => ({ name, description: name, run: ['sh', '-c', script], ...more });
+const command = (name, script, more) => ({ name, description: name, run: ['sh', '-c', script.replace(/[{}]/g, '$&$&')], ...more });
 const put = async (box, name, json) => (await box.api.request('PUT', `/secrets/${name}`, { json })).expect(200);
 const outputOf = (turn) => turn.all('tool-output-available')[0]?.output ?? turn.all('tool-output-error')[0].errorText;
 

@@ -18,6 +18,15 @@ pub struct Question {
     pub far: Option<FarQuestion>,
 }
 
+impl Question {
+    /// A sub-agent may ask about one command after another under the same call. An approval that
+    /// does not say which it is for could then be a repeat, and is good only for the first.
+    pub fn is_meant_by(&self, attempt: Option<u32>) -> bool {
+        let is_ambiguous = self.far.is_some() && self.kind == QuestionKind::Approve;
+        attempt.or(is_ambiguous.then_some(1)).is_none_or(|attempt| attempt == self.attempt)
+    }
+}
+
 /// A question's id on the box that asked it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FarQuestion {

@@ -176,7 +176,7 @@ impl Decider<'_> {
             && is_about_open
             && !asked.answered
             && given.kind() == asked.question.kind
-            && answer.attempt.is_none_or(|attempt| attempt == asked.question.attempt)
+            && asked.question.is_meant_by(answer.attempt)
         {
             let queues_prompt = match &mut prompt {
                 Some(prompt) => prompt.text.start(PROMPT_START_BYTES).await? != direct::COMPACT,

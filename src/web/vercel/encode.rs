@@ -168,6 +168,10 @@ impl Encoder {
 
     async fn input(&mut self, call: &Call) -> io::Result<()> {
         self.ensure_step();
+        self.restate_input(call).await
+    }
+
+    async fn restate_input(&mut self, call: &Call) -> io::Result<()> {
         let mut is_plain = true;
         for mark in FORBIDDEN_KEY_MARKS {
             is_plain = is_plain && !self.out.texts.holds(&call.arguments, mark).await?;
@@ -235,6 +239,9 @@ impl Encoder {
         };
         if !announced {
             self.input(call).await?;
+        } else if asked.question.far.is_some() {
+            // Or the page would go on sending its answer to the sub-agent's last question.
+            self.restate_input(call).await?;
         }
         let mut data = json!({ "toolUseId": call.id, "kind": asked.question.kind });
         match prompted {
