@@ -11,6 +11,8 @@ const ANYONE = 'viewer';
 const OWNER = 'owner';
 /** Any role, on a thread of its own account. Another account, an owner's included, gets 404. */
 const OWN = 'own';
+/** It would act on the machine that runs the tests, so here only those who must be refused send it. */
+const ON_THE_HOST = null;
 
 /**
  * `[route, who may use it, the status that they get, the JSON to send]`. Paths without a leading
@@ -91,6 +93,22 @@ const ROWS = [
   ['POST /api/model/test', OWNER, 400],
   ['GET /api/audit', OWNER, 200],
 
+  ['GET /api/config', OWNER, 200],
+  ['PUT /api/config', OWNER, 400, { unknown_key: 1 }],
+  ['GET /api/scripts', OWNER, 200],
+  ['GET /api/scripts/{name}', OWNER, 404],
+  ['DELETE /api/scripts/{name}', OWNER, 404],
+  ['PUT /api/scripts/{name}', OWNER, 200, 'text'],
+  ['GET /api/devices', OWNER, 200],
+  ['GET /api/system', OWNER, 200],
+  ['POST /api/backup', OWNER, 400],
+  ['POST /api/restore', OWNER, 400],
+  ['GET /api/logs', OWNER, ON_THE_HOST],
+  ['POST /api/update', OWNER, ON_THE_HOST],
+  ['POST /api/system/restart', OWNER, ON_THE_HOST],
+  ['POST /api/system/reboot', OWNER, ON_THE_HOST],
+  ['POST /api/system/poweroff', OWNER, ON_THE_HOST],
+
   ['DELETE sessions/{id}', OWN, 204],
   ['DELETE /sessions/{id}', OWN, 200],
   ['DELETE /bridge/jobs/{id}', OWN, 200],
@@ -141,6 +159,7 @@ test('every route lets in whom it should, and nobody else', async (t) => {
   for (const [route, who, status, body] of ROWS) {
     const [method, pattern] = route.split(' ');
     const expect = async (expected, client, asker, holder) => {
+      if (expected === ON_THE_HOST) return;
       const reply = await client.request(method, holder.pathOf(pattern), { json: typeof body === 'function' ? body(holder) : body });
       if (reply.status !== expected) wrong.push(`${route}: ${asker} on ${holder.name}'s got ${reply.status}, not ${expected}`);
       reply.close();

@@ -91,6 +91,13 @@ test('stop, compact and reset have the frames of Iris', async (t) => {
   assert.deepEqual(model.requests.at(-1).history, [{ type: 'user', text: 'hello' }]);
 });
 
+test("a command may take longer than the model's timeout (weak spot 9)", async (t) => {
+  const commands = [{ name: 'slow', run: ['sleep', '3'] }];
+  const { model, socket } = await start(t, { config: { commands, llm: { budget: { call_timeout: '2s' } } } });
+  model.reply(call('slow')).reply('Done.');
+  assert.deepEqual(outline(await socket.turn('go')), ['thinking A', ...TOOL('slow'), 'final A Done.', 'end']);
+});
+
 test('every socket of a thread gets every frame, whoever begins the turn, and closing one stops nothing', async (t) => {
   const { box, model, socket } = await start(t);
   const [second, leaving, other] = await Promise.all(['lab', 'lab', 'other'].map((thread) => openSocket(t, box, { thread })));

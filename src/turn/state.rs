@@ -42,7 +42,6 @@ pub struct Place {
 
 #[derive(Clone, Debug)]
 pub struct Reply {
-    pub seq: Seq,
     pub direct: bool,
     /// Absent while it streams.
     pub stop: Option<Stop>,
@@ -114,7 +113,7 @@ impl State {
                 (self.run, self.ending, self.iterations) = (Some((seq, run.clone())), None, 0)
             }
             Record::Reply { prefix, .. } => {
-                self.reply = Some(Reply { seq, direct: prefix == DIRECT, stop: None, loose: None });
+                self.reply = Some(Reply { direct: prefix == DIRECT, stop: None, loose: None });
                 self.iterations += 1;
             }
             Record::Part(part) => self.stream(seq, part.channel, part.text.len() as u64),

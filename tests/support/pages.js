@@ -211,7 +211,7 @@ class AiSdkPage extends Page {
   get question() {
     const parts = this.chat.lastMessage?.parts ?? [];
     const open = parts.findLast(({ state }) => state === 'approval-requested' || state === 'input-available');
-    if (open?.approval) return { kind: 'approve', id: open.approval.id, call: open.toolCallId, message: open.input.command };
+    if (open?.state === 'approval-requested') return { kind: 'approve', id: open.approval.id, call: open.toolCallId, message: open.input.command };
     const asked = open && parts.find(({ type, id }) => type === 'data-question' && id === open.toolCallId)?.data;
     return asked && { kind: asked.kind, call: asked.toolUseId, message: asked.question, options: asked.options, default: asked.default };
   }
