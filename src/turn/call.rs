@@ -190,7 +190,7 @@ impl Runner {
         mut running: impl Future<Output = T> + Unpin,
     ) -> io::Result<T> {
         let mut written = Ok(());
-        loop {
+        let outcome = loop {
             let step = tokio::select! {
                 biased;
                 nudge = self.nudged(), if written.is_ok() => self.heed(nudge).await,
@@ -198,14 +198,20 @@ impl Runner {
                     Ok(()) => self.writer.stream(Channel::Output, &text).await,
                     Err(_) => Ok(()),
                 },
-                outcome = &mut running => return written.map(|()| outcome),
+                outcome = &mut running => break outcome,
             };
             // The tool is stopped and waited for, not dropped, so that its cleanup runs.
             if step.is_err() {
                 self.stop.cancel();
                 written = step;
             }
+        };
+        written?;
+        // What it printed as it ended.
+        while let Ok(text) = printed.try_recv() {
+            self.writer.stream(Channel::Output, &text).await?;
         }
+        Ok(outcome)
     }
 
     pub(super) async fn finish(
