@@ -8,6 +8,7 @@ pub mod config;
 pub mod listener;
 pub mod mcp;
 pub mod model;
+pub mod nats;
 pub mod peers;
 pub mod tls;
 pub mod tools;
@@ -64,6 +65,8 @@ pub const SCAN_BATCH_BYTES: u64 = MIB as u64;
 pub const SLED_CACHE_BYTES: u64 = 256 * KIB as u64;
 /// Threads looked at together after a crash.
 pub const ABANDONED_BATCH_MAX: usize = 64;
+/// Records that `journal copy` appends at once. They fit one NATS message.
+pub const COPY_RECORDS_MAX: usize = 16;
 /// Signals that wait for one claim's holder; further senders wait their turn.
 pub const SIGNALS_MAX: usize = 4;
 

@@ -11,6 +11,7 @@ use crate::web::routes_under;
 pub struct Banner<'a> {
     pub setup: &'a Setup,
     pub state_dir: &'a Path,
+    pub sessions: &'a str,
     pub listen: SocketAddr,
     pub http_listen: Option<SocketAddr>,
     pub fingerprint: String,
@@ -34,7 +35,7 @@ impl Banner<'_> {
             format!("Serving {}/{}\n\n", config.identity, env!("CARGO_PKG_VERSION")),
             line("Model", model.as_deref().unwrap_or("none; tools run directly, as /NAME")),
             line("Tools", &self.setup.toolbox.definitions().len().to_string()),
-            line("Sessions", &self.state_dir.join("journal").display().to_string()),
+            line("Sessions", self.sessions),
             line("Root", &self.state_dir.join("ca/root.crt").display().to_string()),
             line("Root SHA-256", &self.fingerprint),
             "\nAnswering in a browser\n\n".to_owned(),

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use crate::config::Config;
 use crate::store::Store;
+use crate::store::jetstream::Address;
 use crate::tools::Toolbox;
 
 /// The tools go to stdout, and all else to stderr.
 pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Result<(), String> {
+    config.nats.as_ref().map(Address::of).transpose().map_err(|cause| cause.to_string())?;
     let tools = Toolbox::load(config, state_dir, store).await?;
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
     let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();

@@ -11,6 +11,7 @@ mod owner;
 mod restore;
 mod secret;
 mod serve;
+mod storage;
 mod token;
 mod update;
 mod user;
@@ -18,14 +19,13 @@ mod user;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::{env, io};
 
 use clap::Parser;
 
 use crate::config::{Config, Overrides};
 use crate::limits::{DISK_THREAD_IDLE_MAX, DISK_THREADS_MAX};
-use crate::store::{LocalStore, disk};
+use crate::store::disk;
 use crate::tls;
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -113,19 +113,23 @@ fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
 
 impl Command {
     async fn run(self, places: Places) -> Outcome {
-        if matches!(self, Self::Check | Self::Token(_) | Self::User(_) | Self::Secret(_)) {
+        if matches!(
+            self,
+            Self::Check | Self::Token(_) | Self::User(_) | Self::Secret(_) | Self::Journal(_)
+        ) {
             places.become_owner()?;
         }
         match self {
             Self::Serve(args) => serve::run(args, &places).await,
             Self::Check => {
-                Ok(check::run(&places.config()?, &places.state_dir()?, places.store()?).await?)
+                Ok(check::run(&places.config()?, &places.state_dir()?, places.local_store()?)
+                    .await?)
             }
             Self::Token(action) => token::run(action, &places).await,
             Self::User(action) => user::run(action, &places).await,
             Self::Secret(action) => secret::run(action, &places).await,
             Self::Ca(args) => ca::run(args, places.tls_settings(&places.config()?)?),
-            Self::Journal(action) => journal::run(action, &places),
+            Self::Journal(action) => journal::run(action, &places).await,
             Self::Backup(args) => backup::run(args, &places),
             Self::Restore(args) => restore::run(args, &places),
             Self::Update(args) => update::run(args).await,
@@ -168,11 +172,6 @@ impl Places {
             })?)?;
         disk::make_folder(&path).map_err(|cause| self.unusable(&path, &cause))?;
         Ok(path)
-    }
-
-    fn store(&self) -> io::Result<Arc<LocalStore>> {
-        let path = self.state_dir()?;
-        LocalStore::open(&path).map(Arc::new).map_err(|cause| self.unusable(&path, &cause))
     }
 
     fn unusable(&self, state_dir: &Path, cause: &io::Error) -> io::Error {

@@ -23,7 +23,7 @@ pub enum Action {
 }
 
 pub async fn run(action: Action, places: &Places) -> Outcome {
-    let store = places.store()?;
+    let store = places.store().await?;
     let (secrets, access) = (Secrets::new(store.clone(), &places.state_dir()?), Access::new(store));
     match action {
         Action::Set { name, proxy_only } => {

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::banner::Banner;
+use super::storage::Storage;
 use super::{Outcome, Places, logging};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
-use crate::journal::local::LocalJournal;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
+use crate::limits::nats::SWEEP_INTERVAL;
 use crate::tls::Certificates;
 use crate::turn::{Agent, Setup};
 use crate::web::{App, Listener};
@@ -49,13 +50,11 @@ pub async fn run(
     backup::finish_restore(&state_dir)?;
     let config =
         Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model })?;
-    // First, as its lock keeps a second process away from all the rest.
-    let journal =
-        LocalJournal::open(&state_dir).map_err(|cause| places.unusable(&state_dir, &cause))?;
+    let storage = places.storage(config.nats.as_ref()).await?;
     let certificates = Certificates::open(places.tls_settings(&config)?)?;
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
-    let agent = start_agent(config, places, &state_dir, &journal).await?;
+    let agent = start_agent(config, &state_dir, &storage).await?;
 
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     tokio::spawn(drain_on_signal(signals, agent.clone()));
@@ -75,6 +74,7 @@ pub async fn run(
         setup_code,
         setup: &agent.setup(),
         state_dir: &state_dir,
+        sessions: &storage.place,
         listen,
         http_listen,
         fingerprint: certificates.root_fingerprint(),
@@ -93,7 +93,7 @@ pub async fn run(
     agent.drained().await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
     let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
-    journal.close().await?;
+    storage.journal.close().await?;
     Ok(app.care.restart.finish()?)
 }
 
@@ -104,20 +104,31 @@ fn bind(address: SocketAddr) -> io::Result<Listener> {
 
 async fn start_agent(
     config: Config,
-    places: &Places,
     state_dir: &Arc<Path>,
-    journal: &LocalJournal,
+    Storage { journal, store, .. }: &Storage,
 ) -> Result<Arc<Agent>, Box<dyn Error>> {
-    let store = places.store()?;
-    store.sweep()?;
     let setup = Setup::load(config, state_dir.clone(), store.clone()).await?;
     for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
         tracing::warn!("{warning}");
     }
     setup.toolbox.clean_up_after_crash().await;
-    let agent = Agent::new(setup, Arc::new(journal.clone()), store);
-    agent.recover_all().await?;
+    let is_shared = setup.config.nats.is_some();
+    let agent = Agent::new(setup, journal.clone(), store.clone());
+    match is_shared {
+        true => drop(tokio::spawn(keep_recovering(agent.clone()))),
+        false => agent.recover_all().await?,
+    }
     Ok(agent)
+}
+
+/// Where boxes share a journal, another may die at any time.
+async fn keep_recovering(agent: Arc<Agent>) {
+    while !agent.draining.is_cancelled() {
+        if let Err(cause) = agent.recover_all().await {
+            tracing::debug!(error = %cause, "Could not look for interrupted turns");
+        }
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
 }
 
 /// The first signal lets running turns reach their next model call. The second stops them.

@@ -31,7 +31,7 @@ pub enum Action {
 }
 
 pub async fn run(action: Action, places: &Places) -> Outcome {
-    let access = Access::new(places.store()?);
+    let access = Access::new(places.store().await?);
     match action {
         Action::Create { name, user, role } => {
             let account = access.account_named(user.as_deref()).await?;

@@ -33,7 +33,7 @@ pub enum Action {
 }
 
 pub async fn run(action: Action, places: &Places) -> Outcome {
-    let access = Access::new(places.store()?);
+    let access = Access::new(places.store().await?);
     let password = || ask::new_secret("BOTHY_PASSWORD", "Password");
     match action {
         Action::Add { name, role } => {

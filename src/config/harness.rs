@@ -54,7 +54,6 @@ pub struct Harness {
     /// `human_in_the_loop.enabled`: the model can ask questions.
     pub human_in_the_loop: bool,
     pub shell: Shell,
-    pub sessions: Sessions,
     pub memory: Memory,
 }
 
@@ -67,27 +66,11 @@ pub struct Shell {
     pub allow_unconfined: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
-    File,
-    JetStream,
-}
-
-#[derive(Clone, Debug)]
-pub struct Sessions {
-    pub backend: Backend,
-    pub stream: Option<String>,
-    pub url: Option<String>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Memory {
     pub enabled: bool,
     pub no_index: bool,
     pub read_only: bool,
-    pub backend: Backend,
-    pub bucket: Option<String>,
-    pub prefix: Option<String>,
 }
 
 pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
@@ -109,7 +92,6 @@ pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
         confirm_tags: harness.get("confirm_tags").texts()?,
         human_in_the_loop: questions.get("enabled").flag()?.unwrap_or(false),
         shell: shell(harness.get("shell"))?,
-        sessions: sessions(harness.get("sessions"))?,
         memory: memory(harness.get("memory"))?,
     })
 }
@@ -155,31 +137,12 @@ fn shell(shell: Field) -> Result<Shell, Fault> {
     })
 }
 
-fn backend(field: Field) -> Result<Backend, Fault> {
-    let backend = field.choice(&[("file", Backend::File), ("jetstream", Backend::JetStream)])?;
-    Ok(backend.unwrap_or(Backend::File))
-}
-
-fn sessions(sessions: Field) -> Result<Sessions, Fault> {
-    let sessions = sessions.with_keys("backend options")?;
-    let options = sessions.get("options").with_keys("directory stream url")?;
-    Ok(Sessions {
-        backend: backend(sessions.get("backend"))?,
-        stream: options.get("stream").text()?,
-        url: options.get("url").text()?,
-    })
-}
-
 fn memory(memory: Field) -> Result<Memory, Fault> {
     let memory = memory.with_keys("enabled no_index read_only backend options")?;
-    let options =
-        memory.get("options").with_keys("directory bucket prefix no_require_read_before_update")?;
+    memory.get("options").with_keys("directory bucket prefix no_require_read_before_update")?;
     Ok(Memory {
         enabled: memory.get("enabled").flag()?.unwrap_or(false),
         no_index: memory.get("no_index").flag()?.unwrap_or(false),
         read_only: memory.get("read_only").flag()?.unwrap_or(false),
-        backend: backend(memory.get("backend"))?,
-        bucket: options.get("bucket").text()?,
-        prefix: options.get("prefix").text()?,
     })
 }

@@ -7,6 +7,7 @@ mod field;
 mod filter;
 mod harness;
 mod llm;
+mod nats;
 mod parameter;
 mod remote;
 mod settings;
@@ -28,8 +29,9 @@ pub use commands::Command;
 pub use field::suggest;
 use field::{Fault, Field, Reading};
 pub use filter::Filter;
-pub use harness::{Backend, Builtin, Harness, Memory};
+pub use harness::{Builtin, Harness, Memory};
 pub use llm::{Budget, Llm, Provider, is_private};
+pub use nats::Nats;
 pub use parameter::{Parameter, ParameterKind};
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
 pub use settings::Settings;
@@ -61,7 +63,8 @@ pub struct Config {
     pub global_flags: Vec<String>,
     pub include: Filter,
     pub exclude: Filter,
-    pub nats_context: Option<String>,
+    /// `None` for the file back end.
+    pub nats: Option<Nats>,
     pub llm: Llm,
     /// `expose.agent.web`
     pub web: Web,
@@ -131,12 +134,26 @@ impl fmt::Display for ConfigError {
 }
 
 impl Config {
-    /// Reads `path`, else `./agent.yaml` if there is one, else gives the defaults.
-    pub fn load(path: Option<&Path>, overrides: Overrides) -> Result<Self, ConfigError> {
+    /// `path`, else `./agent.yaml` if there is one.
+    pub fn path(path: Option<&Path>) -> Option<&Path> {
         let default = Path::new(DEFAULT_FILE);
-        let path = path.or(default.symlink_metadata().is_ok().then_some(default));
+        path.or(default.symlink_metadata().is_ok().then_some(default))
+    }
+
+    /// Reads the file that [`Config::path`] finds, else gives the defaults.
+    pub fn load(path: Option<&Path>, overrides: Overrides) -> Result<Self, ConfigError> {
+        let path = Self::path(path);
         let text = path.map(read_text).transpose()?.unwrap_or_default();
         Self::parse(&text, path, &overrides, &|name| std::env::var(name).ok())
+    }
+
+    /// Only the back end, for commands: their shell may lack what the rest of the file needs.
+    pub fn load_nats(path: Option<&Path>) -> Result<Option<Nats>, ConfigError> {
+        let text = path.map(read_text).transpose()?.unwrap_or_default();
+        with_root(&text, path, &|name| std::env::var(name).ok(), |root| {
+            enter_root_directory(&root)?;
+            nats::read(&root)
+        })
     }
 
     /// Reads `text` as if it were the file at `path`, with `variable` as the environment.
@@ -146,20 +163,16 @@ impl Config {
         overrides: &Overrides,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
-        let located = |fault| ConfigError::new(path, fault);
-        let tree = yaml::parse(text).map_err(located)?;
-        let file = path.unwrap_or(Path::new(DEFAULT_FILE));
-        let mut base = std::path::absolute(file).unwrap_or_default();
-        base.pop();
-        let reading = Reading { file, variable, base: base.into(), warnings: Vec::new().into() };
-        let root = Field::root(&tree, &reading);
-        let mut config = read(root.clone(), overrides).map_err(located)?;
-        unsupported::refuse_or_warn(&root, &config).map_err(located)?;
-        let mut warnings = reading.warnings.take();
-        warnings.sort_by_key(|warning| warning.line);
-        config.warnings = warnings.into_iter().map(|fault| located(fault).to_string()).collect();
-        config.path = path.map(Path::to_owned);
-        Ok(config)
+        with_root(text, path, variable, |root| {
+            let mut config = read(root.clone(), overrides)?;
+            unsupported::warn(&root, &config);
+            let mut warnings = root.reading.warnings.take();
+            warnings.sort_by_key(|warning| warning.line);
+            let located = |fault| ConfigError::new(path, fault).to_string();
+            config.warnings = warnings.into_iter().map(located).collect();
+            config.path = path.map(Path::to_owned);
+            Ok(config)
+        })
     }
 
     /// A configuration for a test, which sees no environment.
@@ -178,6 +191,30 @@ impl Config {
         let file = self.path.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
         format!("{}:{}", file.display(), self.set_keys.get(key).unwrap_or(&0))
     }
+}
+
+fn with_root<T>(
+    text: &str,
+    path: Option<&Path>,
+    variable: &dyn Fn(&str) -> Option<String>,
+    read: impl FnOnce(Field) -> Result<T, Fault>,
+) -> Result<T, ConfigError> {
+    let located = |fault| ConfigError::new(path, fault);
+    let tree = yaml::parse(text).map_err(located)?;
+    let file = path.unwrap_or(Path::new(DEFAULT_FILE));
+    let mut base = std::path::absolute(file).unwrap_or_default();
+    base.pop();
+    let reading = Reading { file, variable, base: base.into(), warnings: Vec::new().into() };
+    read(Field::root(&tree, &reading)).map_err(located)
+}
+
+/// Makes `root_directory`, if it is set, the start of relative paths.
+fn enter_root_directory(root: &Field) -> Result<Option<PathBuf>, Fault> {
+    let root_directory = root.get("root_directory").existing_directory()?;
+    if let Some(directory) = &root_directory {
+        root.reading.base.replace(directory.clone());
+    }
+    Ok(root_directory)
 }
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {
@@ -202,10 +239,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
          root_directory global_flags include exclude nats_context llm expose tls harness commands \
          mcp_clients mcp_servers agents remote_tools remote_agents telemetry",
     )?;
-    let root_directory = root.get("root_directory").existing_directory()?;
-    if let Some(directory) = &root_directory {
-        root.reading.base.replace(directory.clone());
-    }
+    let root_directory = enter_root_directory(&root)?;
     let identity = root.get("identity").parsed(|text| match is_plain_name(text) {
         true => Ok(text.to_owned()),
         false => Err(format!("must be letters, digits, `-` and `_`, not `{text}`")),
@@ -225,7 +259,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         global_flags: root.get("global_flags").texts()?,
         include: Filter::read(root.get("include"), "tools tags")?,
         exclude: Filter::read(root.get("exclude"), "tools tags")?,
-        nats_context: root.get("nats_context").text()?,
+        nats: nats::read(&root)?,
         llm: llm::read(root.get("llm"), overrides)?,
         web: web::read(root.get("expose"), overrides)?,
         tls: web::read_tls(root.get("tls"))?,

@@ -1,7 +1,7 @@
 //! The one place that answers keys for what bothy does not do. None is ignored silently.
 
-use super::field::{Fault, Field};
-use super::{Backend, Config};
+use super::Config;
+use super::field::Field;
 
 /// Keys, separated by spaces, and why they have no effect.
 const IGNORED: [(&str, &str); 11] = [
@@ -19,24 +19,14 @@ const IGNORED: [(&str, &str); 11] = [
     ("harness.sessions.options.directory", "threads are kept in the state directory"),
     ("harness.memory.options.directory", "memories are kept in the state directory, per account"),
     (
-        "nats_context harness.sessions.options.stream harness.sessions.options.url \
-         harness.memory.options.bucket harness.memory.options.prefix \
+        "harness.memory.options.bucket harness.memory.options.prefix \
          harness.memory.options.no_require_read_before_update",
-        "this version has no JetStream back end",
+        "memories are kept where threads are, per account",
     ),
 ];
 
-pub(super) fn refuse_or_warn(root: &Field, config: &Config) -> Result<(), Fault> {
+pub(super) fn warn(root: &Field, config: &Config) {
     let at = |path: &str| path.split('.').fold(root.clone(), |field, key| field.get(key));
-    // Refused, since boxes that were meant to share their state would each keep their own.
-    for (path, backend) in [
-        ("harness.sessions.backend", config.harness.sessions.backend),
-        ("harness.memory.backend", config.harness.memory.backend),
-    ] {
-        if backend == Backend::JetStream {
-            return Err(at(path).fault("is `jetstream`, which this version lacks; use `file`"));
-        }
-    }
     for (paths, reason) in IGNORED {
         for field in paths.split_whitespace().map(at).filter(Field::is_set) {
             field.warn(format!("is ignored: {reason}"));
@@ -49,5 +39,4 @@ pub(super) fn refuse_or_warn(root: &Field, config: &Config) -> Result<(), Fault>
             }
         }
     }
-    Ok(())
 }

@@ -1,7 +1,16 @@
 //! Threads and claims. A thread is a list of records that only its claim's holder appends to.
 
+pub mod copy;
 mod cursor;
+mod holds;
+pub mod jetstream;
+mod line;
 pub mod local;
+mod log;
+mod table;
+#[cfg(test)]
+mod tests;
+mod verify;
 
 use std::io;
 
@@ -33,6 +42,9 @@ pub trait Journal: Send + Sync {
 
     /// Fails with `StorageFull` when no new work should begin.
     async fn ensure_room(&self) -> io::Result<()>;
+
+    /// The last call of an orderly shutdown.
+    async fn close(&self) -> io::Result<()>;
 }
 
 /// Dropping a claim frees the thread too, and leaves the rest to the next holder.

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::disk::{self, if_found, on_disk};
-use super::{Blob, FORMAT, Store};
-use crate::limits::{COPY_CHUNK_BYTES, VALUE_BYTES_MAX};
+use super::{Blob, FORMAT, Store, check_key, check_value};
+use crate::limits::COPY_CHUNK_BYTES;
 
 pub struct LocalStore {
     root: PathBuf,
@@ -29,17 +29,28 @@ impl LocalStore {
         if_found(fs::remove_dir_all(self.incoming())).map(drop)
     }
 
+    /// Every key. Blocks.
+    pub fn keys(&self) -> io::Result<Vec<String>> {
+        let (mut keys, mut folders) = (Vec::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in if_found(fs::read_dir(self.root.join(&folder)))?.into_iter().flatten() {
+                let entry = entry?;
+                match format!("{folder}{}", entry.file_name().to_string_lossy()) {
+                    key if key == "format" || check_key(&key).is_err() => {}
+                    key if entry.file_type()?.is_dir() => folders.push(key + "/"),
+                    key => keys.push(key),
+                }
+            }
+        }
+        Ok(keys)
+    }
+
     fn incoming(&self) -> PathBuf {
         self.root.join(".incoming")
     }
 
     fn path(&self, key: &str) -> io::Result<PathBuf> {
-        if key.split('/').any(|segment| segment.is_empty() || segment.starts_with('.')) {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                format!("{key:?} is not a store key"),
-            ));
-        }
+        check_key(key)?;
         Ok(self.root.join(key))
     }
 }
@@ -57,10 +68,7 @@ impl Store for LocalStore {
         expected: Option<Vec<u8>>,
         new: Option<Vec<u8>>,
     ) -> io::Result<bool> {
-        if new.as_ref().is_some_and(|new| new.len() > VALUE_BYTES_MAX) {
-            let cause = format!("{key} would pass {VALUE_BYTES_MAX} bytes");
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
-        }
+        check_value(key, new.as_deref())?;
         let (root, path) = (self.root.clone(), self.path(key)?);
         on_disk(move || {
             let lock = File::open(root)?;

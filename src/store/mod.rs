@@ -2,10 +2,14 @@
 //!
 //! A key is a path: segments joined by `/`, none empty or starting with a dot.
 
+pub mod copy;
 pub mod disk;
 mod files;
+pub mod jetstream;
 mod local;
 mod spool;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 
@@ -14,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
-use crate::limits::SWAP_ATTEMPTS_MAX;
+use crate::limits::{SWAP_ATTEMPTS_MAX, VALUE_BYTES_MAX};
 
 pub use disk::on_disk;
 pub use files::{SNIFFED_BYTES, file_title, find_file, is_file_name, media_type, save_file};
@@ -59,6 +63,22 @@ pub trait Store: Send + Sync {
 
     /// Removes a blob, or a folder with all in it.
     async fn remove_all(&self, key: &str) -> io::Result<()>;
+}
+
+fn check_key(key: &str) -> io::Result<()> {
+    if key.split('/').any(|segment| segment.is_empty() || segment.starts_with('.')) {
+        let cause = format!("{key:?} is not a store key");
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
+    }
+    Ok(())
+}
+
+fn check_value(key: &str, value: Option<&[u8]>) -> io::Result<()> {
+    if value.is_some_and(|value| value.len() > VALUE_BYTES_MAX) {
+        let cause = format!("{key} would pass {VALUE_BYTES_MAX} bytes");
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+    }
+    Ok(())
 }
 
 #[derive(Serialize, Deserialize)]

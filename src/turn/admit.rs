@@ -11,6 +11,7 @@ use super::run::Runner;
 use super::writer::Writer;
 use super::{Agent, Setup, Thread};
 use crate::access::Role;
+use crate::journal::ClaimError;
 use crate::record::{Answer, FORMAT, Head, Row, fresh_id, now};
 
 impl Agent {
@@ -49,9 +50,11 @@ impl Agent {
             return Err(Refusal::Draining);
         }
         let head = matches!(request.wish, Wish::Prompt(_)).then(|| self.head_for(&request.address));
-        let (writer, signals) = Writer::open(self, &key, head, Some(slot))
-            .await
-            .map_err(|failure| Refusal::of_claim(&key, failure))?;
+        let (writer, signals) = match Writer::open(self, &key, head, Some(slot)).await {
+            Ok(opened) => opened,
+            Err(ClaimError::Held) => return self.repeat_or_refuse(&row, &setup, request).await,
+            Err(failure) => return Err(Refusal::of_claim(&key, failure)),
+        };
         let thread = self.thread(&key, writer.row());
         let decision = match has_moved(&row, writer.row()) {
             true => decide(&thread, false, &setup, &mut request).await,
@@ -68,6 +71,25 @@ impl Agent {
                 other.map(|decision| without_a_run(decision, thread, None))
             }
         }
+    }
+
+    /// The same request may have reached another box at the same moment, and won.
+    async fn repeat_or_refuse(
+        &self,
+        before: &Row,
+        setup: &Setup,
+        mut request: Request,
+    ) -> Result<Admitted, Refusal> {
+        let key = request.address.key.clone();
+        if let Some(row) = self.row(&key).await?.filter(|row| row.head != before.head) {
+            let thread = self.thread(&key, &row);
+            if let repeat @ Decision::Repeat { .. } =
+                decide(&thread, true, setup, &mut request).await?
+            {
+                return Ok(without_a_run(repeat, thread, self.tails.get(&key)));
+            }
+        }
+        Err(Refusal::Claimed(key.session))
     }
 
     async fn begin(
@@ -150,7 +172,8 @@ fn without_a_run(
 ) -> Admitted {
     match decision {
         Decision::Repeat { span, message_id } => {
-            Admitted { feed: Feed::follow(thread, tail, span), message_id, repeat: true }
+            let feed = Feed::follow(thread, tail, span).on_any_box();
+            Admitted { feed, message_id, repeat: true }
         }
         Decision::Decline(halt) => {
             Admitted { feed: Feed::refusal(thread, halt), message_id: fresh_id(), repeat: false }

@@ -91,6 +91,7 @@ pub struct Feed {
     path: Path,
     cursor: Cursor,
     tail: Option<Arc<Tail>>,
+    polls: bool,
     state: State,
     ready: VecDeque<Event>,
     text: String,
@@ -108,6 +109,11 @@ pub struct Feed {
 impl Feed {
     pub(super) fn follow(thread: Thread, tail: Option<Arc<Tail>>, span: Span) -> Self {
         Self::new(thread, tail, span, Path::onwards(span.turn))
+    }
+
+    /// With no tail, goes on to the run's end instead of the journal's: another box has the run.
+    pub(super) fn on_any_box(self) -> Self {
+        Self { polls: true, ..self }
     }
 
     /// The whole conversation as it stands.
@@ -136,6 +142,7 @@ impl Feed {
             span,
             path,
             tail,
+            polls: false,
             state: State::default(),
             ready: VecDeque::new(),
             text: String::new(),
@@ -192,8 +199,13 @@ impl Feed {
 
     async fn advance(&mut self) -> io::Result<()> {
         let Some(tail) = self.tail.clone() else {
-            if !self.read(self.thread.head).await? {
+            if self.read(self.thread.head).await? {
+                return Ok(());
+            }
+            if !self.polls || !self.state.is_open() {
                 self.end(self.state.ending.clone());
+            } else if !self.thread.grow().await? {
+                self.end(Some(self.state.ending_for(interrupted())));
             }
             return Ok(());
         };

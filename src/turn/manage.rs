@@ -55,7 +55,8 @@ impl Agent {
     /// The running turn from its start, if there is one.
     pub async fn rejoin(&self, key: &ThreadKey) -> io::Result<Option<Admitted>> {
         let _lane = self.lane(key).await;
-        let Some((tail, row)) = self.tails.get(key).zip(self.row(key).await?) else {
+        let tail = self.tails.get(key);
+        let Some(row) = self.row(key).await?.filter(|row| row.running || tail.is_some()) else {
             return Ok(None);
         };
         let thread = self.thread(key, &row);
@@ -67,7 +68,7 @@ impl Agent {
             run: seq,
         };
         Ok(Some(Admitted {
-            feed: Feed::follow(thread, Some(tail), span),
+            feed: Feed::follow(thread, tail, span).on_any_box(),
             message_id: run.message_id,
             repeat: true,
         }))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::state::{Place, State};
 use crate::journal::{Cursor, Journal, Parts, TextReader};
 use crate::limits::EDITS_MAX;
+use crate::limits::nats::FOLLOW_INTERVAL;
 use crate::record::{Record, Seq, ThreadKey, Turn};
 
 #[derive(Clone)]
@@ -25,6 +26,21 @@ impl Thread {
         let mut cursor = Cursor::new(self.journal.log(&self.key), parts, self.head);
         cursor.seek(from);
         cursor
+    }
+
+    /// Waits until another box has added to it, or nobody will. Safe to cancel.
+    pub(super) async fn grow(&mut self) -> io::Result<bool> {
+        loop {
+            tokio::time::sleep(FOLLOW_INTERVAL).await;
+            match self.journal.row(&self.key).await? {
+                Some(row) if row.head > self.head => {
+                    (self.head, self.latest_turn) = (row.head, row.latest_turn);
+                    return Ok(true);
+                }
+                Some(row) if row.running => {}
+                _ => return Ok(false),
+            }
+        }
     }
 
     pub(super) async fn state(&self) -> io::Result<State> {

@@ -138,7 +138,7 @@ impl Watch {
                 _ => continue,
             };
             let feed = Feed::follow(thread, tail, Span { turn, shown_from: seq, run: seq });
-            return Ok(Some(Beats::new(feed, seq, run, is_reset)));
+            return Ok(Some(Beats::new(feed.on_any_box(), seq, run, is_reset)));
         }
         self.passed = row.head;
         Ok(None)

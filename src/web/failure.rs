@@ -144,6 +144,7 @@ impl From<io::Error> for Failure {
             }
             io::ErrorKind::FileTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             io::ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+            io::ErrorKind::NotConnected => return Self::unavailable(cause.to_string()),
             // The cause may hold paths, which are the owner's business.
             kind => {
                 let message = format!("the box's storage failed ({kind}); its log says more");

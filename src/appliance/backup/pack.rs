@@ -15,7 +15,8 @@ use crate::limits::appliance::FROZEN_BYTES_MAX;
 use crate::store::disk::if_found;
 
 /// What is rebuilt, half written, or owed to this box's own equipment.
-const LEFT_OUT: [&str; 5] = ["journal/table", "store/.incoming", "ca.lock", "cleanups", REPLACED];
+const LEFT_OUT: [&str; 6] =
+    ["journal/table", "journal/cache", "store/.incoming", "ca.lock", "cleanups", REPLACED];
 
 struct Item {
     name: PathBuf,

@@ -1,18 +1,15 @@
 //! Holding a thread: the only way to write to its log.
 
-use std::collections::hash_map;
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::sync::mpsc;
 
-use super::log::{self, Entry};
-use super::{Held, Shared, line};
-use crate::journal::{Claim, ClaimError, Claimed, Durability};
-use crate::limits::SIGNALS_MAX;
+use super::Shared;
+use crate::journal::log::{self, Entry};
+use crate::journal::{Claim, ClaimError, Claimed, Durability, holds, line};
 use crate::record::{Head, Record, Row, ThreadKey, now};
 use crate::store::{disk, on_disk};
 
@@ -20,24 +17,12 @@ use crate::store::{disk, on_disk};
 /// stops waiting cannot free the thread under a write.
 struct Hold {
     shared: Arc<Shared>,
-    key: ThreadKey,
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.shared.held().remove(&self.key);
-    }
+    held: holds::Hold,
 }
 
 impl Hold {
-    fn publish(&self, row: &Row) {
-        if let Some(held) = self.shared.held().get_mut(&self.key) {
-            held.row = Some(row.clone());
-        }
-    }
-
     fn open(&self, head: Option<Head>) -> io::Result<Option<(File, Entry)>> {
-        let Self { shared, key } = self;
+        let (shared, key) = (&self.shared, &self.held.key);
         let path = shared.folders.log(key);
         let known = shared.entry(key)?;
         let (file, entry) =
@@ -59,11 +44,11 @@ impl Hold {
     }
 
     fn create(&self, head: Head) -> io::Result<(File, Entry)> {
-        let path = self.shared.folders.log(&self.key);
+        let path = self.shared.folders.log(&self.held.key);
         path.parent().map_or(Ok(()), disk::make_folder)?;
         let file = log::open(&path, OpenOptions::new().write(true).create_new(true))?;
-        let (mut entry, mut bytes) = (Entry::empty(&self.key.session), Vec::new());
-        extend(&mut entry, &[Record::Head(head)], &mut bytes)?;
+        let mut entry = Entry::empty(&self.held.key.session);
+        let bytes = extend(&mut entry, &[Record::Head(head)])?;
         file.write_all_at(&bytes, 0)?;
         disk::sync_parent(&path)?;
         Ok((file, entry))
@@ -71,19 +56,15 @@ impl Hold {
 
     fn remove(&self) -> io::Result<()> {
         // The log goes first: on a full disk that makes the room that the table needs.
-        self.shared.folders.remove(&self.key)?;
-        self.shared.change_table(|db| db.release(&self.key, None).and_then(|()| db.sync()))
+        self.shared.folders.remove(&self.held.key)?;
+        self.shared.change_table(|db| db.release(&self.held.key, None).and_then(|()| db.sync()))
     }
 }
 
-fn extend(entry: &mut Entry, records: &[Record], bytes: &mut Vec<u8>) -> io::Result<()> {
-    for record in records {
-        let seq = entry.row.head + 1;
-        line::encode(seq, record, bytes)?;
-        entry.row.apply(seq, record);
-    }
+fn extend(entry: &mut Entry, records: &[Record]) -> io::Result<Vec<u8>> {
+    let bytes = line::encode_after(&mut entry.row, records)?;
     entry.bytes += bytes.len() as u64;
-    Ok(())
+    Ok(bytes)
 }
 
 pub async fn take(
@@ -91,15 +72,11 @@ pub async fn take(
     key: ThreadKey,
     head: Option<Head>,
 ) -> Result<Claimed, ClaimError> {
-    let (sender, signals) = mpsc::channel(SIGNALS_MAX);
-    match shared.held().entry(key.clone()) {
-        hash_map::Entry::Occupied(_) => return Err(ClaimError::Held),
-        hash_map::Entry::Vacant(free) => free.insert(Held { row: None, signals: sender }),
-    };
-    let hold = Hold { shared, key };
+    let (held, signals) = shared.holds.take(&key)?;
+    let hold = Hold { shared, held };
     let (opened, hold) = on_disk(move || Ok((hold.open(head)?, hold))).await?;
     let (file, entry) = opened.ok_or(ClaimError::NoThread)?;
-    hold.publish(&entry.row);
+    hold.held.publish(&entry.row);
     Ok(Claimed {
         claim: Box::new(LocalClaim { open: Arc::new((hold, file)), entry, sound: true }),
         signals,
@@ -123,8 +100,8 @@ impl Claim for LocalClaim {
         if !self.sound {
             return Err(io::Error::other("an earlier write to the journal failed"));
         }
-        let (mut after, mut bytes) = (self.entry.clone(), Vec::new());
-        extend(&mut after, records, &mut bytes)?;
+        let mut after = self.entry.clone();
+        let bytes = extend(&mut after, records)?;
         let (open, offset) = (self.open.clone(), self.entry.bytes);
         self.sound = false;
         on_disk(move || {
@@ -135,7 +112,7 @@ impl Claim for LocalClaim {
         })
         .await?;
         (self.entry, self.sound) = (after, true);
-        self.open.0.publish(&self.entry.row);
+        self.open.0.held.publish(&self.entry.row);
         Ok(())
     }
 
@@ -147,9 +124,9 @@ impl Claim for LocalClaim {
                 ..=1 => hold.remove(),
                 // The claim's mark stays, so that the next start looks at this thread.
                 _ if !self.sound => {
-                    hold.shared.change_table(|db| db.claim(&hold.key, &self.entry, ""))
+                    hold.shared.change_table(|db| db.claim(&hold.held.key, &self.entry, ""))
                 }
-                _ => hold.shared.change_table(|db| db.release(&hold.key, Some(&self.entry))),
+                _ => hold.shared.change_table(|db| db.release(&hold.held.key, Some(&self.entry))),
             }
         });
         if let Err(cause) = released.await {

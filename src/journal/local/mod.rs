@@ -2,107 +2,86 @@
 
 mod claim;
 mod folders;
-mod line;
-mod log;
+mod reading;
 mod survey;
-mod table;
 #[cfg(test)]
 mod tests;
-mod verify;
 
-use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::sync::{mpsc, oneshot};
 
-use super::{ClaimError, Claimed, Journal, Listing, Log, Signal, Signalled};
+use super::holds::Holds;
+use super::table::{Db, Table};
+use super::{ClaimError, Claimed, Journal, Listing, Log, Signal, log};
 use crate::record::{FORMAT, Head, Row, ThreadKey, fresh_id};
 use crate::store::{disk, on_disk};
 use folders::Folders;
-use table::{Db, Table};
 
-pub use verify::verify;
+pub use reading::{Logs, verify};
 
 #[derive(Clone)]
 pub struct LocalJournal(Arc<Shared>);
 
 struct Shared {
     folders: Folders,
-    table: Mutex<Table>,
+    table: Table,
     /// This process's name in the table's claims.
     holder: String,
-    held: Mutex<HashMap<ThreadKey, Held>>,
+    holds: Holds,
     _lock: File,
 }
 
-struct Held {
-    /// Fresher than the table's. Absent while the claim is being taken.
-    row: Option<Row>,
-    signals: mpsc::Sender<Signalled>,
-}
-
 impl Shared {
-    fn held(&self) -> MutexGuard<'_, HashMap<ThreadKey, Held>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Blocks. `None`: there is no table just now.
-    fn table<T>(&self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<Option<T>> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner).with(work)
-    }
-
     /// Blocks.
     fn change_table(&self, change: impl Fn(&Db) -> io::Result<()>) -> io::Result<()> {
-        self.table(change).map(drop)
+        self.table.with(change).map(drop)
     }
 
     /// Blocks.
     fn entry(&self, key: &ThreadKey) -> io::Result<Option<log::Entry>> {
-        self.table(|db| db.entry(key))?.map_or_else(|| survey::entry(&self.folders, key), Ok)
+        self.table.with(|db| db.entry(key))?.map_or_else(|| survey::entry(&self.folders, key), Ok)
     }
 
     /// Blocks.
     fn list(&self, listing: &Listing) -> io::Result<Vec<Row>> {
-        self.table(|db| db.list(listing))?.map_or_else(|| survey::list(&self.folders, listing), Ok)
+        self.table
+            .with(|db| db.list(listing))?
+            .map_or_else(|| survey::list(&self.folders, listing), Ok)
     }
+}
 
-    fn held_row(&self, key: &ThreadKey) -> Option<Row> {
-        Some(Row { running: true, ..self.held().get(key)?.row.clone()? })
-    }
+/// Makes a folder, and keeps every other bothy from locking it. Blocks.
+fn lock(folder: &Path, state_dir: &Path) -> io::Result<File> {
+    disk::make_folder(folder)?;
+    let lock = File::open(folder)?;
+    lock.try_lock().map_err(|refusal| match refusal {
+        TryLockError::WouldBlock => io::Error::other(format!(
+            "another bothy is already using the state directory {}; stop it, or give this one its own --state-dir",
+            state_dir.display()
+        )),
+        TryLockError::Error(cause) => cause,
+    })?;
+    Ok(lock)
+}
+
+/// What a server holds for as long as it runs, on either back end. Blocks.
+pub fn lock_state_dir(state_dir: &Path) -> io::Result<File> {
+    lock(Folders::new(state_dir).root(), state_dir)
 }
 
 impl LocalJournal {
     /// Blocks.
     pub fn open(state_dir: &Path) -> io::Result<Self> {
         let folders = Folders::new(state_dir);
-        disk::make_folder(folders.root())?;
-        let lock = File::open(folders.root())?;
-        lock.try_lock().map_err(|refusal| match refusal {
-            TryLockError::WouldBlock => io::Error::other(format!(
-                "another bothy is already using the state directory {}; stop it, or give this one its own --state-dir",
-                state_dir.display()
-            )),
-            TryLockError::Error(cause) => cause,
-        })?;
         disk::open_versioned(folders.root(), FORMAT)?;
-        disk::make_folder(&folders.logs())?;
-        let table = Mutex::new(Table::open(folders.clone())?);
-        Ok(Self(Arc::new(Shared {
-            folders,
-            table,
-            holder: fresh_id(),
-            held: Mutex::default(),
-            _lock: lock,
-        })))
-    }
-
-    /// Spares the next start a look at the threads used last.
-    pub async fn close(&self) -> io::Result<()> {
-        self.on_disk(|shared| shared.change_table(Db::sync)).await
+        let _lock = lock(&folders.logs(), state_dir)?;
+        let table = Table::open(folders.table(), Box::new(folders.clone()))?;
+        let (holder, holds) = (fresh_id(), Holds::default());
+        Ok(Self(Arc::new(Shared { folders, table, holder, holds, _lock })))
     }
 
     async fn on_disk<T: Send + 'static>(
@@ -121,7 +100,7 @@ impl Journal for LocalJournal {
     }
 
     async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
-        if let Some(row) = self.0.held_row(key) {
+        if let Some(row) = self.0.holds.row(key) {
             return Ok(Some(row));
         }
         let key = key.clone();
@@ -133,7 +112,7 @@ impl Journal for LocalJournal {
         let mut rows = self.on_disk(move |shared| shared.list(&listing)).await?;
         for row in &mut rows {
             let key = ThreadKey { account: account.clone(), session: row.session.clone() };
-            if let Some(held) = self.0.held_row(&key) {
+            if let Some(held) = self.0.holds.row(&key) {
                 // The place in the order stays the table's, or a cursor would skip or repeat rows.
                 *row = Row { updated: row.updated, ..held };
             }
@@ -146,21 +125,23 @@ impl Journal for LocalJournal {
     }
 
     async fn signal(&self, key: &ThreadKey, signal: Signal) -> io::Result<bool> {
-        let Some(holder) = self.0.held().get(key).map(|held| held.signals.clone()) else {
-            return Ok(false);
-        };
-        let (done, was_done) = oneshot::channel();
-        Ok(holder.send(Signalled { signal, done }).await.is_ok() && was_done.await.is_ok())
+        Ok(self.0.holds.signal(key, signal).await)
     }
 
     async fn abandoned(&self, after: Option<ThreadKey>) -> io::Result<Vec<ThreadKey>> {
-        let found = self
-            .on_disk(move |shared| shared.table(|db| db.abandoned(&shared.holder, after.as_ref())));
+        let found = self.on_disk(move |shared| {
+            shared.table.with(|db| db.abandoned(&shared.holder, after.as_ref()))
+        });
         Ok(found.await?.unwrap_or_default())
     }
 
     async fn ensure_room(&self) -> io::Result<()> {
         let logs = self.0.folders.logs();
         on_disk(move || disk::ensure_room(&logs, 0)).await
+    }
+
+    /// Spares the next start a look at the threads used last.
+    async fn close(&self) -> io::Result<()> {
+        self.on_disk(|shared| shared.change_table(Db::sync)).await
     }
 }

@@ -6,10 +6,35 @@ use std::io;
 use std::path::Path;
 
 use super::folders::Folders;
-use super::log::{self, Entry};
+use crate::journal::log::{self, Entry};
+use crate::journal::table::{Db, LOG_COUNT, Source};
 use crate::journal::{Listing, Order};
 use crate::record::{Row, ThreadKey};
 use crate::store::disk;
+
+impl Source for Folders {
+    fn fits(&self, db: &Db) -> io::Result<bool> {
+        Ok(db.count(LOG_COUNT)? == Some(self.count_logs()?))
+    }
+
+    fn fill(&self, db: &Db) -> io::Result<()> {
+        let mut logs = 0;
+        self.each_log(|key, path| {
+            logs += 1;
+            match sum_up(&key, path) {
+                Ok((entry, is_at_rest)) => db.set(&key, Some(&entry), !is_at_rest),
+                Err(cause) => {
+                    tracing::warn!(session = key.session, error = %cause, "Left a thread out of the table");
+                    Ok(())
+                }
+            }
+        })?;
+        if logs > 0 {
+            tracing::info!(threads = logs, "Rebuilt the thread table from the logs");
+        }
+        db.set_count(LOG_COUNT, logs)
+    }
+}
 
 /// Also says whether the log ends as a finished turn leaves it.
 pub fn sum_up(key: &ThreadKey, path: &Path) -> io::Result<(Entry, bool)> {

@@ -59,8 +59,7 @@ fn hold_back(new: &mut Config, running: &Config) -> Vec<&'static str> {
     fn hold<T: Clone + PartialEq>(new: &mut T, running: &T) -> bool {
         std::mem::replace(new, running.clone()) != *running
     }
-    let (web, tls, sessions) = (&mut new.web, &mut new.tls, &mut new.harness.sessions);
-    let in_use = &running.harness.sessions;
+    let (web, tls) = (&mut new.web, &mut new.tls);
     let keys = [
         ("identity", hold(&mut new.identity, &running.identity)),
         ("expose.agent.web.listen", hold(&mut web.listen, &running.web.listen)),
@@ -70,10 +69,7 @@ fn hold_back(new: &mut Config, running: &Config) -> Vec<&'static str> {
         ("tls.names", hold(&mut tls.names, &running.tls.names)),
         ("tls.cert_file", hold(&mut tls.cert_file, &running.tls.cert_file)),
         ("tls.key_file", hold(&mut tls.key_file, &running.tls.key_file)),
-        ("nats_context", hold(&mut new.nats_context, &running.nats_context)),
-        ("harness.sessions.backend", hold(&mut sessions.backend, &in_use.backend)),
-        ("harness.sessions.stream", hold(&mut sessions.stream, &in_use.stream)),
-        ("harness.sessions.url", hold(&mut sessions.url, &in_use.url)),
+        ("harness.sessions", hold(&mut new.nats, &running.nats)),
     ];
     keys.into_iter().filter_map(|(key, differed)| differed.then_some(key)).collect()
 }

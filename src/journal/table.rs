@@ -1,4 +1,4 @@
-//! The thread table in sled: rows, two listing orders and the claims. The logs are the truth, so
+//! The thread table in sled: rows, two listing orders and the claims. Its source is the truth, so
 //! a table that fails is thrown away and built again. Everything here blocks.
 
 use std::fs::{self, File, OpenOptions};
@@ -6,23 +6,31 @@ use std::io::{self, Write};
 use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use super::log::Entry;
-use super::{Folders, survey};
-use crate::journal::{Listing, Order};
+use super::{Listing, Order};
 use crate::limits::{ABANDONED_BATCH_MAX, SLED_CACHE_BYTES};
 use crate::record::{Millis, Row, ThreadKey};
 use crate::store::disk;
 
 /// How many logs the table covers. Written last in a rebuild, so it also marks that as whole.
-const LOG_COUNT: &str = "logs";
+pub const LOG_COUNT: &str = "logs";
 /// How often the table has been synced. A file of this name beside sled's holds a copy.
 const SYNCS: &str = "syncs";
 const CLAIMS: &str = "claim/";
 
+/// What a table is made from.
+pub trait Source: Send + Sync {
+    /// Whether a table found at the start can be gone on with.
+    fn fits(&self, db: &Db) -> io::Result<bool>;
+    fn fill(&self, empty: &Db) -> io::Result<()>;
+}
+
 pub struct Table {
-    folders: Folders,
-    db: Option<Db>,
+    folder: PathBuf,
+    source: Box<dyn Source>,
+    db: Mutex<Option<Db>>,
 }
 
 pub struct Db {
@@ -31,38 +39,41 @@ pub struct Db {
 }
 
 impl Table {
-    pub fn open(folders: Folders) -> io::Result<Self> {
-        let logs = folders.count_logs()?;
+    pub fn open(folder: PathBuf, source: Box<dyn Source>) -> io::Result<Self> {
         let opened = guarded(|| {
-            let db = Db::open(folders.table())?;
-            Ok(db.is_current(logs)?.then_some(db))
+            let db = Db::open(folder.clone())?;
+            Ok((db.is_whole()? && source.fits(&db)?).then_some(db))
         });
         if let Err(cause) = &opened {
             tracing::warn!(error = %cause, "The thread table does not open");
         }
-        let mut table = Self { folders, db: opened.ok().flatten() };
+        let table = Self { folder, source, db: Mutex::new(opened.ok().flatten()) };
         table.with(|_| Ok(()))?;
         Ok(table)
     }
 
     /// Runs `work`, and once more on a rebuilt table if it fails. `None`: the disk is too full for
-    /// a table. A write may then be left out, since the next table is built from the logs.
-    pub fn with<T>(&mut self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<Option<T>> {
-        if let Some(db) = &self.db {
+    /// a table. A write may then be left out, since the next table is built from its source.
+    pub fn with<T>(&self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<Option<T>> {
+        let mut open = self.db.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(db) = &*open {
             match guarded(|| work(db)) {
                 Ok(done) => return Ok(Some(done)),
                 Err(cause) => tracing::warn!(error = %cause, "The thread table failed"),
             }
         }
         guarded(|| {
-            self.db = None;
-            if disk::if_found(fs::remove_dir_all(self.folders.table()))?.is_some() {
-                disk::sync_parent(&self.folders.table())?;
+            *open = None;
+            if disk::if_found(fs::remove_dir_all(&self.folder))?.is_some() {
+                disk::sync_parent(&self.folder)?;
             }
-            if disk::ensure_room(self.folders.root(), 0).is_err() {
+            if disk::ensure_room(self.folder.parent().unwrap_or(&self.folder), 0).is_err() {
                 return Ok(None);
             }
-            work(self.db.insert(Db::rebuild(&self.folders)?)).map(Some)
+            let db = Db::open(self.folder.clone())?;
+            self.source.fill(&db)?;
+            db.sync()?;
+            work(open.insert(db)).map(Some)
         })
     }
 }
@@ -120,37 +131,11 @@ impl Db {
         Ok(Self { sled: config.open()?, folder: path })
     }
 
-    fn rebuild(folders: &Folders) -> io::Result<Self> {
-        let db = Self::open(folders.table())?;
-        let mut logs = 0;
-        folders.each_log(|key, path| {
-            logs += 1;
-            match survey::sum_up(&key, path) {
-                Ok((entry, is_at_rest)) => {
-                    if !is_at_rest {
-                        db.sled.insert(claim_key(&key), &[])?;
-                    }
-                    db.write(&key, Some(&entry), sled::Batch::default())
-                }
-                Err(cause) => {
-                    tracing::warn!(session = key.session, error = %cause, "Left a thread out of the table");
-                    Ok(())
-                }
-            }
-        })?;
-        db.sled.insert(LOG_COUNT, &u64::to_be_bytes(logs))?;
-        db.sync()?;
-        if logs > 0 {
-            tracing::info!(threads = logs, "Rebuilt the thread table from the logs");
-        }
-        Ok(db)
-    }
-
     /// Past a damaged byte sled drops all later changes without a word, so its count is checked.
-    fn is_current(&self, logs: u64) -> io::Result<bool> {
+    fn is_whole(&self) -> io::Result<bool> {
         let copy = disk::if_found(fs::read(self.folder.join(SYNCS)))?;
         let syncs = self.count(SYNCS)?.zip(copy.as_deref().and_then(as_count));
-        Ok(syncs.is_some_and(|(own, copy)| own >= copy) && self.count(LOG_COUNT)? == Some(logs))
+        Ok(syncs.is_some_and(|(own, copy)| own >= copy))
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -164,7 +149,11 @@ impl Db {
         copy.write(true).create(true).open(self.folder.join(SYNCS))?.write_all(&syncs)
     }
 
-    fn count(&self, name: &str) -> io::Result<Option<u64>> {
+    pub fn set_count(&self, name: &str, count: u64) -> io::Result<()> {
+        Ok(self.sled.insert(name, &count.to_be_bytes()).map(drop)?)
+    }
+
+    pub fn count(&self, name: &str) -> io::Result<Option<u64>> {
         Ok(self.sled.get(name)?.as_deref().and_then(as_count))
     }
 
@@ -209,11 +198,23 @@ impl Db {
         self.sync()
     }
 
+    /// Takes in a thread from the source. A marked one may have a turn open.
+    pub fn set(&self, key: &ThreadKey, entry: Option<&Entry>, is_marked: bool) -> io::Result<()> {
+        let mut batch = sled::Batch::default();
+        match is_marked {
+            true => batch.insert(claim_key(key).as_str(), &[]),
+            false => batch.remove(claim_key(key).as_str()),
+        }
+        self.write(key, entry, batch)
+    }
+
+    pub fn is_marked(&self, key: &ThreadKey) -> io::Result<bool> {
+        Ok(self.sled.contains_key(claim_key(key))?)
+    }
+
     /// Not synced: if it is lost, the claim's mark is still there.
     pub fn release(&self, key: &ThreadKey, entry: Option<&Entry>) -> io::Result<()> {
-        let mut batch = sled::Batch::default();
-        batch.remove(claim_key(key).as_str());
-        self.write(key, entry, batch)
+        self.set(key, entry, false)
     }
 
     /// Some of the threads that are marked by another holder than `holder`.

@@ -5,7 +5,7 @@
 use std::io::{self, BufRead, Read, Write};
 
 use crate::limits::RECORD_BYTES_MAX;
-use crate::record::{Record, Seq};
+use crate::record::{Record, Row, Seq};
 
 const CHECKSUM_BYTES: usize = "00000000 ".len();
 const LINE_BYTES_MAX: usize = RECORD_BYTES_MAX + "00000000 18446744073709551615 \n".len();
@@ -22,6 +22,16 @@ pub fn encode(seq: Seq, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
     write!(&mut out[start..], "{checksum:08x}")?;
     out.push(b'\n');
     Ok(())
+}
+
+/// The lines for records that follow what `row` sums up, which then sums them up too.
+pub fn encode_after(row: &mut Row, records: &[Record]) -> io::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for record in records {
+        encode(row.head + 1, record, &mut lines)?;
+        row.apply(row.head + 1, record);
+    }
+    Ok(lines)
 }
 
 pub struct Line<'a> {
@@ -41,6 +51,14 @@ impl<'a> Line<'a> {
 
     pub fn is_part(&self) -> bool {
         self.json.starts_with(r#"{"part":"#)
+    }
+
+    pub fn apply_to(&self, row: &mut Row) -> io::Result<()> {
+        match self.is_part() {
+            true => row.head = self.seq,
+            false => row.apply(self.seq, &self.record()?),
+        }
+        Ok(())
     }
 
     pub fn record(&self) -> io::Result<Record> {

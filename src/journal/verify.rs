@@ -1,10 +1,9 @@
-//! Checks every log without writing, so it works beside a running server.
+//! Checks a log without writing, so it works beside a running server.
 
 use std::fs::OpenOptions;
 use std::io;
 use std::path::Path;
 
-use super::folders::Folders;
 use super::log;
 use crate::record::Record;
 
@@ -15,25 +14,23 @@ pub struct Verified {
     pub damaged_threads: u64,
 }
 
-/// Gives each damaged log, and what is wrong with it, to `report`. Blocks.
-pub fn verify(state_dir: &Path, mut report: impl FnMut(&Path, &str)) -> io::Result<Verified> {
-    let mut verified = Verified::default();
-    Folders::new(state_dir).each_log(|_, path| {
-        verified.threads += 1;
-        match verify_log(path) {
-            Ok(records) => verified.records += records,
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => verified.threads -= 1,
+impl Verified {
+    /// Counts what was found of one thread: its records, nothing, or a fault to `report`.
+    pub(super) fn count(&mut self, found: io::Result<Option<u64>>, report: impl FnOnce(&str)) {
+        match found {
+            Ok(None) => return,
+            Ok(Some(records)) => self.records += records,
             Err(cause) => {
-                verified.damaged_threads += 1;
-                report(path, &cause.to_string());
+                self.damaged_threads += 1;
+                report(&cause.to_string());
             }
         }
-        Ok(())
-    })?;
-    Ok(verified)
+        self.threads += 1;
+    }
 }
 
-fn verify_log(path: &Path) -> io::Result<u64> {
+/// Blocks.
+pub fn verify_log(path: &Path) -> io::Result<u64> {
     let file = log::open(path, &mut OpenOptions::new())?;
     // Whatever a running server adds after this moment is not judged.
     let bytes = file.metadata()?.len();

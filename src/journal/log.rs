@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Lines};
-use crate::journal::{Batch, Log, Parts};
+use super::{Batch, Log, Parts};
 use crate::limits::{READ_BATCH_BYTES, SCAN_BATCH_BYTES};
 use crate::record::{FORMAT, Record, Row, Seq, now};
 use crate::store::{disk, on_disk};
@@ -49,22 +49,13 @@ impl Entry {
         Self { row: Row { session: session.to_owned(), ..Row::default() }, bytes: 0 }
     }
 
-    /// Takes in the intact records that follow, and returns how many were missing among them.
-    pub fn read_on(&mut self, file: &File) -> io::Result<u64> {
+    /// Takes in the intact records that follow.
+    pub fn read_on(&mut self, file: &File) -> io::Result<()> {
         let mut lines = lines(file, self.bytes)?;
-        let mut missing = 0;
-        while let Some(applied) = lines.next(|line, _| {
-            missing += line.seq.saturating_sub(self.row.head + 1);
-            match line.is_part() {
-                true => self.row.head = line.seq,
-                false => self.row.apply(line.seq, &line.record()?),
-            }
-            io::Result::Ok(())
-        })? {
-            applied?;
+        while lines.next(|line, _| line.apply_to(&mut self.row))?.transpose()?.is_some() {
             self.bytes = lines.offset;
         }
-        Ok(missing)
+        Ok(())
     }
 
     /// Brings the entry up to the log, and leaves the log ending in a whole line.
