@@ -5,6 +5,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { call, gate, promptBody, startBox, startModel, waitFor } from '../tests/support/index.js';
+import { openSocket } from '../tests/support/iris.js';
 import { CONFIG, TURNS, bulk } from './cases.js';
 import { Meter, THREADS } from './stream.js';
 
@@ -34,6 +35,8 @@ export async function measureBothy(scope, chosen, protocol) {
   const clients = Array.from({ length: chosen.connections ?? TURNS }, () => box.client({ protocol }));
   for (const client of clients) await client.json('card');
 
+  const sockets = await openSockets(scope, box, chosen.sockets ?? 0);
+
   const meter = new Meter(box.pid);
   const together = gate();
   model.always(script(chosen, meter, together));
@@ -48,6 +51,7 @@ export async function measureBothy(scope, chosen, protocol) {
   }
   await together.reached(TURNS);
   together.open();
+  if (chosen.sockets) await uploadBeside(box, sockets, chosen.replyBytes ?? 0);
   if (chosen.stalled) await waitFor('the turns to end', () => box.logs.split('A turn ended').length > TURNS);
   const { replyBytes } = chosen;
   await Promise.all(replies.map((reply, index) => (replyBytes ? readBulk(reply, replyBytes) : meter.read(THREADS[index], reply))));
@@ -102,6 +106,33 @@ async function useConsole(box, model) {
   model.reply(call('box_status')).reply('All is *well*.');
   await browser.say('console', 'How is the box?');
   await load(browser.post('/api/markdown', { text: 'All is *well*.' }));
+}
+
+/**
+ * One on each thread reads nothing.
+ * @param {object} scope
+ * @param {Box} box
+ * @param {number} count
+ */
+async function openSockets(scope, box, count) {
+  const sockets = await Promise.all(Array.from({ length: count }, (_, index) => openSocket(scope, box, { thread: THREADS[index % TURNS] })));
+  for (const { ws } of sockets.slice(0, TURNS)) ws.pause();
+  return sockets;
+}
+
+/**
+ * Uploads while the turns run, and then has every socket read its whole answer, the stalled ones last.
+ * @param {Box} box
+ * @param {Awaited<ReturnType<typeof openSockets>>} sockets
+ * @param {number} replyBytes
+ */
+async function uploadBeside(box, sockets, replyBytes) {
+  const upload = { body: Buffer.alloc(25 << 20), headers: { 'x-filename': 'readings.bin' } };
+  await (await box.api.request('POST', `/upload?channel=WEBUI-${THREADS[0]}`, upload)).expect(200);
+  for (const socket of sockets.toReversed()) {
+    socket.ws.resume();
+    assert.ok((await socket.until('final')).at(-1).text === bulk(replyBytes).join(''), 'a socket missed a part of its answer');
+  }
 }
 
 /**

@@ -23,6 +23,7 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
  * @property {number} [replyBytes] Sent at full speed, in place of the paced deltas.
  * @property {number} [connections] Open at once, those of the turns included.
  * @property {boolean} [stalled] Every connection follows a turn, and reads nothing until all have ended.
+ * @property {number} [sockets] Iris's sockets on the turns' threads, of which five stall, while 25 MiB is uploaded.
  * @property {object} [call] A tool call that comes before the reply.
  * @property {(thread: string) => object} [body] The request, in place of a short prompt.
  */
@@ -42,6 +43,7 @@ export const CASES = [
   // More than the kernel's socket buffers take, so that bothy's writes do stall.
   { name: '5 stalled readers', stalled: true, replyBytes: 8 * MB },
   { name: '32 stalled readers', pastLimitKiB: 1024, connections: 32, stalled: true, replyBytes: 8 * MB },
+  { name: '20 sockets and an upload', pastLimitKiB: 0, sockets: 20, replyBytes: 8 * MB },
   { name: '20 MB attachment', body: attaching(20 * MB) },
   { name: '1 GB of tool output', call: call('flood') },
 ];
