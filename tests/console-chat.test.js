@@ -50,6 +50,11 @@ test('the console’s chat', async (t) => {
     await see(page.getByLabel('Approval'), 'valve a');
     await page.reload();
     assert.deepEqual(ran(), []);
+    await button(page, 'Approve').waitFor();
+    await page.locator('.foot').evaluate((foot) => {
+      const clickAtOnce = () => foot.querySelector('.primary')?.click();
+      new MutationObserver(clickAtOnce).observe(foot, { childList: true });
+    });
     await button(page, 'Approve').click();
     await see(page.getByLabel('Approval'), 'heater b');
     await button(page, 'Deny').click();
@@ -105,6 +110,15 @@ test('the console’s chat', async (t) => {
     await button(page, 'Stop').click();
     await see(page, 'Stopped.');
     assert.deepEqual(ran(), ['pump x', 'cleanup']);
+  });
+
+  await story('the page says when the model is being tried again', async () => {
+    const hold = gate();
+    model.reply(fail(529, 'overloaded', { 'retry-after': '0' })).reply(hold, 'Back.');
+    await say(page, 'hello');
+    await see(page, 'The model did not answer. Trying again');
+    hold.open();
+    await holds(page, '.prose, .foot', ['Back.', '']);
   });
 
   await story('try again, regenerate, edit, copy, compact and reset', async () => {

@@ -9,6 +9,8 @@ import { field, form, input } from '../app/forms.js';
 
 const STATES = { running: 'Running', waiting: 'Waiting', done: '', failed: 'Failed', denied: 'Not allowed' };
 
+const UNREAD_MS = 600;
+
 /** Colours and cursor movements, which mean nothing here. */
 const ESCAPES = /\p{Cc}\[[\d;?]*[A-Za-z]/gu;
 
@@ -85,6 +87,9 @@ export function answerCard(call) {
 /** @param {Question} asked @param {(fields: object) => Promise<void>} answer */
 export function questionCard({ kind, question, options = [], default: suggested }, answer) {
   const controls = h('fieldset', kind === 'select' ? 'stack choices' : 'buttons');
+  // One approval may follow another in the same place, where a double click would approve it unread.
+  controls.disabled = kind === 'approve';
+  setTimeout(() => (controls.disabled = false), UNREAD_MS);
   /** @param {string} label @param {object} fields */
   const choice = (label, fields, style = '') => {
     const choose = () => {

@@ -97,6 +97,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
   function foot() {
     const { turns, question, error, reason } = transcript;
     const last = turns.at(-1);
+    if (conversation.running && transcript.retrying) return h('small', { role: 'status' }, 'The model did not answer. Trying again…');
     if (conversation.running) return h('span', { class: 'pulse', role: 'img', 'aria-label': 'Working' });
     if (question) return questionCard(question, (fields) => conversation.answer(fields).then(() => composer.focus()));
     if (!last) return welcome;
@@ -119,14 +120,14 @@ export async function showChat({ body, actions, title, signal }, argument) {
     const { turns, question, error, reason } = transcript;
     const { running, row } = conversation;
     const last = turns.at(-1);
-    title(row?.title ?? '');
+    title(row?.title ?? (session ? '' : 'New chat'));
     more.hidden = !row;
     body.classList.toggle('running', running);
     body.classList.toggle('asking', Boolean(question));
     view.show(turns);
     composer.update(conversation);
     picker.update();
-    const shows = JSON.stringify([running, question, error, reason, last?.at, Boolean(row)]);
+    const shows = JSON.stringify([running, transcript.retrying, question, error, reason, last?.at, Boolean(row)]);
     if (shows !== footShows) fill(view.foot, (!session || row) && foot());
     if (wasRunning && !running && last)
       announcer.textContent = question ? `Waiting for you: ${question.question}` : replyText(last).slice(0, 2000);

@@ -19,6 +19,8 @@ export class Transcript {
   error = '';
   /** Why the latest run ended. */
   reason = '';
+  /** Whether the last thing heard is that the model failed, and is being tried again. */
+  retrying = false;
 
   /** Takes over a newer reading, but keeps the turns that are the same, so that their views stay. @param {Transcript} fresh */
   adopt(fresh) {
@@ -41,6 +43,7 @@ export class Transcript {
     const { type, data, toolCallId: id } = chunk;
     const parts = this.turns.at(-1)?.parts ?? [];
     const block = () => /** @type {Said} */ (parts.findLast((part) => part.kind === type.split('-')[0]) ?? {});
+    this.retrying = type === 'data-retry';
     switch (type) {
       case 'start':
         if (this.question) this.#change(this.question.toolUseId, { state: 'running' });

@@ -43,7 +43,7 @@ export const showOnce = (title, text, value) =>
 
 /** @param {import('../app/shell.js').Page} page @param {Panels} make @returns {Promise<() => Promise<void>>} Draws afresh. */
 export async function showPanels({ body }, make) {
-  const element = body.appendChild(h('div', { class: 'panels stack', tabindex: -1 }));
+  const element = body.appendChild(h('div', { class: 'panels stack', tabindex: 0 }));
   async function again() {
     const hadFocus = element.contains(document.activeElement);
     fill(element, ...(await make(again).catch((error) => [notice('bad', explain(error), button('Try again', again))])));

@@ -93,6 +93,9 @@ impl Encoder {
             Event::Warning(warning) => {
                 self.out.send(json!({ "type": "data-warning", "data": warning }))
             }
+            Event::Retry(number) if self.detail && self.mode == Mode::Live => {
+                self.out.send(json!({ "type": "data-retry", "data": number, "transient": true }))
+            }
             Event::Compacted => {
                 self.out.send(json!({ "type": "data-compacted", "data": {}, "transient": true }))
             }
