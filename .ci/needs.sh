@@ -36,6 +36,34 @@ need_unpacked() {
   (cd "$folder" && apt-get -qq download "$2" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
 }
 
+has_nats_server() { [[ $(nats-server --version 2>/dev/null) =~ v(2\.[1-9][0-9]|[3-9])\. ]]; }
+
+# Version 2.10 or later. Debian 12 has 2.9, so there it is Debian 13's, which runs on 12 too.
+need_nats_server() {
+  local folder=$cache/nats-server apt=() mirror
+  PATH=$folder/usr/sbin:$folder/usr/bin:$PATH:/usr/sbin
+  has_nats_server && return
+  prepare_apt "nats-server 2.10 or later" nats-server
+  rm -rf "$folder"
+  mkdir -p "$folder/apt/lists/partial"
+  if ! dpkg --compare-versions "$(apt-cache madison nats-server | awk 'NR == 1 { print $3 }')" ge 2.10; then
+    # shellcheck disable=SC2016 # apt expands it.
+    mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    if [[ ! $mirror ]]; then
+      echo "Put nats-server 2.10 or later on PATH, then run this again." >&2
+      return 1
+    fi
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$folder/apt/sources.list"
+    apt=(
+      -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
+      -o "Dir::State::Lists=$folder/apt/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$folder/apt"
+    )
+    apt-get "${apt[@]}" -qq -o "APT::Sandbox::User=$(id -un)" update
+  fi
+  (cd "$folder" && apt-get "${apt[@]}" -qq -o "APT::Sandbox::User=$(id -un)" download nats-server && dpkg-deb --extract ./*.deb . && rm -r ./*.deb apt)
+  has_nats_server
+}
+
 need_node_packages() { need_node_packages_of .; }
 
 # need_node_packages_of FOLDER
