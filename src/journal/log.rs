@@ -77,8 +77,8 @@ impl Entry {
             // The mark goes over the tail before the rest is cut, so no crash can hide the loss.
             let mut mark = Vec::new();
             line::encode(self.row.head + 1, &Record::Damaged, &mut mark)?;
-            file.write_all_at(&mark, self.bytes)?;
-            file.sync_data()?;
+            disk::write_at(file, &mark, self.bytes)?;
+            disk::sync(file, File::sync_data)?;
             self.bytes += mark.len() as u64;
             self.row.head += 1;
             file.set_len(self.bytes)?;
@@ -91,7 +91,7 @@ impl Entry {
         let mut copy = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&aside)?;
         file.seek(SeekFrom::Start(self.bytes))?;
         let bytes = io::copy(&mut file, &mut copy)?;
-        copy.sync_all()?;
+        disk::sync(&copy, File::sync_all)?;
         tracing::warn!(session = self.row.session, bytes, kept = %aside.display(), "Cut a damaged tail");
         disk::sync_parent(&aside)
     }

@@ -143,7 +143,7 @@ impl Db {
         self.sled.insert(SYNCS, &syncs)?;
         self.sled.flush()?;
         // sled's own flush does not reach the device.
-        File::open(self.folder.join("db"))?.sync_data()?;
+        disk::sync(&File::open(self.folder.join("db"))?, File::sync_data)?;
         // Not synced: a copy that lags only checks less.
         let mut copy = OpenOptions::new();
         copy.write(true).create(true).open(self.folder.join(SYNCS))?.write_all(&syncs)

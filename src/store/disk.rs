@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::Path;
 
 use crate::limits::{DISK_FREE_BYTES_MIN, MIB};
@@ -22,9 +22,19 @@ pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// The journal writes, and everything syncs, through these two.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+/// `how` is [`File::sync_data`] or [`File::sync_all`].
+pub fn sync(file: &File, how: fn(&File) -> io::Result<()>) -> io::Result<()> {
+    how(file)
+}
+
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+    sync(&File::open(parent.unwrap_or(Path::new(".")))?, File::sync_all)
 }
 
 /// Makes a folder and its missing parents, for the owner alone.
@@ -39,7 +49,7 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
 
 /// Moves a finished temporary file into place.
 pub fn publish(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
-    file.as_file().sync_all()?;
+    sync(file.as_file(), File::sync_all)?;
     path.parent().map_or(Ok(()), make_folder)?;
     file.persist(path)?;
     sync_parent(path)

@@ -2,7 +2,6 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -49,7 +48,7 @@ impl Hold {
         let file = log::open(&path, OpenOptions::new().write(true).create_new(true))?;
         let mut entry = Entry::empty(&self.held.key.session);
         let bytes = extend(&mut entry, &[Record::Head(head)])?;
-        file.write_all_at(&bytes, 0)?;
+        disk::write_at(&file, &bytes, 0)?;
         disk::sync_parent(&path)?;
         Ok((file, entry))
     }
@@ -107,8 +106,11 @@ impl Claim for LocalClaim {
         on_disk(move || {
             let (_, file) = &*open;
             // Half a record would have to be kept aside later, which a full disk does not allow.
-            file.write_all_at(&bytes, offset).inspect_err(|_| _ = file.set_len(offset))?;
-            if durability == Durability::Synced { file.sync_data() } else { Ok(()) }
+            disk::write_at(file, &bytes, offset).inspect_err(|_| _ = file.set_len(offset))?;
+            match durability {
+                Durability::Synced => disk::sync(file, File::sync_data),
+                Durability::Written => Ok(()),
+            }
         })
         .await?;
         (self.entry, self.sound) = (after, true);
