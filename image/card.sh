@@ -39,6 +39,6 @@ END
   dd if="$3.boot" of="$3" bs=1M seek=$boot_mib conv=notrunc,sparse status=none
   dd if="$2" of="$3" bs=1M seek=$slot_a_mib conv=notrunc,sparse status=none
   # With the blocks, inodes and journal of the large file system that it grows into.
-  mke2fs -q -F -t ext4 -T default -b 4096 -i 32768 -m 1 -J size=16 -L bothy-data \
+  mke2fs -q -F -t ext4 -T default -b 4096 -i 8192 -m 1 -J size=16 -L bothy-data \
     -E "offset=$((data_mib << 20)),nodiscard" "$3" "$((end_mib - data_mib))M" >/dev/null
 }

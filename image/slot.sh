@@ -12,7 +12,7 @@ make_root() {
   mkdir "$root"
   tar -xf "${base:?}" -C "$root" --numeric-owner --exclude='./dev/*' --exclude='./var/*'
   # Only two helper scripts of i2c-tools want the whole of Perl.
-  rm -rf "$root"/usr/{lib/*/{perl,libperl*,gconv},share/{perl,bash-completion,zsh,lintian}} \
+  rm -rf "$root"/usr/{lib/*/{perl,libperl*},share/{perl,bash-completion,zsh,lintian}} \
     "$root"/etc/{apt,dropbear,localtime,resolv.conf,machine-id,hostname} "$units"/*.wants
   cp -r --no-preserve=ownership image/root/. "$root"
   install -Dm644 -t "$root/usr/lib/bothy/bothy_image" image/bothy_image/*.py
@@ -63,12 +63,12 @@ add_firmware() {
   done
 }
 
-# make_initramfs PARTS FOLDER OUTPUT
+# make_initramfs PARTS FOLDER OUTPUT INIT
 make_initramfs() {
   local count=100 module
   mkdir -p "$2"/{bin,dev,proc,slot,root,modules}
   cp "$1/usr/bin/busybox" "$2/bin"
-  install image/boot/init "$2"
+  install "$4" "$2/init"
   modprobe --dirname "$1" --set-version "$kernel" --config /dev/null --show-depends --all "${early_modules[@]}" >"$2.modules"
   while read -r module; do
     count=$((count + 1))
@@ -82,7 +82,7 @@ make_slot() {
   local content=$3.content
   mkdir "$content"
   gzip -n <"$1/usr/lib/modules/$kernel/vmlinuz" >"$content/vmlinuz"
-  make_initramfs "$1" "$3.initramfs" "$content/initrd"
+  make_initramfs "$1" "$3.initramfs" "$content/initrd" image/boot/init
   mkfs.erofs --quiet -zlz4 "$content/root.erofs" "$2"
   mke2fs -q -t ext4 -b 4096 -N 32 -m 0 -O ^has_journal,^resize_inode,^metadata_csum -L bothy-slot -d "$content" \
     "$3" "$(($(du -sm --apparent-size "$content" | cut -f1) + 2))M" >/dev/null

@@ -33,7 +33,7 @@ const BOARDS = {
   virt: {
     kernel: '',
     words: (card) => [
-      ...['-M', 'virt', '-cpu', 'cortex-a53', '-m', '512', '-bios', `${PARTS}/usr/lib/u-boot/qemu_arm64/u-boot.bin`, '-serial', 'stdio'],
+      ...['-M', 'virt,acpi=off', '-cpu', 'cortex-a53', '-m', '512', '-bios', `${PARTS}/usr/lib/u-boot/qemu_arm64/u-boot.bin`, '-serial', 'stdio'],
       ...['-drive', `file=${card},format=raw,if=none,id=card`, '-device', 'virtio-blk-pci,drive=card'],
       ...['-device', 'virtio-net-pci,netdev=lan,romfile=,mac=52:54:00:12:34:56'],
     ],
@@ -124,7 +124,7 @@ class Vm {
 
   /** Waits for the box's report, and checks the root that it serves against the one reported. */
   async ready() {
-    const [, fingerprint] = await this.shows(/Root SHA-256: (\S{95})/);
+    const [, fingerprint] = await this.shows(/Address: https:\/\/10.0.2.15\s[^]*?Root SHA-256: (\S{95})/);
     const root = await output('curl', ['-fsS', '--noproxy', '*', `http://127.0.0.1:${this.httpPort}/ca.crt`]);
     assert.equal(new X509Certificate(root).fingerprint256, fingerprint);
     this.root ??= root;
