@@ -12,7 +12,7 @@ import { atEnd, waitFor, withDeadline } from './wait.js';
 
 export const BINARY = resolve(process.env.BOTHY_BIN ?? join(import.meta.dirname, '../../target/debug/bothy'));
 /** Such as an emulator: `qemu-aarch64-static -cpu cortex-a53`. */
-const RUNNER = process.env.BOTHY_RUNNER?.split(' ').filter(Boolean) ?? [];
+export const RUNNER = process.env.BOTHY_RUNNER?.split(' ').filter(Boolean) ?? [];
 
 const children = new Set();
 process.on('exit', () => children.forEach((child) => child.kill('SIGKILL')));
