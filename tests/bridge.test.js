@@ -77,10 +77,13 @@ test('a routed thread is journaled, and accounts and resets never share a far co
 
   const viewer = await openSocket(t, box, { thread: 'v', agent: 'pump' }, { token: await box.createToken('v', '--role', 'viewer') });
   assert.match(outline(await viewer.turn('open the valve'))[1], /^error .*a viewer may not/);
+  const { local } = await (await box.api.request('POST', '/upload?channel=WEBUI-lab', { body: 'x', headers: { 'x-filename': 'x' } })).json();
+  const fresh = await openSocket(t, box, { thread: 'lab', agent: 'pump' });
+  assert.match((await fresh.turn('with a file', { attachments: [{ local }] }))[1].text, /attachments are not passed on/);
   const lost = await openSocket(t, box, { thread: 'x', agent: 'nobody' });
   lost.say('hello');
   assert.deepEqual(outline(await lost.until('error')), ["error Unknown agent 'nobody'"]);
-  assert.deepEqual([heard(), model.requests], [['anew'], []]);
+  assert.deepEqual([heard(), model.requests], [['anew', 'with a file'], []]);
 });
 
 for (const client of ['ai6', 'ai7', 'ag-ui']) {

@@ -15,6 +15,7 @@ test('sessions are made, listed, merged by key, kept through kill -9 and deleted
   const { box } = await startShed(t);
   await (await box.api.post('/sessions', { originChannel: 'C1' })).expect(400, /originThreadTs/);
   await (await box.api.post('/sessions', null)).expect(400, /invalid JSON body/);
+  assert.equal((await (await box.api.post('/sessions', undefined, { body: '{' })).json()).error, 'invalid JSON body');
   const { id } = await openSession(box.api, { workingChannel: 'W', clientEmail: 'a@lab.example', metadata: { a: 1, b: { c: 2 } } });
   assert.match(id, /^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$/);
   const changed = await box.api.patch(`/sessions/${id}`, { metadata: { b: 3 }, integrations: { slack: { workingThreadTs: '9' } } });

@@ -155,6 +155,8 @@ fn what_is_ignored_or_risky_gets_a_warning() {
     ] {
         assert_eq!(parse(&command(keys)).unwrap().warnings, [""; 0]);
     }
+    let agents = "agents: {pump: {bridge_url: 'https://pump.local', description: Dosing}}";
+    assert_eq!(parse(agents).unwrap().warnings, [""; 0]);
 }
 
 #[test]

@@ -4,9 +4,8 @@ use super::Config;
 use super::field::Field;
 
 /// Keys, separated by spaces, and why they have no effect.
-const IGNORED: [(&str, &str); 11] = [
+const IGNORED: [(&str, &str); 10] = [
     ("remote_tools remote_agents", "bothy calls no tools or agents over NATS"),
-    ("agents", "this version has no sub-agents"),
     ("telemetry", "bothy exports no OpenTelemetry"),
     (
         "expose.agent.mcp expose.agent.a2a expose.agent.jobs expose.agent.slack expose.agent.tools",

@@ -1,6 +1,7 @@
 //! A run in whole messages and calls, for readers that want no deltas.
 
-use super::feed::{End, Event, Feed};
+use super::event::{End, Event};
+use super::feed::Feed;
 use super::request::Admitted;
 use crate::journal::TextReader;
 use crate::record::{Call, CallResult, Channel, Millis, Prompt, Run, Seq, Text, Warning};
@@ -98,7 +99,7 @@ impl Beats {
         match event {
             Event::Reply => self.answer.clear(),
             Event::BlockStart(_, seq) => self.block = (seq, 0),
-            Event::Delta(_) => self.block.1 += self.feed.text().len() as u64,
+            Event::Delta => self.block.1 += self.feed.text().len() as u64,
             Event::BlockEnd(_) if self.run.only_compacts => {}
             Event::BlockEnd(channel) => {
                 let ((first, bytes), last) = (self.block, self.feed.state().head);

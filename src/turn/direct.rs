@@ -8,7 +8,7 @@ use serde_json::json;
 use super::run::Runner;
 use super::state::DIRECT;
 use crate::limits::PROMPT_START_BYTES;
-use crate::record::{Record, Stop, Usage, now};
+use crate::record::{Record, Stop, Usage, Warning, now};
 use crate::tools::{DELEGATE, Toolbox};
 
 pub const COMPACT: &str = "/compact";
@@ -43,6 +43,12 @@ impl Runner {
         let Some((name, arguments)) = routed.or_else(|| parse(&text, &toolbox)) else {
             return Ok(());
         };
+        if routed.is_some() && !prompt.files.is_empty() {
+            let error = "attachments are not passed on to a sub-agent".into();
+            let warning =
+                Warning { kind: "attachments_dropped".into(), name: String::new(), error };
+            self.writer.write(Record::Warning(warning)).await?;
+        }
         self.writer.write(Record::Reply { at: now(), prefix: DIRECT.into() }).await?;
         let arguments = match serde_json::from_str::<IgnoredAny>(arguments) {
             Ok(_) => Ok(self.writer.text(arguments).await?),

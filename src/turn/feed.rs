@@ -5,73 +5,17 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
+use super::event::{End, Event, OpenQuestion};
 use super::messages::message_id;
 use super::settle::{Halt, interrupted};
-use super::state::{Asked, Progress, State};
+use super::state::{Progress, State};
 use super::tail::Tail;
 use super::thread::{Path, Thread};
 use crate::journal::{Cursor, Parts};
-use crate::record::{
-    Call, CallResult, Channel, Ending, Millis, Prompt, Question, Reason, Record, Seq, Warning,
-};
+use crate::record::{CallResult, Channel, Ending, Millis, Question, Reason, Record, Seq, Warning};
 
 /// The answer to a request for compaction. It is no part of the conversation.
 const COMPACTED: &str = "The conversation so far is compacted.";
-
-#[derive(Debug)]
-pub enum Event {
-    Prompt(Prompt),
-    /// A model message begins.
-    Reply,
-    /// Text or reasoning begins, at this record.
-    BlockStart(Channel, Seq),
-    /// More of the open block, in [`Feed::text`].
-    Delta(Channel),
-    BlockEnd(Channel),
-    /// A call has been reached. Those behind a question are not announced until they are.
-    Call(Call),
-    /// More of what this call prints, in [`Feed::text`].
-    Output(String),
-    Result {
-        seq: Seq,
-        result: CallResult,
-        started: Option<Millis>,
-        shown_as_question: bool,
-    },
-    Warning(Warning),
-    /// The model's server failed, and is being asked again for this time.
-    Retry(u32),
-    Compacted,
-    /// Always the last.
-    End(Box<End>),
-}
-
-#[derive(Debug, Default)]
-pub struct End {
-    /// Absent in a replay of a thread that is running or empty.
-    pub ending: Option<Ending>,
-    pub question: Option<OpenQuestion>,
-    /// The request's prompt was not journaled, and the ending says why.
-    pub prompt_not_taken: bool,
-}
-
-impl End {
-    pub fn reason(&self) -> Option<Reason> {
-        self.ending.as_ref().map(|ending| ending.reason)
-    }
-
-    pub fn error(&self) -> Option<&str> {
-        self.ending.as_ref()?.error.as_deref()
-    }
-}
-
-#[derive(Debug)]
-pub struct OpenQuestion {
-    pub call: Call,
-    pub asked: Asked,
-    /// Whether this reader was given the call before.
-    pub announced: bool,
-}
 
 /// Which records a feed covers.
 #[derive(Clone, Copy, Debug)]
@@ -371,7 +315,7 @@ impl Feed {
                     self.block = Some(channel);
                     self.ready.push_back(Event::BlockStart(channel, seq));
                 }
-                Event::Delta(channel)
+                Event::Delta
             }
         };
         self.text.clear();

@@ -15,6 +15,7 @@ mod context;
 mod decide;
 mod delegate;
 mod direct;
+mod event;
 mod excerpt;
 mod feed;
 mod listing;
@@ -52,7 +53,8 @@ use crate::store::Store;
 pub use amend::merge;
 pub use beats::{Beat, Beats};
 pub use configure::Setup;
-pub use feed::{End, Event, Feed, OpenQuestion};
+pub use event::{End, Event, OpenQuestion};
+pub use feed::Feed;
 pub use listing::Search;
 pub use messages::{Entry, message_id};
 pub use request::{

@@ -8,7 +8,8 @@ use tokio::time::timeout;
 
 use super::Agent;
 use super::beats::{Beat, Beats};
-use super::feed::{Feed, OpenQuestion, Span};
+use super::event::OpenQuestion;
+use super::feed::{Feed, Span};
 use crate::journal::Parts;
 use crate::limits::{BEHIND_QUESTION_WAIT_MAX, WATCH_CHECK};
 use crate::record::{Millis, Record, Seq, ThreadKey};

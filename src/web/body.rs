@@ -63,8 +63,13 @@ impl Call {
 
     /// A small JSON body.
     pub async fn json_body<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
-        serde_json::from_str(&self.text_body(SMALL_BODY_BYTES_MAX).await?)
-            .map_err(|cause| Failure::bad_request(format!("invalid JSON body: {cause}")))
+        serde_json::from_str(&self.text_body(SMALL_BODY_BYTES_MAX).await?).map_err(|cause| {
+            match cause.is_data() {
+                true => Failure::bad_request(format!("invalid JSON body: {cause}")),
+                false => Failure::bad_request(cause.to_string())
+                    .in_words(StatusCode::BAD_REQUEST, "invalid JSON body"),
+            }
+        })
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Failure {
     status: StatusCode,
     message: String,
     logged: Option<String>,
-    /// What a JSON body says beside a fixed `message`.
+    /// The cause, beside a `message` whose words are fixed.
     detail: Option<Box<str>>,
     is_plain: bool,
     headers: Vec<(HeaderName, HeaderValue)>,
@@ -74,9 +74,12 @@ impl Failure {
     /// For a route whose clients expect these very words for a 400. The log keeps the cause.
     pub fn worded(self, words: &str) -> Self {
         match self.status {
-            StatusCode::BAD_REQUEST => {
-                Self { logged: Some(self.message), message: words.into(), ..self }
-            }
+            StatusCode::BAD_REQUEST => Self {
+                logged: self.logged.or(Some(self.message)),
+                message: words.into(),
+                detail: None,
+                ..self
+            },
             _ => self,
         }
     }
@@ -118,7 +121,11 @@ impl Failure {
         }
         let (media_type, body) = match if self.is_plain { Wording::Text } else { wording } {
             Wording::Text => {
-                ("text/plain; charset=utf-8", self.message.replace(char::is_control, " ") + "\n")
+                let detail = self.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+                (
+                    "text/plain; charset=utf-8",
+                    (self.message + &detail).replace(char::is_control, " ") + "\n",
+                )
             }
             Wording::Json => {
                 let mut body = serde_json::json!({ "error": self.message });

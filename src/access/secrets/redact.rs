@@ -61,7 +61,9 @@ impl Redactor {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if (0..text.len()).all(|at| self.longest(&text.as_bytes()[at..]).is_none()) {
+        let bytes = text.as_bytes();
+        let mut starts = (0..bytes.len()).filter(|at| self.may_start_with(bytes[*at]));
+        if starts.all(|at| self.longest(&bytes[at..]).is_none()) {
             return text.into();
         }
         let mut stream = self.stream();
@@ -73,12 +75,13 @@ impl Redactor {
         Redacting { redactor: self.clone(), held: Vec::new(), hidden: 0, out: Vec::new(), count: 0 }
     }
 
+    fn may_start_with(&self, byte: u8) -> bool {
+        self.first_bytes[usize::from(byte / 64)] & (1 << (byte % 64)) != 0
+    }
+
     fn candidates(&self, rest: &[u8]) -> impl Iterator<Item = &[u8]> {
         let first = rest[0];
-        let from = match self.first_bytes[usize::from(first / 64)] & (1 << (first % 64)) {
-            0 => self.spellings.len(),
-            _ => self.spellings.partition_point(|spelling| spelling.as_bytes()[0] < first),
-        };
+        let from = self.spellings.partition_point(|spelling| spelling.as_bytes()[0] < first);
         self.spellings[from..].iter().map(String::as_bytes).take_while(move |it| it[0] == first)
     }
 
@@ -128,7 +131,14 @@ impl Redacting {
     fn release(&mut self, is_end: bool) -> &[u8] {
         self.out.clear();
         let mut at = 0;
-        while at < self.held.len() && (is_end || !self.redactor.may_go_on(&self.held[at..])) {
+        loop {
+            let rest = self.held[at..].iter();
+            let next = at + rest.take_while(|byte| !self.redactor.may_start_with(**byte)).count();
+            self.out.extend_from_slice(&self.held[self.hidden.clamp(at, next)..next]);
+            at = next;
+            if at == self.held.len() || !is_end && self.redactor.may_go_on(&self.held[at..]) {
+                break;
+            }
             let found = self.redactor.longest(&self.held[at..]);
             match found {
                 _ if at < self.hidden => {}

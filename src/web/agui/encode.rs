@@ -51,7 +51,7 @@ impl Encoder {
         }
         loop {
             match self.out.next().await {
-                Event::Delta(_) => self.out.send_delta(&self.delta_opening),
+                Event::Delta => self.out.send_delta(&self.delta_opening),
                 Event::End(end) => return Box::pin(self.end(*end)).await,
                 event => Box::pin(self.encode(event)).await?,
             }
@@ -86,8 +86,7 @@ impl Encoder {
             Event::Result { seq, result, .. } => self.result(seq, &result).await?,
             Event::Warning(warning) => self.custom("fisk.warning", json!(warning)),
             Event::Compacted => self.custom("bothy.compacted", json!({})),
-            Event::Prompt(_) | Event::Retry(_) | Event::Reply | Event::Delta(_) | Event::End(_) => {
-            }
+            Event::Prompt(_) | Event::Retry(_) | Event::Reply | Event::Delta | Event::End(_) => {}
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Seat;
@@ -19,7 +20,7 @@ pub const NOTHING_COMPACTED: &str = "_Compaction complete_";
 
 #[derive(Deserialize)]
 struct Typed {
-    r#type: Option<String>,
+    r#type: String,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +42,8 @@ fn fields<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Failure> {
 impl Seat {
     /// As in Iris, what is not JSON or has another type is ignored.
     pub(super) async fn take(&self, frame: Bytes) {
-        let Ok(Typed { r#type }) = serde_json::from_slice(&frame) else { return };
+        let Ok(IgnoredAny) = serde_json::from_slice(&frame) else { return };
+        let r#type = serde_json::from_slice(&frame).ok().map(|Typed { r#type }| r#type);
         let taken = async {
             match r#type.as_deref() {
                 _ if self.address.kind == ThreadKind::Api => Err(Failure::forbidden(format!(

@@ -60,10 +60,10 @@ impl Encoder {
                 _ => self.out.next().await,
             };
             match (event, &self.delta_opening) {
-                (Event::Delta(_), Some(opening)) if self.mode == Mode::Live => {
+                (Event::Delta, Some(opening)) if self.mode == Mode::Live => {
                     self.out.send_delta(opening)
                 }
-                (Event::Delta(_), _) => self.out.sink.escaped(self.out.feed.text()),
+                (Event::Delta, _) => self.out.sink.escaped(self.out.feed.text()),
                 (Event::End(end), _) => return Box::pin(self.end(*end)).await,
                 (event, _) => Box::pin(self.encode(event)).await?,
             }
@@ -102,7 +102,7 @@ impl Encoder {
             Event::Prompt(_)
             | Event::Retry(_)
             | Event::Output(_)
-            | Event::Delta(_)
+            | Event::Delta
             | Event::End(_) => {}
         }
         Ok(())
