@@ -76,9 +76,9 @@ test('every setting reads the same however it was saved, and secrets are wiped',
 test('a mistake is reported by its line, quotes no secret, and leaves the earlier value', (t) => {
   const { boot } = createCard(t);
   boot({ 'bothy.txt': 'hostname = pump\nwifi_name = lab\nwifi_password = long enough' });
-  const lines = ['hostname = my pump', 'pasword = hunter2hunter2', 'hunter2', 'timezone = Europe/Lundon', 'address = 10.0.0.5', `ssh_key = ${KEY.slice(0, -8)}`, 'wifi_name = guest', 'wifi_password = hunter2', 'password = hunter2', 'ntp = a', 'ntp = b', 'keep_logs = Yes'];
+  const lines = ['hostname = my pump', 'pasword = hunter2hunter2', 'hunter2', 'timezone = Europe/Lundon', 'address = 10.0.0.5', `ssh_key = ${KEY.slice(0, -8)}`, 'wifi_name = guest', 'wifi_password = hunter2', 'password = hunter2', 'ntp = a', 'ntp = b', 'keep_logs = Yes', 'setup_code = hunter2\u00a0hunter2'];
   const { settings, errors } = boot({ 'bothy.txt': lines.join('\n') });
-  for (const cause of [/1: hostname must be one word/, /2: .*Did you mean password/, /3: .*name = value/, /4: .*Europe\/London/, /5: .*\/24/, /6: ssh_key/, /8: .*8 to 63/, /9: password was refused/, /11: ntp is already on line 10/]) {
+  for (const cause of [/1: hostname must be one word/, /2: .*Did you mean password/, /3: .*name = value/, /4: .*Europe\/London/, /5: .*\/24/, /6: ssh_key/, /8: .*8 to 63/, /9: password was refused/, /11: ntp is already on line 10/, /13: setup_code .*no-break space/]) {
     assert.match(errors, cause);
   }
   assert.doesNotMatch(errors, /hunter2/);

@@ -130,6 +130,8 @@ CHECKS: dict[str, Callable[[str], str]] = {
     "keep_logs": yes_or_no,
     "reset_config": yes_or_no,
 }
+# Any text will do for these, so nothing else would catch what pasting brought along.
+EXACT = ("password", "setup_code", "wifi_name", "wifi_password")
 SPELLINGS = {key.replace("_", ""): key for key in CHECKS}
 
 
@@ -201,6 +203,8 @@ def read_line(settings: Settings, number: int, line: str) -> None:
         return
     earlier, settings.line_of[key] = settings.line_of.get(key), number
     try:
+        if key in EXACT and not quoted and not value.isprintable():
+            raise ValueError("has a tab, no-break space or hidden character. Retype it, or put it in quotes")
         value = CHECKS[key](value)
     except ValueError as cause:
         settings.refuse(key, cause)
