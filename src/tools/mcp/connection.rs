@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::http::Http;
 use super::message::{Answer, Fault, Outgoing};
+use super::routing;
 use super::stdio::Child;
 use crate::limits::MIB;
 use crate::limits::mcp::MESSAGE_BYTES_MAX;
@@ -75,11 +76,18 @@ impl Connection {
     }
 
     async fn ask(&self, method: &str, params: Value) -> Result<Value, Fault> {
-        self.request(self.next_id(), method, params).await?.result()
+        self.request(self.next_id(), method, params, &Value::Null).await?.result()
     }
 
-    pub async fn request(&self, id: u64, method: &str, params: Value) -> Result<Answer, Fault> {
-        let message = self.message(Some(id), method, params);
+    /// `schema` is that of the tool being called, if one is.
+    pub async fn request(
+        &self,
+        id: u64,
+        method: &str,
+        params: Value,
+        schema: &Value,
+    ) -> Result<Answer, Fault> {
+        let message = self.message(Some(id), method, params, schema);
         if message.text.len() > MESSAGE_BYTES_MAX {
             let limit = MESSAGE_BYTES_MAX / MIB;
             return Err(Fault::Refused(format!(
@@ -93,21 +101,29 @@ impl Connection {
     }
 
     pub async fn notify(&self, method: &str, params: Value) -> Result<(), Fault> {
-        let message = self.message(None, method, params);
+        let message = self.message(None, method, params, &Value::Null);
         match &self.transport {
             Transport::Stdio(child) => child.send(message).await,
             Transport::Http(http) => Box::pin(http.send(message)).await,
         }
     }
 
-    fn message(&self, id: Option<u64>, method: &str, mut params: Value) -> Outgoing {
+    fn message(
+        &self,
+        id: Option<u64>,
+        method: &str,
+        mut params: Value,
+        schema: &Value,
+    ) -> Outgoing {
+        let mut routing = Vec::new();
         if self.stateless {
+            routing = routing::headers(method, &params, schema);
             params["_meta"] = json!({
                 "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
                 "io.modelcontextprotocol/clientCapabilities": {},
                 "io.modelcontextprotocol/clientInfo": client_info(),
             });
         }
-        Outgoing::new(id, method, params)
+        Outgoing { routing, ..Outgoing::new(id, method, params) }
     }
 }

@@ -75,10 +75,8 @@ impl Http {
 
     async fn post(&self, message: Outgoing) -> Result<Response, Fault> {
         let mut headers = self.headers.clone();
-        let session = self.session.get().map(|session| (SESSION, session.clone()));
-        for (name, value) in message.routing.iter().chain(&session) {
-            set(&mut headers, name, value);
-        }
+        message.routing.iter().for_each(|(name, value)| set(&mut headers, name, value));
+        self.session.get().iter().for_each(|session| set(&mut headers, SESSION, session));
         let body = Bytes::from(message.text);
         let send =
             |url| self.client.send(Method::POST, url, headers.clone(), Pipe::whole(body.clone()));

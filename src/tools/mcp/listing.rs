@@ -38,7 +38,8 @@ pub async fn list(
 ) -> Result<Listing, Fault> {
     let (mut listing, mut params) = (Listing::default(), json!({}));
     for _ in 0..PAGES_MAX {
-        let answer = connection.request(connection.next_id(), "tools/list", params).await?;
+        let answer =
+            connection.request(connection.next_id(), "tools/list", params, &Value::Null).await?;
         let page: Page = answer.result()?;
         for entry in page.tools {
             if !listing.add(entry.get(), config, server) {
@@ -55,7 +56,7 @@ pub async fn list(
 
 impl Listing {
     /// Returns whether there is room for more.
-    fn add(&mut self, json: &str, config: &McpClient, server: usize) -> bool {
+    pub fn add(&mut self, json: &str, config: &McpClient, server: usize) -> bool {
         let entry: Value = serde_json::from_str(json).unwrap_or_default();
         let Some(name) = entry["name"].as_str().filter(|name| !name.is_empty()) else {
             return true;

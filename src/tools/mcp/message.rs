@@ -97,19 +97,17 @@ pub struct Outgoing {
     pub id: Option<u64>,
     pub text: String,
     /// What the stateless revision repeats in HTTP headers.
-    pub routing: Vec<(&'static str, String)>,
+    pub routing: Vec<(String, String)>,
 }
 
 impl Outgoing {
     pub fn new(id: Option<u64>, method: &str, params: Value) -> Self {
-        let mut routing = vec![("mcp-method", method.to_owned())];
-        routing.extend(params["name"].as_str().map(|name| ("mcp-name", name.to_owned())));
         let mut message = json!({"jsonrpc": "2.0", "method": method});
         if let Some(id) = id {
             message["id"] = id.into();
         }
         message["params"] = params;
-        Self { id, text: message.to_string(), routing }
+        Self { id, text: message.to_string(), routing: Vec::new() }
     }
 
     pub fn reply(text: String) -> Self {

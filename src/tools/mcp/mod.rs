@@ -5,6 +5,7 @@ mod http;
 mod listing;
 mod message;
 mod result;
+mod routing;
 mod server;
 mod stdio;
 

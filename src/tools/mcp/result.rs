@@ -11,14 +11,14 @@ use serde_json::value::RawValue;
 use super::message::Answer;
 use crate::access::Redactor;
 use crate::limits::mcp::RESULT_FILES_MAX;
-use crate::record::{FileRef, ThreadKey};
+use crate::record::{FileRef, ThreadKey, unescape};
 use crate::store::{Store, save_file};
 use crate::tools::Outcome;
 use crate::tools::process::Kept;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct CallResult<'a> {
+pub struct CallResult<'a> {
     result_type: Option<String>,
     content: Option<Vec<&'a RawValue>>,
     structured_content: Option<&'a RawValue>,
@@ -28,14 +28,32 @@ struct CallResult<'a> {
 /// A piece of content, or the resource inside one.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Content<'a> {
-    text: Option<String>,
+pub struct Content<'a> {
+    #[serde(borrow)]
+    text: Option<&'a RawValue>,
     #[serde(borrow, alias = "blob")]
     data: Cow<'a, str>,
     mime_type: Option<String>,
     uri: Option<String>,
     #[serde(borrow)]
     resource: Option<Box<Content<'a>>>,
+}
+
+impl<'a> CallResult<'a> {
+    /// Each with its JSON.
+    pub fn contents(&self) -> impl Iterator<Item = (Content<'a>, &'a str)> {
+        self.content.iter().flatten().map(|raw| {
+            let mut content: Content = serde_json::from_str(raw.get()).unwrap_or_default();
+            (content.resource.take().map_or(content, |inner| *inner), raw.get())
+        })
+    }
+}
+
+impl Content<'_> {
+    /// A server that shortens its text may leave half a character, which serde would refuse.
+    pub fn text(&self) -> Option<String> {
+        Some(unescape(self.text?.get().strip_prefix('"')?.strip_suffix('"')?))
+    }
 }
 
 pub async fn outcome(
@@ -47,10 +65,12 @@ pub async fn outcome(
     let result: CallResult = match answer.result() {
         Ok(result) => result,
         Err(fault) => {
-            return Err(format!("the MCP server reports: {:.2000}", fault.to_string())).into();
+            let fault = fault.to_string();
+            return Err(format!("the MCP server reports: {:.2000}", redactor.redact(&fault)))
+                .into();
         }
     };
-    if let Some(kind) = result.result_type.filter(|kind| kind != "complete") {
+    if let Some(kind) = result.result_type.as_ref().filter(|kind| *kind != "complete") {
         return Err(format!("the tool needs what bothy cannot give ({kind:.64})")).into();
     }
     let (mut output, mut files, mut has_text) = (Kept::default(), Vec::new(), false);
@@ -59,13 +79,13 @@ pub async fn outcome(
         output.push(std::mem::replace(&mut gap, b"\n"));
         output.push(redactor.redact(line).as_bytes());
     };
-    for raw in result.content.unwrap_or_default() {
-        let mut content: Content = serde_json::from_str(raw.get()).unwrap_or_default();
-        let content = content.resource.take().map_or(content, |inner| *inner);
-        has_text |= content.text.is_some();
-        match &content.text {
-            Some(text) => say(text),
-            None if content.data.is_empty() => say(raw.get()),
+    for (content, json) in result.contents() {
+        match content.text() {
+            Some(text) => {
+                has_text = true;
+                say(&text);
+            }
+            None if content.data.is_empty() => say(json),
             None if files.len() == RESULT_FILES_MAX => {
                 say(&format!("[A file was left out: one result may hold {RESULT_FILES_MAX}.]"));
             }

@@ -248,13 +248,15 @@ impl Server {
         loop {
             let connection =
                 self.connection().await.map_err(|cause| format!("{server} is down: {cause}"))?;
-            if self.catalog.find(&call.name).is_none_or(|(_, entry)| entry.hash != call.hash) {
+            let unchanged = self.catalog.find(&call.name).filter(|(_, it)| it.hash == call.hash);
+            let Some((tool, _)) = unchanged else {
                 return Err(format!("{server} has changed this tool, so the call was not made"));
-            }
+            };
             let id = connection.next_id();
             *sent = Some((connection.clone(), id));
             let params = json!({"name": call.remote.name, "arguments": call.arguments});
-            let fault = match connection.request(id, "tools/call", params).await {
+            let fault = match connection.request(id, "tools/call", params, &tool.input_schema).await
+            {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => fault,
             };

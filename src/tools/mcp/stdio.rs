@@ -174,7 +174,7 @@ async fn next_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Optio
 }
 
 /// A response has its id before its result or after it.
-fn ids_in(ends: &str) -> impl Iterator<Item = u64> {
+pub fn ids_in(ends: &str) -> impl Iterator<Item = u64> {
     let before = ends.split("\"result\":").next().unwrap_or_default();
     let after = ends.strip_suffix('}').unwrap_or_default().rsplit('}').next().unwrap_or_default();
     let id = |part: &str| part.split_once("\"id\":")?.1.split(',').next()?.parse().ok();

@@ -1,0 +1,8 @@
+// Loaded with `node --import` before a server that would listen on every interface.
+
+import { Server } from 'node:net';
+
+const { listen } = Server.prototype;
+Server.prototype.listen = function (port, ...rest) {
+  return listen.call(this, Number(port), '127.0.0.1', ...rest);
+};
