@@ -106,6 +106,17 @@ for (const client of ['ai6', 'ai7', 'ag-ui']) {
   });
 }
 
+test("a secret in a sub-agent's question is neither shown nor stored", async (t) => {
+  const { far, box } = await startPair(t);
+  await (await box.api.request('PUT', '/secrets/KEY', { json: { value: 'hunter2-hunter2' } })).expect(200);
+  far.model.reply(call('valve', { label: 'hunter2-hunter2' }));
+
+  const frames = await (await openSocket(t, box, { thread: 'lab', agent: 'pump' })).turn('open it');
+
+  assert.match(frames.at(-2).question.text, /valve \[REDACTED-SECRET\]$/);
+  assert.doesNotMatch(JSON.stringify([frames, (await box.api.replay('lab')).events]), /hunter2/);
+});
+
 test('a repeated approval never runs the far command that is asked about next', async (t) => {
   const { far, box } = await startPair(t);
   const socket = await openSocket(t, box, { thread: 'lab', agent: 'pump' });

@@ -122,7 +122,8 @@ impl Peer<'_> {
             let body = response.whole(MESSAGE_BYTES_MAX).await;
             let body = body.map_err(|cause| format!("was cut off ({cause}); {UNSURE}"))?;
             let reply = serde_json::from_slice(&body);
-            return self.returned(reply.map_err(|_| "sent a reply that is not a bridge's")?);
+            let reply = reply.map_err(|_| "sent a reply that is not a bridge's")?;
+            return returned(reply, &self.agent.name, self.redactor);
         }
         match self.follow(response).await {
             Some(outcome) => outcome,
@@ -161,21 +162,8 @@ impl Peer<'_> {
     }
 
     fn ending(&self, line: Line) -> Option<Outcome> {
-        matches!(line.r#type.as_str(), "final" | "error").then(|| self.returned(line))
-    }
-
-    fn returned(&self, line: Line) -> Outcome {
-        if line.r#type == "error" || !line.error.is_empty() {
-            return Err(format!("failed: {:.ERROR_BYTES_MAX$}", line.error));
-        }
-        let Some(question) = line.question else {
-            return Ok(Returned::Said(self.redactor.redact(&line.text).into_owned()));
-        };
-        if question.id.len() > ID_BYTES_MAX {
-            return Err(format!("asked a question whose id is longer than {ID_BYTES_MAX} bytes"));
-        }
-        let (far, asks) = question.asked_by(&self.agent.name);
-        Ok(Returned::Asks(far, asks))
+        matches!(line.r#type.as_str(), "final" | "error")
+            .then(|| returned(line, &self.agent.name, self.redactor))
     }
 
     /// The far turn may have outlived the connection, or its box may be starting again.
@@ -207,6 +195,21 @@ impl Peer<'_> {
         let body = response.whole(MESSAGE_BYTES_MAX).await.map_err(|cause| cause.to_string())?;
         serde_json::from_slice(&body).map_err(|cause| format!("its job is not a bridge's: {cause}"))
     }
+}
+
+fn returned(line: Line, agent: &str, redactor: &Redactor) -> Outcome {
+    if line.r#type == "error" || !line.error.is_empty() {
+        // Redacted before it is cut, which could leave the start of a secret.
+        return Err(format!("failed: {:.ERROR_BYTES_MAX$}", redactor.redact(&line.error)));
+    }
+    let Some(question) = line.question else {
+        return Ok(Returned::Said(redactor.redact(&line.text).into_owned()));
+    };
+    if question.id.len() > ID_BYTES_MAX {
+        return Err(format!("asked a question whose id is longer than {ID_BYTES_MAX} bytes"));
+    }
+    let (far, asks) = question.asked_by(agent, redactor);
+    Ok(Returned::Asks(far, asks))
 }
 
 async fn refusal(mut response: Response) -> String {

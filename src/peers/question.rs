@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::access::Redactor;
 use crate::record::{Answer, Approval, Asks, FarQuestion, Prompted, Question, QuestionKind};
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +46,10 @@ impl WireQuestion {
         let asked = match self.kind {
             QuestionKind::Approve => {
                 // Indented, since no command can end such a block.
-                format!("{tool} needs approval to run:\n\n    {}", text.replace('\n', "\n    "))
+                let command = text.replace(['\n', '\r'], "\n    ");
+                // A sub-agent chooses the name. At the start of a line, it could open a block.
+                let tool = tool.replace(['\n', '\r'], " ");
+                format!("The tool {tool} needs approval to run:\n\n    {command}")
             }
             _ => self.options.iter().fold(text.clone(), |all, option| format!("{all}\n- {option}")),
         };
@@ -53,8 +57,11 @@ impl WireQuestion {
     }
 
     /// As the user of another box is asked it.
-    pub(super) fn asked_by(self, agent: &str) -> (FarQuestion, Asks) {
+    pub(super) fn asked_by(self, agent: &str, redactor: &Redactor) -> (FarQuestion, Asks) {
         let Self { id, attempt, kind, text, tool, options, default } = self;
+        let redact = |text: String| redactor.redact(&text).into_owned();
+        let [text, tool, default] = [text, tool, default].map(redact);
+        let options = options.into_iter().map(redact).collect();
         let question = format!("{agent} asks: {text}");
         let asks = match kind {
             QuestionKind::Approve => Asks::Approval {
