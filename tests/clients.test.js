@@ -2,9 +2,10 @@
 
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { test } from 'node:test';
 import { call, cutOff, fail, gate, isRunning, reasoning, waitFor } from './support/index.js';
 import { AI_SDKS, CLIENTS, openPage } from './support/pages.js';
-import { withClients } from './support/shed.js';
+import { startShed, withClients } from './support/shed.js';
 
 const heard = ({ history }) => history.map(({ type, text }) => text ?? type);
 
@@ -270,6 +271,28 @@ withClients('AG-UI', ['ag-ui'], {
     assert.doesNotMatch(JSON.stringify(model.requests[0].body), /paint|colour/);
   },
 
+  async "a frontend tool's result is nothing new, and does not run the prompt again"({ page, model }) {
+    model.reply('Hello.').reply('Here.');
+    await page.send('hi');
+    const { messages } = page.posted[0];
+
+    const result = { id: 't1', role: 'tool', toolCallId: 'paint-1', content: 'painted' };
+    await (await page.box.api.post('agui', { ...page.posted[0], messages: [...messages, result] })).expect(400, /\w/);
+
+    assert.deepEqual((await page.send('there?')).lines, ['user: hi', 'text: Hello.', 'user: there?', 'text: Here.']);
+  },
+
+  async 'a stopped run ends with no outcome that version 0 would refuse'({ page, model }) {
+    model.reply('So far', gate());
+    const turn = page.send('talk');
+    await page.shows('text: So far');
+
+    await page.stop();
+
+    const [{ outcome = { type: 'success' }, result }] = (await turn).all('RUN_FINISHED');
+    assert.deepEqual([outcome, result.reason], [{ type: 'success' }, 'stopped']);
+  },
+
   async 'a script that reuses its ids gets separate messages'({ page, model, box }) {
     model.always(({ prompt }) => prompt.toUpperCase());
     for (const content of ['a', 'b']) {
@@ -278,4 +301,17 @@ withClients('AG-UI', ['ag-ui'], {
 
     assert.deepEqual((await page.reload()).lines, ['user: a', 'text: A', 'user: b', 'text: B']);
   },
+});
+
+test('a silent stream gets comments, which no client minds', async (t) => {
+  const { model, box } = await startShed(t);
+  const held = gate();
+  model.always('a', held, 'b');
+  const pages = CLIENTS.map((client) => openPage(client, box));
+  const turns = pages.map((page) => page.send('go'));
+
+  await waitFor('a comment on each stream', () => pages.every(({ comments }) => comments > 0));
+  held.open();
+
+  for (const { lines } of await Promise.all(turns)) assert.deepEqual(lines, ['user: go', 'text: ab']);
 });

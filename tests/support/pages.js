@@ -13,6 +13,21 @@ export const CLIENTS = [...AI_SDKS, 'ag-ui'];
 
 const REQUESTS_PER_ACTION_MAX = 3;
 
+/** Early versions of `ai` 6 fail on a field that they do not know, where the ones here overlook it. */
+const CHUNK_FIELDS = {
+  start: 'messageId',
+  finish: 'finishReason',
+  error: 'errorText',
+  'tool-input-available': 'toolCallId toolName input dynamic',
+  'tool-output-available': 'toolCallId output dynamic providerExecuted',
+  'tool-output-error': 'toolCallId errorText dynamic providerExecuted',
+  'tool-approval-request': 'toolCallId approvalId',
+  'tool-output-denied': 'toolCallId',
+  'start-step': '',
+  'finish-step': '',
+  ...Object.fromEntries(['text', 'reasoning'].flatMap((kind) => [[`${kind}-start`, 'id'], [`${kind}-delta`, 'id delta'], [`${kind}-end`, 'id']])),
+};
+
 const warnings = [];
 console.warn = console.error = (...words) => warnings.push(words.join(' '));
 
@@ -32,6 +47,8 @@ class Page {
   events = [];
   /** The HTTP refusal that the latest action met: `{status, text}`. */
   refusal;
+  /** How many keep-alive comments have come. */
+  comments = 0;
   #requests = 0;
   #link;
 
@@ -56,6 +73,7 @@ class Page {
       transform: (chunk, controller) => {
         const frames = (rest + decoder.decode(chunk, { stream: true })).split('\n\n');
         rest = frames.pop();
+        this.comments += frames.filter((frame) => frame.startsWith(':')).length;
         this.events.push(...frames.filter((frame) => frame.startsWith('data: {')).map((frame) => JSON.parse(frame.slice(6))));
         controller.enqueue(chunk);
       },
@@ -72,6 +90,8 @@ class Page {
     [this.events, this.refusal, this.#requests] = [[], undefined, 0];
     await withDeadline('a page to come to rest', action());
     assert.deepEqual(warnings.splice(0), [], 'the client warned');
+    assert.deepEqual(this.events.filter((event) => Object.values(event).includes(null)), [], 'a null in place of an absent field');
+    assert.ok(!this.events.slice(0, -1).some(({ type }) => ['finish', 'RUN_FINISHED', 'RUN_ERROR'].includes(type)) || this.#requests > 1, 'events after the ending');
     return this;
   }
 
@@ -137,6 +157,10 @@ class AiSdkPage extends Page {
       await new Promise(setImmediate);
       await waitFor('the SDK to finish', () => ['ready', 'error'].includes(this.chat.status));
     });
+    for (const { type, ...fields } of this.events) {
+      const known = (type.startsWith('data-') ? 'id data transient' : CHUNK_FIELDS[type]).split(' ');
+      assert.deepEqual(Object.keys(fields).filter((name) => !known.includes(name)), [], `unknown fields in ${type}`);
+    }
     for (const error of this.#errors.splice(0)) if (![this.error, 'network error'].includes(error.message)) throw error;
     return this;
   }
