@@ -14,32 +14,42 @@ use crate::access::Role;
 use crate::journal::ClaimError;
 use crate::record::{Answer, FORMAT, Head, Row, fresh_id, now};
 
+/// A request that was not refused.
+pub(super) enum Passed {
+    /// It needs no run.
+    Done(Box<Admitted>),
+    /// It has a slot and the claim.
+    ToRun(Box<Runner>, Opening),
+}
+
 impl Agent {
     /// Returns once what the request brings is on the device. From here on a hang-up changes nothing.
-    pub async fn admit(self: &Arc<Self>, request: Request) -> Result<Admitted, Refusal> {
+    pub async fn admit(self: &Arc<Self>, mut request: Request) -> Result<Admitted, Refusal> {
         let agent = self.clone();
         self.tasks
             .spawn(async move {
                 let _lane = agent.lane(&request.address.key).await;
-                agent.admit_in_lane(request).await
+                let passed = agent.pass_in_lane(&mut request).await?;
+                agent.begin(passed, request).await
             })
             .await
             .map_err(io::Error::from)?
     }
 
-    pub(super) async fn admit_in_lane(
+    /// A request that is refused is left whole, and can be tried again.
+    pub(super) async fn pass_in_lane(
         self: &Arc<Self>,
-        mut request: Request,
-    ) -> Result<Admitted, Refusal> {
+        request: &mut Request,
+    ) -> Result<Passed, Refusal> {
         let key = request.address.key.clone();
         let setup = self.fresh_setup().await;
         // The tail first: without one, the row is final.
         let tail = self.tails.get(&key);
         let row = self.row(&key).await?;
-        check(&request, row.is_some())?;
+        check(request, row.is_some())?;
         let row = row.unwrap_or_default();
         let thread = self.thread(&key, &row);
-        let decision = decide(&thread, row.running, &setup, &mut request).await?;
+        let decision = decide(&thread, row.running, &setup, request).await?;
         if !matches!(decision, Decision::Run(_)) {
             return Ok(without_a_run(decision, thread, tail));
         }
@@ -57,14 +67,14 @@ impl Agent {
         };
         let thread = self.thread(&key, writer.row());
         let decision = match has_moved(&row, writer.row()) {
-            true => decide(&thread, false, &setup, &mut request).await,
+            true => decide(&thread, false, &setup, request).await,
             false => Ok(decision),
         };
         match decision {
             Ok(Decision::Run(opening)) => {
                 let runner =
                     Runner::new(self.clone(), setup, request.caller.clone(), writer, signals);
-                self.begin(runner, request, opening).await
+                Ok(Passed::ToRun(Box::new(runner), opening))
             }
             other => {
                 writer.release().await;
@@ -78,26 +88,27 @@ impl Agent {
         &self,
         before: &Row,
         setup: &Setup,
-        mut request: Request,
-    ) -> Result<Admitted, Refusal> {
+        request: &mut Request,
+    ) -> Result<Passed, Refusal> {
         let key = request.address.key.clone();
         if let Some(row) = self.row(&key).await?.filter(|row| row.head != before.head) {
             let thread = self.thread(&key, &row);
-            if let repeat @ Decision::Repeat { .. } =
-                decide(&thread, true, setup, &mut request).await?
-            {
+            if let repeat @ Decision::Repeat { .. } = decide(&thread, true, setup, request).await? {
                 return Ok(without_a_run(repeat, thread, self.tails.get(&key)));
             }
         }
         Err(Refusal::Claimed(key.session))
     }
 
-    async fn begin(
+    pub(super) async fn begin(
         self: &Arc<Self>,
-        mut runner: Runner,
+        passed: Passed,
         request: Request,
-        opening: Opening,
     ) -> Result<Admitted, Refusal> {
+        let (mut runner, opening) = match passed {
+            Passed::Done(admitted) => return Ok(*admitted),
+            Passed::ToRun(runner, opening) => (runner, opening),
+        };
         runner.via = request.envelope.via.clone();
         runner.redactor = runner.setup.toolbox.redactor().await;
         let Opened { span, message_id, repeat, afresh } =
@@ -169,8 +180,8 @@ fn without_a_run(
     decision: Decision,
     thread: Thread,
     tail: Option<Arc<super::tail::Tail>>,
-) -> Admitted {
-    match decision {
+) -> Passed {
+    Passed::Done(Box::new(match decision {
         Decision::Repeat { span, message_id } => {
             let feed = Feed::follow(thread, tail, span).on_any_box();
             Admitted { feed, message_id, repeat: true }
@@ -179,5 +190,5 @@ fn without_a_run(
             Admitted { feed: Feed::refusal(thread, halt), message_id: fresh_id(), repeat: false }
         }
         Decision::Run(_) => unreachable!("a run needs the claim"),
-    }
+    }))
 }

@@ -37,8 +37,9 @@ impl Setup {
             config.warnings.push(format!("the console's settings are not in use: {cause}"));
             config
         });
-        if let Err(cause) = add_key(&mut config, &Secrets::new(store.clone(), &state_dir)).await {
-            config.warnings.push(cause.to_string());
+        let secrets = Secrets::new(store.clone(), &state_dir);
+        if let Err(cause) = add_key(&mut config, &secrets).await.and(secrets.check_key().await) {
+            config.warnings.push(format!("a secret can be neither used nor redacted: {cause}"));
         }
         let model = Model::new(&config.llm, state_dir.clone())?;
         let toolbox = Arc::new(Toolbox::load(&config, &state_dir, store).await?);

@@ -45,7 +45,11 @@ impl Agent {
             let spares_question = matches!(manner, Manner::Notice | Manner::Note);
             let waits = row.running || spares_question && state.question().is_some();
             if !waits && manner != Manner::Note {
-                let admitted = self.admit_in_lane(request).await?;
+                let admitted = match self.pass_in_lane(&mut request).await {
+                    // Another box began a turn just then.
+                    Err(Refusal::Claimed(_)) => continue,
+                    passed => self.begin(passed?, request).await?,
+                };
                 return admitted.feed.refusal_cause().map_or(Ok(()), |it| Err(Refusal::Spent(it)));
             }
             if waits && state.waiting() >= QUEUE_MAX {

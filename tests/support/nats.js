@@ -2,11 +2,12 @@
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from '@nats-io/transport-node';
 import { createBox } from './box.js';
+import { shedConfig } from './shed.js';
 import { atEnd, freePort, waitFor } from './wait.js';
 
 /** `settings` is the server's configuration, as an object; `jetstream` is merged, or `false`. */
@@ -95,6 +96,15 @@ export async function startBoxes(t, count, { url }, { config, ...options } = {})
   for (const box of boxes) box.token = await token;
   return boxes;
 }
+
+/** The shed's tools, the same on every box: an approval holds only for the very definition that it was asked about. */
+export function sharedShed(box) {
+  const shed = shedConfig({ harness: { memory: { enabled: true } } })(box);
+  return { ...shed, commands: shed.commands.map((command) => ({ ...command, directory: undefined })) };
+}
+
+/** Those of the shed's commands that have run on this box. */
+export const ran = (box) => (existsSync(box.path('ran')) ? readFileSync(box.path('ran'), 'utf8').trimEnd().split('\n') : []);
 
 /** A thread's replay, without the first event, whose id is new each time. */
 export const history = async (box, thread) => (await box.api.replay(thread)).events.slice(1);

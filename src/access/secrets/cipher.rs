@@ -21,6 +21,14 @@ struct KeyFile {
     key: String,
 }
 
+pub fn unusable(path: &Path, cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!(
+        "the secrets' key {} cannot be used: {cause}. Copy it from a backup or from the box that \
+         stored them, or remove every secret and set them again",
+        path.display()
+    ))
+}
+
 pub struct Cipher(Box<LessSafeKey>);
 
 impl Cipher {
@@ -33,13 +41,7 @@ impl Cipher {
                 let new = KeyFile { format: FORMAT, key: random_hex::<32>() };
                 disk::replace(&path, &serde_json::to_vec(&new)?)?;
             }
-            Self::read(&path).map_err(|cause| {
-                io::Error::other(format!(
-                    "the secrets' key {} cannot be used: {cause}. Copy it from a backup or from \
-                     the box that stored them, or remove every secret and set them again",
-                    path.display()
-                ))
-            })
+            Self::read(&path).map_err(|cause| unusable(&path, cause))
         })
         .await
     }

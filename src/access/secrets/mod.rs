@@ -14,7 +14,7 @@ use crate::limits::KIB;
 use crate::limits::access::{SECRET_CHARS_MAX, SECRETS_BYTES_MAX, SECRETS_MAX};
 use crate::record::{Millis, is_safe_id, now};
 use crate::store::Store;
-use cipher::Cipher;
+use cipher::{Cipher, unusable};
 pub use drops::SecretDrop;
 pub use redact::{Redacting, Redactor};
 
@@ -94,7 +94,7 @@ impl Secrets {
     pub async fn put(&self, name: &str, new: NewSecret<'_>) -> Result<(), SecretError> {
         Self::check_name(name)?;
         Self::check_value(new.value)?;
-        let cipher = Cipher::load(&self.key_file, self.list().await?.is_empty()).await?;
+        let cipher = self.cipher_beside(name).await?;
         let sealed = cipher.seal(&Self::variable(name), new.value);
         let put = |secrets: &mut Option<Vec<Secret>>| {
             let secrets = secrets.get_or_insert_default();
@@ -122,6 +122,27 @@ impl Secrets {
             Ok(())
         };
         self.store.update(KEY, put).await?
+    }
+
+    /// Secrets under two keys would leave each box that shares them with only some.
+    async fn cipher_beside(&self, name: &str) -> io::Result<Cipher> {
+        let mut others = self.list().await?;
+        let cipher = Cipher::load(&self.key_file, others.is_empty()).await?;
+        others.retain(|secret| !secret.is_named(name));
+        if !others.is_empty() && others.iter().all(|secret| secret.open(&cipher).is_err()) {
+            return Err(unusable(&self.key_file, "it opens none of the stored secrets"));
+        }
+        Ok(cipher)
+    }
+
+    /// Fails if a secret cannot be decrypted here, and so would not be redacted.
+    pub async fn check_key(&self) -> io::Result<()> {
+        let secrets = self.list().await?;
+        if secrets.is_empty() {
+            return Ok(());
+        }
+        let cipher = Cipher::load(&self.key_file, false).await?;
+        secrets.iter().try_for_each(|secret| secret.open(&cipher).map(drop))
     }
 
     /// Says whether there was one.
