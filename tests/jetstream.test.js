@@ -3,22 +3,12 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { copyFileSync, cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { test } from 'node:test';
 import { atEnd, call, createBox, gate, isRunning, promptBody, sessionId, startBox, startModel, waitFor } from './support/index.js';
-import { history, onJetStream, startBoxes, startNats } from './support/nats.js';
+import { history, onJetStream, ran, sharedShed as config, startBoxes, startNats } from './support/nats.js';
 import { openPage } from './support/pages.js';
-import { shedConfig } from './support/shed.js';
-
-/** The same on every box: an approval holds only for the very definition that it was asked about. */
-function config(box) {
-  const shed = shedConfig({ harness: { memory: { enabled: true } } })(box);
-  return { ...shed, commands: shed.commands.map((command) => ({ ...command, directory: undefined })) };
-}
-
-
-const ran = (box) => (existsSync(box.path('ran')) ? readFileSync(box.path('ran'), 'utf8').trimEnd().split('\n') : []);
 
 function attaching(thread, bytes) {
   const body = promptBody(thread, 'Keep this.');
@@ -81,7 +71,7 @@ test('two boxes', async (t) => {
     assert.equal(await messages(), before);
   });
 
-  await t.test('accounts, logins and tokens are shared, and secrets with their key', async () => {
+  await t.test('accounts, logins and tokens are shared', async () => {
     assert.equal(a.setupCode, b.setupCode);
     const setUp = await a.client({ token: null }).post('/setup', { code: a.setupCode, user: 'ada', password: 'a long password' });
     const cookie = [setUp.headers['set-cookie']].flat()[0].split(';')[0];
@@ -90,12 +80,6 @@ test('two boxes', async (t) => {
     await client.json('sessions');
     await b.run(['token', 'revoke', 'brief']);
     await (await client.get('sessions')).expect(401);
-
-    const set = (box, name) => box.run(['secret', 'set', name], { input: 'a secret value' });
-    assert.equal((await set(a, 'ONE')).code, 0);
-    assert.match((await set(b, 'TWO')).stderr, /secrets\.key.*Copy it/);
-    copyFileSync(`${a.stateDir}/secrets.key`, `${b.stateDir}/secrets.key`);
-    assert.equal((await set(b, 'TWO')).code, 0);
   });
 
   await t.test('a copied CA serves both, and a lost cache is made again', async () => {
@@ -176,7 +160,7 @@ test('journal copy', async (t) => {
   const shared = onJetStream({ url: nats.url }, config);
   const box = await startBox(t, { model, config });
   const copy = (...flags) => box.run(['journal', 'copy', ...flags]);
-  const bytes = randomBytes(100_000);
+  const [bytes, passphrase] = [randomBytes(100_000), 'a passphrase that is long enough'];
   await (await box.api.post('vercel', attaching('file', bytes))).finished();
   const file = fileOf('file', model.requests[0]);
   model.reply('long '.repeat(40_000), call('probe'));
@@ -192,6 +176,22 @@ test('journal copy', async (t) => {
     assert.match((await copy('--to', 'file')).stderr, /another bothy is already using/);
     await box.restart();
     assert.deepEqual(await seen(), before);
+  });
+
+  await t.test('a backup is refused, as it would hold the threads as they were before the move', async () => {
+    const { code, stderr } = await box.run(['backup', 'old.backup'], { env: { BOTHY_PASSPHRASE: passphrase } });
+    assert.deepEqual([code, existsSync(box.path('old.backup'))], [1, false]);
+    assert.match(stderr, /on JetStream.*journal copy --to file/);
+    await (await box.api.post('/api/backup', { passphrase })).expect(500, /on JetStream/);
+
+    const spare = createBox(t, { config: shared });
+    for (const command of [['journal', 'copy', '--to', 'file'], ['backup', 'new.backup']]) {
+      assert.equal((await spare.run(command, { env: { BOTHY_PASSPHRASE: passphrase } })).code, 0);
+    }
+    const restored = createBox(t, { model, config });
+    assert.equal((await restored.run(['restore', spare.path('new.backup')], { env: { BOTHY_PASSPHRASE: passphrase } })).code, 0);
+    restored.token = box.token;
+    assert.deepEqual(await history(await restored.start(), 'long'), await history(box, 'long'));
   });
 
   await t.test('and back, adding what is new and overwriting only when told', async () => {

@@ -11,14 +11,11 @@ use tokio::time::sleep;
 use super::Places;
 use crate::config::{Config, Nats};
 use crate::journal::Journal;
-use crate::journal::jetstream::JetStreamJournal;
+use crate::journal::jetstream::{CACHES, JetStreamJournal};
 use crate::journal::local::{LocalJournal, lock_state_dir};
 use crate::limits::nats::START_RETRY_PAUSE;
 use crate::store::jetstream::{JetStreamStore, Streams};
 use crate::store::{LocalStore, Store, disk};
-
-/// A server's caches of JetStream. It is there only while that was the last back end served.
-const CACHES: &str = "journal/cache";
 
 /// A server's.
 pub struct Storage {

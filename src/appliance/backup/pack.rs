@@ -10,13 +10,13 @@ use std::path::{Path, PathBuf};
 
 use super::REPLACED;
 use super::seal::Sealer;
+use crate::journal::jetstream::CACHES;
 use crate::limits::RECORD_BYTES_MAX;
 use crate::limits::appliance::FROZEN_BYTES_MAX;
 use crate::store::disk::if_found;
 
 /// What is rebuilt, half written, or owed to this box's own equipment.
-const LEFT_OUT: [&str; 6] =
-    ["journal/table", "journal/cache", "store/.incoming", "ca.lock", "cleanups", REPLACED];
+const LEFT_OUT: [&str; 5] = ["journal/table", "store/.incoming", "ca.lock", "cleanups", REPLACED];
 
 struct Item {
     name: PathBuf,
@@ -31,6 +31,13 @@ pub fn pack(
     out: impl Write,
     target: Option<Metadata>,
 ) -> io::Result<()> {
+    // What the folder holds from before the move would pass for a backup of today's threads.
+    if state_dir.join(CACHES).exists() {
+        return Err(io::Error::other(
+            "this box keeps its threads and accounts on JetStream, where a backup does not reach; \
+             copy them to a new --state-dir with `bothy journal copy --to file`, and back that up",
+        ));
+    }
     if !state_dir.join("store").is_dir() {
         return Err(io::Error::other(format!("{} holds nothing of bothy's", state_dir.display())));
     }

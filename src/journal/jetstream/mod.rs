@@ -30,6 +30,9 @@ use crate::store::{disk, on_disk};
 use index::{Index, next_thread};
 use mirror::{MirrorReader, Mirrors};
 
+/// A server's, in its state directory. It is there only while this was the last back end served.
+pub const CACHES: &str = "journal/cache";
+
 pub struct JetStreamJournal(Arc<Shared>);
 
 struct Shared {
