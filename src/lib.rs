@@ -2,6 +2,8 @@
 
 mod access;
 mod appliance;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod cli;
 mod config;
 mod journal;

@@ -4,6 +4,8 @@
 
 mod accounts;
 mod audit;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod guesses;
 mod logins;
 mod passwords;

@@ -1,6 +1,8 @@
 //! The YAML configuration: Fisk AI's keys and bothy's own, checked, with defaults applied.
 
 mod card;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod commands;
 mod duration;
 mod field;
@@ -176,7 +178,7 @@ impl Config {
     }
 
     /// A configuration for a test, which sees no environment.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn from_yaml(text: &str) -> Self {
         Self::parse(text, None, &Overrides::default(), &|_| None).expect("a valid configuration")
     }

@@ -1,5 +1,7 @@
 //! Threads and claims. A thread is a list of records that only its claim's holder appends to.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 pub mod copy;
 mod cursor;
 mod holds;

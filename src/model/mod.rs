@@ -25,6 +25,8 @@ use crate::store::{Blob, Spool};
 
 use endpoint::Endpoint;
 pub use reply::Reply;
+#[cfg(any(test, fuzzing))]
+pub use reply::checks;
 
 pub struct Model {
     name: Arc<str>,

@@ -1,5 +1,7 @@
 //! The HTTP client, server-sent events, and bodies that are written as they are read.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod client;
 mod connect;
 mod error;

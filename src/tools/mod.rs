@@ -7,6 +7,8 @@ mod application;
 mod arguments;
 mod builtin;
 mod catalog;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod cleanup;
 mod command;
 mod folder;

@@ -9,6 +9,8 @@ mod body;
 mod bridge;
 mod call;
 mod card;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod console;
 mod events;
 mod failure;

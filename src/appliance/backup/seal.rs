@@ -41,7 +41,9 @@ struct Chunks {
 impl Chunks {
     /// The whole header is the salt.
     fn new(passphrase: &str, header: &[u8]) -> Self {
-        const ROUNDS: NonZeroU32 = NonZeroU32::new(KEY_ROUNDS).unwrap();
+        // Unit tests and fuzzers derive thousands of keys.
+        const ROUNDS: NonZeroU32 =
+            NonZeroU32::new(if cfg!(any(test, fuzzing)) { 1 } else { KEY_ROUNDS }).unwrap();
         let mut key = [0; 32];
         pbkdf2::derive(PBKDF2_HMAC_SHA256, ROUNDS, header, passphrase.as_bytes(), &mut key);
         let key = UnboundKey::new(&CHACHA20_POLY1305, &key).expect("it has the cipher's length");

@@ -40,7 +40,7 @@ pub fn stage(
     Ok(warning)
 }
 
-fn unpack(opener: Opener<impl BufRead>, folder: &Path) -> io::Result<()> {
+pub fn unpack(opener: Opener<impl BufRead>, folder: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(opener);
     for entry in archive.entries()? {
         let mut entry = entry?;

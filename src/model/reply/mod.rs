@@ -3,6 +3,8 @@
 mod anthropic;
 mod assembly;
 mod call;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod events;
 mod json;
 mod openai;

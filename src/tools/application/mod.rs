@@ -1,5 +1,7 @@
 //! The commands of a Fisk-built application as tools.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod introspect;
 mod leaf;
 

@@ -1,5 +1,7 @@
 //! The tools of MCP servers, over stdio and streamable HTTP. `docs/mcp.md` is the manual.
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod connection;
 mod http;
 mod listing;

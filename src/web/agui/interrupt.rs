@@ -76,3 +76,24 @@ fn choice<'a>(kind: &str, choices: impl Iterator<Item = (Value, &'a str)>) -> Va
         .unzip();
     json!({ "type": kind, "enum": values, "oneOf": titled })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::record::Text;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(100))]
+
+        #[test]
+        fn an_id_names_its_question(
+            kind in "approve|confirm|select|input", call in "[A-Za-z0-9_-]{1,9}", attempt in 1..4_u32,
+        ) {
+            let (kind, asks) = (QuestionKind::named(&kind).unwrap(), Text::Inline(String::new()));
+            let id = id(&Question { call: call.clone(), attempt, kind, asks, far: None });
+            prop_assert_eq!(parse_id(&id), Some((kind, &*call, attempt)));
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 mod encode;
 mod interrupt;
-mod request;
+pub(super) mod request;
 mod snapshot;
 
 use super::call::Call;

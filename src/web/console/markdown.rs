@@ -28,7 +28,7 @@ pub async fn parse(mut call: Call, _: Caller) -> Outcome {
     Ok(typed("application/json", Pipe::whole(blocks(&text))))
 }
 
-fn blocks(text: &str) -> String {
+pub fn blocks(text: &str) -> String {
     let mut options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let columns = text.lines().map(|line| line.matches('|').count()).max().unwrap_or(0);
     options.set(Options::ENABLE_TABLES, columns * text.lines().count() <= MARKDOWN_CELLS_MAX);

@@ -1,7 +1,7 @@
 //! The AI SDK's UI message stream.
 
 mod encode;
-mod request;
+pub(super) mod request;
 
 use hyper::Response;
 use hyper::header::HeaderValue;
