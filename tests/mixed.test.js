@@ -149,3 +149,26 @@ for (const provider of PROVIDERS) {
     }
   });
 }
+
+test('a cursor, a query or a credential that is damaged at random is never a fault of the box', async (t) => {
+  const { model, box } = await startShed(t);
+  model.always('ok');
+  for (const thread of ['a', 'b']) await box.api.say(thread, 'hi');
+  const { cursor } = await box.api.json('sessions?limit=1');
+  const below = seededRandom(FIRST_SEED);
+  const junk = ['', '%', '%00', '%ff', '%F0%9F', '=', ';', ',', '&', '-', '.', '/', '%22', '9'.repeat(30)];
+  const damage = (text, at = below(text.length)) => text.slice(0, at) + junk[below(junk.length)] + text.slice(at + below(3));
+
+  const seen = new Set();
+  for (let round = 0; round < 10 * SEEDS; round += 1) {
+    for (const query of [`cursor=${encodeURIComponent(cursor)}`, 'limit=1&order=newest&q=hi', 'id=a&id=b']) {
+      const reply = await box.api.get(`sessions?${damage(query)}`);
+      assert.ok(reply.status === 200 ? (await reply.json()).sessions.length <= 2 : await reply.expect(400, /\w/));
+      seen.add(reply.status);
+    }
+    const token = damage(box.token);
+    const reply = await box.api.request('GET', 'card', { headers: { authorization: `Bearer ${token}`, cookie: damage('a=b; iris_webui_session=00') } });
+    await (await reply.expect(token === box.token ? 200 : 401)).text();
+  }
+  assert.equal(seen.size, 2);
+});
