@@ -121,10 +121,14 @@ for (const protocol of PROTOCOLS) {
         assert.equal((await client.replay('long')).said.length, 128 * KIB);
         clients.push(client);
         // An idle HTTP/1.1 connection would be closed, and so cost nothing.
-        if (index % 8 === 7) await Promise.all(clients.map((each) => each.json('/health')));
+        if (Date.now() - usedAt > 2000) {
+          usedAt = Date.now();
+          await Promise.all(clients.map((each) => each.json('/health')));
+        }
       }
     };
     const clients = [];
+    let usedAt = Date.now();
     await use(32);
     const before = heapKiB(box);
     await use(88);

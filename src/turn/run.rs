@@ -5,6 +5,7 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, Sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
@@ -240,7 +241,7 @@ impl Runner {
         }
         tokio::select! {
             biased;
-            Some(()) = async { Some(self.stopped.as_mut()?.await) } => Nudge::Stopped,
+            Some(()) = OptionFuture::from(self.stopped.as_mut()) => Nudge::Stopped,
             Some(signalled) = self.signals.recv() => Nudge::Signal(signalled),
             () = &mut self.flush_timer, if flush_at.is_some() => Nudge::Flush,
             else => std::future::pending().await,

@@ -16,6 +16,7 @@ use crate::limits::web::{BODIES_MAX, BODY_SILENCE_MAX, SMALL_BODY_BYTES_MAX};
 use crate::limits::{KIB, MIB, SPOOL_MEMORY_BYTES};
 use crate::net::pipe::Pipe;
 use crate::store::{ReadSeek, Spool};
+use crate::turn::Refusal;
 
 impl Call {
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
@@ -99,6 +100,10 @@ impl App {
             true => self.parses.acquire().await.ok(),
             false => None,
         };
+        // On a slow board the parse could outlast the drain, and the client would get no reply.
+        if self.agent.draining.is_cancelled() {
+            return Err(self.refuse(Refusal::Draining));
+        }
         body.read_with(read).await?
     }
 }

@@ -97,7 +97,10 @@ async fn stream(sent: Sent, id: String, sink: Sink) -> io::Result<()> {
     let mut heartbeat = Heartbeat::new(sink.clone(), "{\"type\":\"heartbeat\"}\n");
     let mut job = match heartbeat.during(sent.run()).await {
         Ok(beats) => Job::new(beats, id, sink.clone()),
-        Err(cause) => return Ok(line(error_event(&cause, &id))),
+        Err(cause) => {
+            line(error_event(&cause, &id));
+            return Ok(());
+        }
     };
     loop {
         let beat = heartbeat.during(job.beats.next()).await;
@@ -130,7 +133,8 @@ pub async fn job(call: Call, caller: Caller) -> Outcome {
                 job.write(beat).await?;
             }
             if is_end {
-                return Ok(job.out.sink.raw(format!(r#"],"done":{is_event}}}"#)));
+                job.out.sink.raw(format!(r#"],"done":{is_event}}}"#));
+                return Ok(());
             }
         }
     });
@@ -208,7 +212,8 @@ impl Job {
             _ => status("retrying the model...".into()),
         };
         event["seq"] = self.seq.into();
-        Ok(self.out.sink.json(&event))
+        self.out.sink.json(&event);
+        Ok(())
     }
 
     /// Ends an open object. `question` and `error` are for a bothy; `text` says the same.
@@ -225,6 +230,7 @@ impl Job {
             said.push(Text::Inline("(no response)".into()));
         }
         self.out.joined_field("text", &said).await?;
-        Ok(self.out.sink.raw("}"))
+        self.out.sink.raw("}");
+        Ok(())
     }
 }

@@ -104,7 +104,10 @@ impl Link {
             .client_capacity(QUEUED_MESSAGES_MAX)
             .subscription_capacity(QUEUED_MESSAGES_MAX)
             .read_buffer_capacity(READ_BUFFER_BYTES)
-            .event_callback(move |event| std::future::ready(noticing.notice(event)));
+            .event_callback(move |event| {
+                noticing.notice(event);
+                std::future::ready(())
+            });
         let client = Box::pin(options.connect(address.servers)).await.map_err(|error| {
             let cause = format!("cannot connect to {shown}: {error}");
             match error.kind() {

@@ -139,7 +139,10 @@ impl Seat {
 
     async fn reset(&self) -> Result<(), Refusal> {
         match self.app.agent.reset(&self.caller, &self.address).await {
-            Err(Refusal::NoThread) => Ok(drop(self.remark(CLEARED))),
+            Err(Refusal::NoThread) => {
+                self.remark(CLEARED);
+                Ok(())
+            }
             reset => reset.map(drop),
         }
     }
