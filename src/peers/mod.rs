@@ -7,7 +7,7 @@ mod question;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +26,7 @@ use crate::record::{Answer, Asks, FarQuestion};
 pub use question::{WireAnswer, WireQuestion};
 
 pub const NDJSON: &str = "application/x-ndjson";
+const NO_BRIDGE: &str = "sent a reply that is not a bridge's";
 const UNSURE: &str = "the task may or may not have taken effect";
 
 pub struct Errand {
@@ -53,14 +54,26 @@ type Outcome = Result<Returned, String>;
 #[serde(default)]
 struct Line {
     r#type: String,
-    text: String,
-    error: String,
+    text: Option<String>,
+    error: Option<String>,
+    cause: Option<String>,
+    code: Option<String>,
     question: Option<WireQuestion>,
+}
+
+impl Line {
+    /// What it says went wrong.
+    fn complaint(&self) -> Option<&str> {
+        let said = self.cause.as_deref().or(self.error.as_deref()).filter(|it| !it.is_empty());
+        let code = self.code.as_deref().unwrap_or("it gave no cause");
+        said.or((self.r#type == "error").then_some(code))
+    }
 }
 
 #[derive(Deserialize)]
 struct Job {
-    events: Vec<Line>,
+    /// One that is no [`Line`] is skipped, as in a stream.
+    events: Vec<Value>,
 }
 
 struct Peer<'a> {
@@ -124,7 +137,7 @@ impl Peer<'_> {
             let body = response.whole(MESSAGE_BYTES_MAX).await;
             let body = body.map_err(|cause| format!("was cut off ({cause}); {UNSURE}"))?;
             let reply = serde_json::from_slice(&body);
-            let reply = reply.map_err(|_| "sent a reply that is not a bridge's")?;
+            let reply = reply.map_err(|_| NO_BRIDGE)?;
             return returned(reply, &self.agent.name, self.redactor);
         }
         match self.follow(response).await {
@@ -156,8 +169,8 @@ impl Peer<'_> {
     /// Unknown and broken lines are skipped, as Iris's own client skips them.
     async fn take(&self, line: &[u8]) -> Option<Outcome> {
         let line: Line = serde_json::from_slice(line).ok()?;
-        if line.r#type == "status" {
-            let text = self.redactor.redact(&line.text);
+        if let ("status", Some(text)) = (line.r#type.as_str(), &line.text) {
+            let text = self.redactor.redact(text).replace('\n', " ");
             let _ = self.status.send(format!("{text:.STATUS_CHARS_MAX$}\n")).await;
         }
         self.ending(line)
@@ -175,7 +188,8 @@ impl Peer<'_> {
             match timeout(LOST_AFTER, self.job()).await.unwrap_or(Err("it is silent".into())) {
                 Ok(Job { events }) => {
                     heard = Instant::now();
-                    if let Some(outcome) = events.into_iter().find_map(|line| self.ending(line)) {
+                    let mut lines = events.into_iter().flat_map(serde_json::from_value);
+                    if let Some(outcome) = lines.find_map(|line| self.ending(line)) {
                         return outcome;
                     }
                 }
@@ -200,12 +214,13 @@ impl Peer<'_> {
 }
 
 fn returned(line: Line, agent: &str, redactor: &Redactor) -> Outcome {
-    if line.r#type == "error" || !line.error.is_empty() {
+    if let Some(complaint) = line.complaint() {
         // Redacted before it is cut, which could leave the start of a secret.
-        return Err(format!("failed: {:.ERROR_BYTES_MAX$}", redactor.redact(&line.error)));
+        return Err(format!("failed: {:.ERROR_BYTES_MAX$}", redactor.redact(complaint)));
     }
     let Some(question) = line.question else {
-        return Ok(Returned::Said(redactor.redact(&line.text).into_owned()));
+        let text = line.text.ok_or(NO_BRIDGE)?;
+        return Ok(Returned::Said(redactor.redact(&text).into_owned()));
     };
     if question.id.len() > ID_BYTES_MAX {
         return Err(format!("asked a question whose id is longer than {ID_BYTES_MAX} bytes"));
@@ -216,7 +231,8 @@ fn returned(line: Line, agent: &str, redactor: &Redactor) -> Outcome {
 
 async fn refusal(mut response: Response) -> String {
     let body = response.excerpt(ERROR_BYTES_MAX / 2, STOP_WAIT_MAX).await;
-    let cause = serde_json::from_str(&body).map_or(body, |line: Line| line.error);
+    let line: Line = serde_json::from_str(&body).unwrap_or_default();
+    let cause = line.complaint().unwrap_or(&body);
     match response.status {
         StatusCode::SERVICE_UNAVAILABLE => format!("is busy, and did not take the task: {cause}"),
         StatusCode::UNAUTHORIZED => "refused this box's token; check it under `agents`".to_owned(),
