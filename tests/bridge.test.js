@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { test } from 'node:test';
-import { atEnd, call, fail, gate, promptBody, sessionId, startBox, startModel, waitFor } from './support/index.js';
+import { atEnd, call, fail, gate, promptBody, sessionId, startBox, startModel, stop, waitFor } from './support/index.js';
 import { openSocket, outline, waitForQueued } from './support/iris.js';
 import { openPage } from './support/pages.js';
 import { shedConfig, startShed } from './support/shed.js';
@@ -33,6 +33,8 @@ test('the server answers plainly, as NDJSON and as a job, and each caller gets i
   const empty = await (await post({ text: 'x' })).json();
   assert.match(`${empty.requestId} ${empty.text}`, /^[\da-f]{16} \(no response\)$/);
   assert.match((await (await post({ text: 'x' })).json()).text, /^\(run failed: .*\)$/);
+  model.reply('As far as', stop('length'));
+  assert.match((await (await post({ text: 'x' })).json()).text, /^As far as\n\(run failed: .*cut off.*\)$/);
 
   const hold = gate();
   model.reply(call('probe', { label: 'read probe' })).reply(hold, 'It is 21.5.').reply('Still.');
@@ -183,9 +185,10 @@ test('a loop between two boxes ends at the hop limit', async (t) => {
 test("a sub-agent on plain HTTP may answer as Iris does: plainly, with odd lines, or by its job", async (t) => {
   const seen = [];
   const server = createServer(async (request, response) => {
-    if (request.method === 'GET') return response.end(JSON.stringify({ done: true, events: [{ type: 'final', text: 'From the job.', seq: 2 }] }));
+    if (request.method === 'GET') return response.end(JSON.stringify({ done: true, events: [null, { type: 'status', text: 7 }, { type: 'final', text: 'From the job.', seq: 2 }] }));
     const body = await json(request);
     seen.push(body);
+    if (body.text.startsWith('{')) return response.end(body.text);
     if (body.text === 'plain') return response.setHeader('content-type', 'application/json').end('{"text":"Plain."}');
     response.setHeader('content-type', 'application/x-ndjson').write('{"type":"accepted"}\r\n\nnot json\n{"type":"heartbeat"}\nnull\n{"type":"status","text":"wor');
     response.write('king"}\n', () => (body.text === 'cut' ? response.destroy() : response.end('{"type":"final","text":"Streamed."}')));
@@ -198,5 +201,9 @@ test("a sub-agent on plain HTTP may answer as Iris does: plainly, with odd lines
   assert.deepEqual(outline(await socket.turn('odd')), ['thinking A', 'status A working', 'final A Streamed.', 'end']);
   assert.equal((await socket.turn('cut')).at(-2).text, 'From the job.');
   assert.equal(seen.length, 3);
+  const complaint = async (reply) => (await socket.turn(JSON.stringify(reply))).at(-1).error;
+  assert.equal(await complaint({ ok: true }), "the agent iris sent a reply that is not a bridge's");
+  assert.equal(await complaint({ type: 'error', code: 'superseded' }), 'the agent iris failed: superseded');
+  assert.equal(await complaint({ error: 'Bridge request failed.', cause: 'no room' }), 'the agent iris failed: no room');
   assert.match([...new Set(seen.map(({ requestId }) => requestId))].join(), /^[\w-]{1,128}$/);
 });

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { call, fail, gate, reasoning, sessionId, usage, waitFor, withDeadline } from './support/index.js';
+import { call, fail, gate, reasoning, sessionId, stop, usage, waitFor, withDeadline } from './support/index.js';
 import { openSocket, outline, waitForQueued } from './support/iris.js';
 import { startShed } from './support/shed.js';
 
@@ -42,6 +42,11 @@ test('a turn, a silent reply, an error, a retry and an empty reply have the fram
 
   model.reply(fail(529, 'busy', { 'retry-after': '0' })).reply('Here.');
   assert.match(outline(await socket.turn('again')).join(), /^thinking A,final A _Retrying \(1\/\d\)\.\.\._,final A Here\.,end$/);
+
+  model.reply('As far as it got', stop('length'));
+  const cut = await socket.turn('at length');
+  assert.deepEqual(outline(cut), ['thinking A', 'final A As far as it got', 'thread', 'end']);
+  assert.match(cut[2].text, /cut off/);
 
   model.reply('');
   assert.deepEqual(outline(await socket.turn('weak spot 8')), ['thinking A', 'delete A', 'end']);

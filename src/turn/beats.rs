@@ -4,7 +4,7 @@ use super::event::{End, Event};
 use super::feed::Feed;
 use super::request::Admitted;
 use crate::journal::TextReader;
-use crate::record::{Call, CallResult, Channel, Millis, Prompt, Run, Seq, Text, Warning};
+use crate::record::{Call, CallResult, Channel, Millis, Prompt, Run, Seq, Stop, Text, Warning};
 
 pub enum Beat {
     Prompt(Prompt),
@@ -68,6 +68,12 @@ impl Beats {
     /// Whether a sub-agent answers in the model's place.
     pub fn is_routed(&self) -> bool {
         self.feed.state().is_routed()
+    }
+
+    /// Whether the model ran out of room in mid-answer. That fails the run, but the text is good.
+    pub fn has_cut_answer(&self) -> bool {
+        let stop = self.feed.state().reply.as_ref().and_then(|reply| reply.stop);
+        matches!(stop, Some(Stop::Length | Stop::ContextFull)) && !self.answer.is_empty()
     }
 
     /// Whether messages wait for a later run.

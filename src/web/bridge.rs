@@ -218,13 +218,15 @@ impl Job {
 
     /// Ends an open object. `question` and `error` are for a bothy; `text` says the same.
     async fn reply_fields(&mut self, end: &End) -> io::Result<()> {
+        let is_cut = self.beats.has_cut_answer();
         let mut said = std::mem::take(&mut self.beats.answer);
         if let Some(question) = self.out.question(end.question.as_ref()).await? {
             let place = "Answer with POST /bridge, giving this requestId and an `answer`.";
             said.push(Text::Inline(question.in_words(place)));
             self.out.field("question", json!(question));
         } else if let Some(error) = end.error() {
-            said = vec![Text::Inline(format!("(run failed: {error})"))];
+            said.retain(|_| is_cut);
+            said.push(Text::Inline(format!("(run failed: {error})")));
             self.out.field("error", error);
         } else if said.is_empty() {
             said.push(Text::Inline("(no response)".into()));

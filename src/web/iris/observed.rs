@@ -4,10 +4,11 @@ use std::io;
 
 use serde_json::json;
 
-use super::{files, words};
+use super::files;
+use super::words::{self, SORRY, STOPPED};
 use crate::peers::WireQuestion;
-use crate::record::{Address, Call, CallResult, Millis, Text, sha256_hex};
-use crate::turn::{Beat, Beats, OpenQuestion};
+use crate::record::{Address, Call, CallResult, Millis, Reason, Text, sha256_hex};
+use crate::turn::{Beat, Beats, End, OpenQuestion};
 use crate::web::pieces::Pieces;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,12 +85,7 @@ impl Observed {
                 self.tool(&call, Some((&result, duration_ms))).await?;
             }
             Beat::End(end) if beats.is_a_turn() => {
-                match self.out.question(end.question.as_ref()).await? {
-                    Some(question) => self.ask(&question).await?,
-                    None if beats.answer.is_empty() => {}
-                    // As in Iris, the answer comes once as a message and again as the answer.
-                    None => self.say(&beats.answer).await?,
-                }
+                self.conclude(&end, beats).await?;
                 self.begin("end");
                 self.out.ending_fields(&end);
                 self.end();
@@ -97,6 +93,21 @@ impl Observed {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A turn's last `final`, which is all that a client of Iris's knows its end by.
+    async fn conclude(&mut self, end: &End, beats: &Beats) -> io::Result<()> {
+        let words = match self.out.question(end.question.as_ref()).await? {
+            Some(question) => return self.ask(&question).await,
+            None if end.error().is_some() && !beats.has_cut_answer() => SORRY,
+            // As in Iris, the answer comes once as a message and again as the answer.
+            None if !beats.answer.is_empty() => return self.say(&beats.answer).await,
+            // Only a socket has a bubble to close.
+            None if self.carrier == Carrier::Sse => return Ok(()),
+            None if end.reason() == Some(Reason::Completed) => "_No reply_",
+            None => STOPPED,
+        };
+        self.say(&[Text::Inline(words.into())]).await
     }
 
     /// For a watcher that comes while a question is open.

@@ -12,6 +12,9 @@ use crate::record::{Call, CallResult, Millis, Reason};
 use crate::turn::{End, OpenQuestion};
 use crate::web::pieces::Pieces;
 
+pub const SORRY: &str = "_Sorry, something went wrong_";
+pub const STOPPED: &str = "_Stopped_";
+
 impl Pieces {
     /// The call's `label` argument, else its tool's name.
     pub async fn label(&mut self, call: &Call) -> io::Result<String> {

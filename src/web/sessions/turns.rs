@@ -146,7 +146,7 @@ async fn reply(sent: Sent, address: Address, field: &'static str, permit: Stream
             _ => {}
         }
     };
-    if let Some(error) = end.error() {
+    if let Some(error) = end.error().filter(|_| !beats.has_cut_answer()) {
         return Err(failed(error));
     } else if end.reason() == Some(Reason::Drained) {
         return Err(failed("the box is shutting down"));
@@ -162,6 +162,9 @@ async fn reply(sent: Sent, address: Address, field: &'static str, permit: Stream
         out.joined_field(field, &said).await?;
         if let Some(question) = question {
             out.field("question", json!(question));
+        }
+        if let Some(error) = end.error() {
+            out.field("error", error);
         }
         out.sink.raw("}");
         Ok(())

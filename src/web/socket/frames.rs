@@ -10,8 +10,9 @@ use crate::limits::web::NOTE_CHARS_MAX;
 use crate::peers::WireQuestion;
 use crate::record::{Address, Call, CallResult, Millis, Reason, Text};
 use crate::turn::{Beat, Beats, End, OpenQuestion};
+use crate::web::iris::files;
 use crate::web::iris::observed::next_bubble;
-use crate::web::iris::{files, words};
+use crate::web::iris::words::{self, SORRY, STOPPED};
 use crate::web::pieces::Pieces;
 
 const SILENT: &str = "[SILENT]";
@@ -92,7 +93,7 @@ impl Frames {
             Beat::Finished { call, result, duration_ms } => {
                 self.finished(&call, &result, duration_ms).await?
             }
-            Beat::Status(text) => self.in_bubble("status", &text),
+            Beat::Status(text) => text.lines().for_each(|line| self.in_bubble("status", line)),
             Beat::Retrying(number) => {
                 self.open_bubble();
                 self.in_bubble("final", &format!("_Retrying ({number}/{RETRIES_MAX})..._"));
@@ -166,8 +167,12 @@ impl Frames {
             }
             (Some(error), _) => {
                 self.open_bubble();
-                self.in_bubble("final", "_Sorry, something went wrong_");
-                self.is_open = false;
+                if beats.has_cut_answer() {
+                    self.answer(&beats.answer).await?;
+                } else {
+                    self.in_bubble("final", SORRY);
+                    self.is_open = false;
+                }
                 self.note(&format!("_Error: {error}_"));
             }
             (None, Some(question)) => {
@@ -178,10 +183,10 @@ impl Frames {
             (None, None) => self.answer(&beats.answer).await?,
         }
         match stopping {
-            Some(id) => self.send(json!({ "type": "update", "id": id, "text": "_Stopped_" })),
+            Some(id) => self.send(json!({ "type": "update", "id": id, "text": STOPPED })),
             None if is_stopped && beats.is_a_turn() => {
                 let id = next_bubble(&self.bubble);
-                self.send(json!({ "type": "final", "id": id, "text": "_Stopped_" }));
+                self.send(json!({ "type": "final", "id": id, "text": STOPPED }));
             }
             None => {}
         }

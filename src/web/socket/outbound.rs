@@ -13,6 +13,7 @@ use crate::net::pipe::{Pipe, Sink};
 use crate::record::{Row, Seq, ThreadKey, ThreadKind};
 use crate::turn::{Beat, Beats, OpenQuestion, Watch};
 use crate::web::iris::observed::{Carrier, Observed};
+use crate::web::iris::words::STOPPED;
 use crate::web::pieces::Pieces;
 
 /// What the journal does not hold, for every socket of this box on one thread.
@@ -86,7 +87,7 @@ impl Outbound {
                 },
             }
             if let Some((id, _)) = self.stopping.take_if(|(_, at)| self.watch.has_passed(*at)) {
-                self.send(&json!({ "type": "update", "id": id, "text": "_Stopped_" }));
+                self.send(&json!({ "type": "update", "id": id, "text": STOPPED }));
             }
         }
     }
