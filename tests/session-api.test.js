@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { call, fail, gate, reasoning } from './support/index.js';
+import { call, fail, gate, reasoning, stop } from './support/index.js';
 import { openSession, openSocket, openStream, outline, waitForQueued } from './support/iris.js';
 import { startShed } from './support/shed.js';
 
@@ -135,6 +135,42 @@ test('a question comes back as text and data, and others wait behind it', async 
   assert.equal((await session.ok('answer', { id: next.id, index: 1 })).text, 'Done.');
   assert.equal((await second).text, 'Second.');
   await (await session.post('answer', { id: 'other', approval: 'once' })).expect(409);
+});
+
+test('a turn with no whole answer still ends in a final, and an answer that ran out of room is kept (weak spot 8)', async (t) => {
+  const { box, model, session } = await start(t);
+  const [stream, socket] = [await openStream(t, box, session.id), await openSocket(t, box, { thread: `SESSION-${session.id}` })];
+  const finals = async (inbox) => (await inbox.until('end')).filter(({ type, kind }) => (type ?? kind) === 'final').map(({ text }) => text);
+  const ended = async () => [await finals(socket), await finals(stream)];
+  const hold = gate();
+  model.reply(fail(400)).reply('').reply(hold).reply('As far as', stop('length'));
+
+  await (await session.post('message', { text: 'fail' })).expect(504);
+  assert.deepEqual(await ended(), [['_Sorry, something went wrong_'], ['_Sorry, something went wrong_']]);
+  await session.say('nothing');
+  assert.deepEqual(await ended(), [['_No reply_'], []]);
+  const stopped = session.say('wait');
+  await hold.reached();
+  await Promise.all([session.ok('stop'), stopped]);
+  assert.deepEqual(await ended(), [['_Stopped_'], []]);
+
+  const { text, error } = await session.say('at length');
+  assert.equal(text, 'As far as');
+  assert.match(error, /cut off/);
+  assert.deepEqual(await finals(stream), [text, text]);
+});
+
+test('what is injected while a question is open reaches the very next turn', async (t) => {
+  const { model, session } = await start(t);
+  model.reply(call('valve')).reply('Left shut.');
+  await session.say('open');
+  await session.ok('inject-turn', { text: 'the hose is off' });
+
+  assert.equal((await session.say('what now?')).text, 'Left shut.');
+
+  const said = ['open', '[team]: the hose is off', 'what now?'];
+  assert.deepEqual(model.requests[1].history.filter(({ type }) => type === 'user').map(({ text }) => text), said);
+  assert.deepEqual((await session.history()).map(({ text }) => text), [...said, 'Left shut.']);
 });
 
 test('inject-turn and open call no model, and an email finds its session', async (t) => {

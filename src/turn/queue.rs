@@ -150,11 +150,17 @@ impl Runner {
         self.writer.write(Record::Turn(turn)).await.map(drop)
     }
 
-    /// Makes what waits a part of the conversation, with no turn for any of it.
+    /// Makes what waits a part of the conversation, with no turn for any of it. Notes never get
+    /// one, so they do not stay behind with the other deferred messages.
     pub(super) async fn pass_over(&mut self, run: &Run, deferred_too: bool) -> io::Result<()> {
-        let carried = &self.writer.state.carried;
-        let deferred = carried.deferred.iter().filter(|_| deferred_too);
-        for seq in carried.queue.iter().chain(deferred).copied().collect::<Vec<_>>() {
+        let mut passed = self.writer.state.carried.queue.clone();
+        for &seq in &self.writer.state.carried.deferred {
+            let is_note = |it| matches!(it, Record::Deferred(it) if it.manner == Manner::Note);
+            if deferred_too || self.waiting_at(seq).await?.is_some_and(is_note) {
+                passed.push(seq);
+            }
+        }
+        for seq in passed {
             self.dequeue(seq, run.clone()).await?;
         }
         Ok(())
