@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { addUser, button, field, fillIn, PHONE, say, see, startBrowser } from './support/browser.js';
-import { call, fail, gate, reasoning, sessionId } from './support/index.js';
+import { call, cutOff, fail, gate, reasoning, sessionId } from './support/index.js';
 import { startShed } from './support/shed.js';
 
 const PNG = Buffer.from('iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==', 'base64');
@@ -61,6 +61,40 @@ test('the console’s chat', async (t) => {
     await holds(page, '.prose', ['One of two.']);
     assert.deepEqual(ran(), ['valve a']);
     assert.match((await page.locator('.tool summary small').allTextContents()).join(), /^[\d.]+ m?s,Not allowed$/);
+  });
+
+  await story('a call that was denied or passed over never looks as if it ran', async () => {
+    model.reply(call('valve')).reply(call('heater')).reply('As you like.');
+    await say(page, 'open');
+    await button(page, 'Deny').click();
+    await see(page.getByLabel('Approval'), 'heater');
+    await say(page, 'no, wait');
+    await see(page, 'As you like.');
+    await holds(page, '.tool summary small', ['Not allowed', 'Not allowed']);
+    await page.reload();
+    await holds(page, '.tool summary small', ['Not allowed', 'Not allowed']);
+    assert.deepEqual(ran(), []);
+  });
+
+  await story('a reply that broke off or was stopped stays marked, in an export too', async () => {
+    model.reply('The dose is 1', cutOff()).reply('Or 2', gate()).reply('Whole.').reply('Again.');
+    await say(page, 'dose?');
+    await button(page, 'Try again').waitFor();
+    await say(page, 'sure?');
+    await see(page, 'Or 2');
+    await button(page, 'Stop').click();
+    await see(page, 'Stopped.');
+    for (const [text, reply] of [['well?', 'Whole.'], ['thanks', 'Again.']]) {
+      await say(page, text);
+      await see(page, reply);
+      await idle(page);
+    }
+    const marks = ['This turn did not finish.', 'Stopped.', '', ''];
+    await holds(page, '.cut', marks);
+    await page.reload();
+    await holds(page, '.cut', marks);
+    const { messages } = await box.api.json(`/api/export/${threadOf(page)}?format=json`);
+    assert.deepEqual(messages.filter(({ unfinished }) => unfinished).map(({ text }) => text), ['The dose is 1', 'Or 2']);
   });
 
   await story('questions of each kind are answered, and stay readable', async () => {

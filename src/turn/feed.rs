@@ -48,6 +48,8 @@ pub struct Feed {
     afresh: bool,
     /// A call that the reader has, even if it is announced to afresh.
     held: Option<String>,
+    /// How the latest turn that it has read ended, and how the one before it did.
+    endings: [Option<Reason>; 2],
 }
 
 impl Feed {
@@ -96,6 +98,7 @@ impl Feed {
             announced: None,
             afresh: false,
             held: None,
+            endings: [None; 2],
         }
     }
 
@@ -122,6 +125,11 @@ impl Feed {
 
     pub fn message_id(&self, seq: Seq) -> String {
         message_id(self.state.run.as_ref().map_or("", |(_, run)| &run.id), seq)
+    }
+
+    /// How the turn before the latest prompt ended, if this feed has read that.
+    pub fn previous_ending(&self) -> Option<Reason> {
+        self.endings[1]
     }
 
     /// The id of the latest model message.
@@ -214,6 +222,8 @@ impl Feed {
 
     fn follow_ids(&mut self, seq: Seq, record: &Record) {
         match record {
+            Record::Turn(_) => self.endings = [None, self.endings[0]],
+            Record::End(ending) if !self.only_compacts() => self.endings[0] = Some(ending.reason),
             Record::Reply { .. } => self.reply_id = self.message_id(seq),
             Record::Question(question)
                 if seq < self.span.shown_from && self.reader_has(question) =>
@@ -225,6 +235,10 @@ impl Feed {
             }
             _ => {}
         }
+    }
+
+    fn only_compacts(&self) -> bool {
+        self.state.run.as_ref().is_some_and(|(_, run)| run.only_compacts)
     }
 
     fn announce(&mut self, record: &Record) {
@@ -287,9 +301,7 @@ impl Feed {
                 ),
             })),
             Record::End(ending) if seq > self.span.run => {
-                if ending.reason == Reason::Completed
-                    && self.state.run.as_ref().is_some_and(|(_, run)| run.only_compacts)
-                {
+                if ending.reason == Reason::Completed && self.only_compacts() {
                     self.reply_id = self.message_id(seq);
                     self.part(seq, Channel::Text, COMPACTED);
                 }

@@ -124,6 +124,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
     more.hidden = !row;
     body.classList.toggle('running', running);
     body.classList.toggle('asking', Boolean(question));
+    body.classList.toggle('failed', Boolean(error));
     view.show(turns);
     composer.update(conversation);
     picker.update();

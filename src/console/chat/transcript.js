@@ -7,9 +7,13 @@
  * @typedef {{kind: 'tool', id: string, name: string, input: any, text: string, ms?: number,
  *   state: 'running' | 'waiting' | 'done' | 'failed' | 'denied'}} Call
  * @typedef {Said | Shared | Call} Part
- * @typedef {{id: string, at: number, text: string, files: Stored[], parts: Part[]}} Turn
+ * @typedef {{id: string, at: number, text: string, files: Stored[], parts: Part[], cut: string}} Turn
  * @typedef {{toolUseId: string, kind: string, attempt?: number, question: string, options?: string[], default?: string}} Question
  */
+
+/** What stays under a turn that ended for this reason, so that its reply is not taken for whole. @param {string} reason */
+const cut = (reason) =>
+  reason === 'stopped' ? 'Stopped.' : ['completed', 'asked'].includes(reason) ? '' : 'This turn did not finish.';
 
 export class Transcript {
   /** @type {Turn[]} */
@@ -21,6 +25,8 @@ export class Transcript {
   reason = '';
   /** Whether the last thing heard is that the model failed, and is being tried again. */
   retrying = false;
+  /** The call whose question was open as this stream began. */
+  #asked = '';
 
   /** Takes over a newer reading, but keeps the turns that are the same, so that their views stay. @param {Transcript} fresh */
   adopt(fresh) {
@@ -41,15 +47,20 @@ export class Transcript {
   /** @param {any} chunk */
   apply(chunk) {
     const { type, data, toolCallId: id } = chunk;
-    const parts = this.turns.at(-1)?.parts ?? [];
+    const last = this.turns.at(-1);
+    const parts = last?.parts ?? [];
     const block = () => /** @type {Said} */ (parts.findLast((part) => part.kind === type.split('-')[0]) ?? {});
     this.retrying = type === 'data-retry';
     switch (type) {
       case 'start':
-        if (this.question) this.#change(this.question.toolUseId, { state: 'running' });
+        this.#asked = this.question?.toolUseId ?? '';
+        this.#change(this.#asked, { state: 'running' });
         return Object.assign(this, { question: undefined, error: '', reason: '' });
       case 'data-user-message':
-        return this.turns.push({ id: data.messageId, at: data.at, text: data.text, files: data.files ?? [], parts: [] });
+        // A message in place of an answer declines the question.
+        if (this.#call(this.#asked)?.state === 'running') this.#change(this.#asked, { state: 'denied' });
+        if (last && data.after) last.cut = cut(data.after);
+        return this.turns.push({ id: data.messageId, at: data.at, text: data.text, files: data.files ?? [], parts: [], cut: '' });
       case 'text-start':
       case 'reasoning-start':
         return parts.push({ kind: type.split('-')[0], text: '', done: false });
@@ -90,6 +101,7 @@ export class Transcript {
       case 'error':
         return (this.error = chunk.errorText);
       case 'finish':
+        if (last && chunk.reason) last.cut = cut(chunk.reason);
         return (this.reason = chunk.reason ?? '');
     }
   }

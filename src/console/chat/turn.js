@@ -34,7 +34,7 @@ function partView(part, turn) {
 
 /** @param {Turn} turn @param {Redo} [redo] Absent where the thread is only watched. */
 export function turnView(turn, redo) {
-  const [prompt, reply] = [h('div', 'prompt'), h('div', 'reply')];
+  const [prompt, reply, cut] = [h('div', 'prompt'), h('div', 'reply'), h('small', 'cut')];
   const edit = iconButton('edit', 'Edit', startEditing, 'idle');
   const again = iconButton('redo', 'Regenerate', () => redo?.(turn, 'regenerate', turn.text), 'idle last');
   const copy = copyButton(() => replyText(turn), 'Copy reply');
@@ -72,11 +72,12 @@ export function turnView(turn, redo) {
       reply.append(view.element);
     }
     views.forEach((view) => view.update?.());
+    if (cut.textContent !== turn.cut) cut.textContent = turn.cut;
     edit.hidden = !editable;
     again.hidden = !redo || isDirect(turn);
     copy.hidden = !turn.parts.some(({ kind }) => kind === 'text');
   }
 
   showPrompt();
-  return { element: h('article', 'turn', prompt, reply, h('div', 'actions', copy, again)), update };
+  return { element: h('article', 'turn', prompt, reply, h('div', 'actions', copy, again, cut)), update };
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::access::Caller;
 use crate::journal::TextReader;
 use crate::net::pipe::{Pipe, Sink};
-use crate::record::{Block, FileRef, Message, Row, Text, rfc3339};
+use crate::record::{Block, FileRef, Message, Row, Stop, Text, rfc3339};
 use crate::turn::{Entry, Thread};
 use crate::web::call::{Call, typed};
 use crate::web::failure::{Failure, Outcome};
@@ -107,6 +107,7 @@ const QUOTE: &str = "> ";
 
 fn parts(entry: &Entry) -> Vec<Part<'_>> {
     let part = |fields, text, heading, margin| Part { fields, text, heading, margin };
+    let is_cut = !matches!(entry.reply, None | Some((_, Stop::Done | Stop::Pause)));
     match &entry.message {
         Message::User(prompt) => {
             let fields = json!({ "type": "user", "author": prompt.author, "files": prompt.files });
@@ -130,6 +131,10 @@ fn parts(entry: &Entry) -> Vec<Part<'_>> {
         Message::Reply(blocks) => blocks
             .iter()
             .filter_map(|block| match block {
+                Block::Text(text) if is_cut => {
+                    let fields = json!({ "type": "assistant", "unfinished": true });
+                    Some(part(fields, text, "**Assistant** (unfinished)".into(), ""))
+                }
                 Block::Text(text) => {
                     Some(part(json!({ "type": "assistant" }), text, "**Assistant**".into(), ""))
                 }

@@ -153,6 +153,7 @@ impl Encoder {
         self.out.field("messageId", prompt.id.as_str());
         if self.detail {
             self.out.field("at", prompt.at);
+            self.out.field("after", json!(self.out.feed.previous_ending()));
         }
         if !prompt.files.is_empty() {
             self.out.field(
@@ -201,7 +202,7 @@ impl Encoder {
         started: Option<Millis>,
         shown_as_question: bool,
     ) -> io::Result<()> {
-        if result.denied && shown_as_question {
+        if result.denied && (shown_as_question || self.detail) {
             self.out.send(json!({ "type": "tool-output-denied", "toolCallId": result.call }));
             return Ok(());
         }
