@@ -68,6 +68,12 @@ test('the console and what else a box talks to', async (t) => {
     assert.equal((await box.api.json('/secrets/PUMP_KEY')).value, 'line one\nline two');
     assert.doesNotMatch(await page.content(), /line one/);
 
+    await button(page, 'Add').click();
+    await fillIn(dialog, { Name: 'PASTED', Value: 'one line\n' });
+    await button(dialog, 'Save').click();
+    await button(page, 'Actions for PASTED').waitFor();
+    assert.equal((await box.api.json('/secrets/PASTED')).value, 'one line');
+
     await button(page, 'Ask by link').click();
     await fillIn(dialog, { Name: 'WIFI' });
     await button(dialog, 'Make a link').click();

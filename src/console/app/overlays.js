@@ -59,6 +59,6 @@ export function menu(anchor, items) {
   });
   const { left, top, bottom } = anchor.getBoundingClientRect();
   const { offsetWidth: width, offsetHeight: height } = element;
-  element.style.left = `${Math.min(left, innerWidth - width - 8)}px`;
-  element.style.top = `${bottom + height + 8 < innerHeight ? bottom + 4 : Math.max(8, top - height - 4)}px`;
+  element.style.left = `min(${left}px, 100vw - ${width + 8}px)`;
+  element.style.top = `clamp(8px, ${bottom + height + 8 < innerHeight ? bottom + 4 : top - height - 4}px, 100dvh - ${height + 8}px)`;
 }

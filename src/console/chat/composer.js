@@ -185,10 +185,9 @@ export class Composer {
       await this.#actions.send({ id: this.#id, text, files }, (share) => (this.#progress.value = share));
       this.#clear(text, files);
     } catch (error) {
-      fill(
-        this.#problem,
-        notice('bad', `${REFUSALS[statusOf(error) ?? -1] ?? explain(error)} Your message is kept; send it again when you can.`),
-      );
+      const status = statusOf(error) ?? -1;
+      const advice = status in REFUSALS || status >= 500 ? '; send it again when you can' : '';
+      fill(this.#problem, notice('bad', `${REFUSALS[status] ?? explain(error)} Your message is kept${advice}.`));
     }
     this.#progress.hidden = true;
     this.#sending = false;

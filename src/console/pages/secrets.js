@@ -22,8 +22,10 @@ export async function secretsPanels(again) {
       autocomplete: 'off',
       autocapitalize: 'none',
     });
+    // What is pasted often ends in a line break, which only a value of several lines means to have.
+    const typed = () => (value.value.trim().includes('\n') ? value.value : value.value.trim());
     ask(name ? 'Replace a secret' : 'Add a secret', [nameField(name), field('Value', value)], 'Save', (values) =>
-      api('PUT', pathOf(values.name), { value: value.value }).then(again),
+      api('PUT', pathOf(values.name), { value: typed() }).then(again),
     );
   }
   const invite = () =>
