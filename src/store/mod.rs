@@ -2,6 +2,8 @@
 //!
 //! A key is a path: segments joined by `/`, none empty or starting with a dot.
 
+#[cfg(test)]
+pub mod card;
 pub mod copy;
 pub mod disk;
 mod files;

@@ -28,6 +28,8 @@ mod reply;
 mod request;
 mod run;
 mod settle;
+#[cfg(test)]
+mod simulation;
 mod slots;
 mod state;
 mod tail;
