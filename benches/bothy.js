@@ -95,7 +95,7 @@ async function fillThreads(box, model, bytes) {
  * @param {Box} box
  * @param {Model} model
  */
-async function useConsole(box, model) {
+export async function useConsole(box, model) {
   const files = readdirSync(join(import.meta.dirname, '../src/console'), { recursive: true, encoding: 'utf8' });
   const assets = files.filter((name) => /\/.*\.(js|css|svg)$/.test(name)).map((name) => `/assets/${name}`);
   const browser = box.client();

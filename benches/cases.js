@@ -67,7 +67,7 @@ export function bulk(bytes) {
  * @param {number} bytes
  * @returns {(thread: string) => object}
  */
-function resending(bytes) {
+export function resending(bytes) {
   const roles = ['user', 'assistant'];
   const history = bulk(bytes).map((text, index) => ({ id: `m${index}`, role: roles[index % 2], parts: [{ type: 'text', text }] }));
   return (thread) => promptBody(thread, thread, history);
@@ -77,7 +77,7 @@ function resending(bytes) {
  * @param {number} bytes
  * @returns {(thread: string) => object}
  */
-function attaching(bytes) {
+export function attaching(bytes) {
   const mediaType = 'application/octet-stream';
   const file = { type: 'file', mediaType, filename: 'readings.bin', url: `data:${mediaType};base64,${Buffer.alloc(bytes, LINE).toString('base64')}` };
   return (thread) => ({ id: thread, messages: [{ id: 'u1', role: 'user', parts: [file, { type: 'text', text: thread }] }] });

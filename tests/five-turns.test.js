@@ -1,8 +1,10 @@
 // The main job, end to end. CI also runs this file against the aarch64 build, under qemu.
 
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { openSync } from 'node:fs';
 import { test } from 'node:test';
-import { PROTOCOLS, PROVIDERS, call, gate, startBox, startModel } from './support/index.js';
+import { BINARY, PROTOCOLS, PROVIDERS, RUNNER, call, gate, startBox, startModel } from './support/index.js';
 
 const THREADS = ['a', 'b', 'c', 'd', 'e'];
 const words = (thread) => Array.from({ length: 200 }, (_, index) => `${thread}${index}é `);
@@ -36,3 +38,10 @@ for (const protocol of PROTOCOLS) {
     });
   }
 }
+
+test('a panic unwinds', () => {
+  // Rust panics when it cannot print an error. Had it aborted, there would be a signal and no status.
+  const [program, ...args] = [...RUNNER, BINARY, 'ca', '--config', '/dev/null/agent.yaml'];
+  const { status, signal } = spawnSync(program, args, { env: { PATH: process.env.PATH }, stdio: ['ignore', 'ignore', openSync('/dev/full', 'w')] });
+  assert.deepEqual({ status, signal }, { status: 101, signal: null });
+});

@@ -8,6 +8,7 @@ mod check;
 mod journal;
 mod logging;
 mod owner;
+mod resident;
 mod restore;
 mod secret;
 mod serve;

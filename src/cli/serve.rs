@@ -10,7 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::banner::Banner;
 use super::storage::Storage;
-use super::{Outcome, Places, logging};
+use super::{Outcome, Places, logging, resident};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
 use crate::limits::READERS_DRAIN_WAIT_MAX;
@@ -86,6 +86,7 @@ pub async fn run(
     if systemd::is_supervising() {
         tokio::spawn(systemd::report(listen, agent.clone()));
     }
+    resident::release_code();
     let handler = app.clone().handler();
     let serving = tokio::spawn(listener.serve(certificates, handler, agent.draining.clone()));
 

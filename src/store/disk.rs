@@ -1,5 +1,6 @@
 //! Blocking file work that survives a power cut, and the way to run it off the runtime.
 
+use std::any::Any;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -11,7 +12,10 @@ use crate::limits::{DISK_FREE_BYTES_MIN, MIB};
 pub async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    // One type for all work: tokio makes some 4 KiB of code for each type of task.
+    type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
+    let outcome = tokio::task::spawn_blocking::<Work, _>(Box::new(|| Box::new(work()))).await?;
+    *outcome.downcast().expect("it is what `work` returned")
 }
 
 /// Turns "not found" into `None`.

@@ -1,0 +1,115 @@
+// @ts-check
+// Prints cross/layout.ld for the unstripped binaries that it is given. cross/lay-out runs this.
+//
+// It looks for few words, or pairs of words, that occur in the names of much code that did not run
+// and of none that did. Unlike whole names, those outlast most changes to the code.
+
+import { execFileSync } from 'node:child_process';
+import { resolve } from 'node:path';
+import { profile } from './profile.js';
+
+/**
+ * @typedef {object} Code
+ * @property {string} name As mangled.
+ * @property {string[]} words
+ * @property {number} bytes
+ * @property {number} tier Its place in TIERS.
+ */
+
+/** From the most used to the least. Whatever no pattern names stays with the first. */
+const TIERS = /** @type {const} */ (['main', 'common', 'start', 'rare']);
+/** A pattern that sets less aside is not worth its line. */
+const PATTERN_BYTES_MIN = 1500;
+/** The compiler merges equal functions under the name of any one, so the names of these say nothing. */
+const MERGED = ['drop_in_place', 'drop_slow', 'raw_vec', 'poison'];
+/** These run only on a CPU or at a moment that callgrind does not offer. */
+const UNSEEN = /sha2|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam/;
+
+/**
+ * @param {string} binary
+ * @returns {Promise<Code[]>}
+ */
+async function readCode(binary) {
+  const ran = await profile(binary);
+  const symbols = (/** @type {string[]} */ ...flags) =>
+    execFileSync('nm', ['--defined-only', '--print-size', '--no-sort', ...flags, binary], { encoding: 'utf8', maxBuffer: Infinity }).split('\n');
+  const readable = symbols('--demangle');
+  const all = symbols().flatMap((line, index) => {
+    const [, address, size, name] = /^(\w+) (\w+) [tT] (.+)/.exec(line) ?? [];
+    return name ? [{ address, name, bytes: parseInt(size, 16), words: readable[index].match(/(?<=[\s<:&(])[A-Za-z_]\w{2,}/g) ?? [] }] : [];
+  });
+  const addresses = [ran.main, ran.common, ran.start].map((names) => {
+    const named = new Set(names);
+    return new Set(all.filter(({ name }) => named.has(name) || UNSEEN.test(name)).map(({ address }) => address));
+  });
+  const tierOf = (/** @type {string} */ address) => TIERS.findIndex((_, tier) => addresses[tier]?.has(address) ?? true);
+  return all.filter(({ name }) => !MERGED.some((word) => name.includes(word))).map((code) => ({ ...code, tier: tierOf(code.address) }));
+}
+
+/**
+ * @param {string} name
+ * @param {string[]} words
+ */
+function matches(name, words) {
+  let from = 0;
+  return words.every((word) => (from = name.indexOf(word, from)) >= 0 && (from += word.length));
+}
+
+/**
+ * The patterns that could stand for each of `wanted`, with all that they stand for.
+ * @param {Code[]} wanted
+ */
+function candidates(wanted) {
+  /** @type {Map<string, Set<Code>>} */
+  const found = new Map();
+  for (const code of wanted) {
+    for (const [index, word] of code.words.entries()) {
+      for (const words of [[word], ...code.words.slice(index + 1, index + 4).map((next) => [word, next])]) {
+        if (matches(code.name, words)) found.set(words.join('*'), (found.get(words.join('*')) ?? new Set()).add(code));
+      }
+    }
+  }
+  return found;
+}
+
+/**
+ * Takes the pattern that covers most of what is left, again and again.
+ * @param {Code[]} wanted
+ * @param {Code[]} spared
+ */
+function cover(wanted, spared) {
+  const left = new Set(wanted);
+  const worth = (/** @type {Set<Code>} */ codes) => [...codes].reduce((sum, code) => sum + (left.has(code) ? code.bytes : 0), 0);
+  const open = [...candidates(wanted)]
+    .map(([pattern, codes]) => ({ pattern, words: pattern.split('*'), codes }))
+    .filter(({ words, codes }) => worth(codes) >= PATTERN_BYTES_MIN && !spared.some(({ name }) => matches(name, words)));
+  const patterns = [];
+  for (;;) {
+    const worths = open.map(({ codes }) => worth(codes));
+    const most = Math.max(0, ...worths);
+    if (most < PATTERN_BYTES_MIN) return { patterns, left: [...left] };
+    const { pattern, words } = open[worths.indexOf(most)];
+    patterns.push(pattern);
+    for (const code of left) if (matches(code.name, words)) left.delete(code);
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {string[]} patterns
+ */
+const section = (name, patterns) => `  .text.${name} : {\n${patterns.map((pattern) => `    *(.text.*${pattern}*)\n`).join('')}  }\n`;
+
+const code = (await Promise.all(process.argv.slice(2).map((path) => readCode(resolve(path))))).flat();
+let sections = section('merged', MERGED);
+/** @type {Code[]} */
+let unplaced = [];
+for (let tier = TIERS.length - 1; tier > 0; tier -= 1) {
+  const { patterns, left } = cover([...unplaced, ...code.filter((it) => it.tier === tier)], code.filter((it) => it.tier < tier));
+  sections += section(TIERS[tier], patterns);
+  unplaced = left;
+}
+
+console.log(`/* Written by cross/lay-out. It sets aside the code that the main job does not run; see docs/performance.md. */
+SECTIONS {
+${sections}} INSERT AFTER .text;`);

@@ -1,0 +1,54 @@
+//! The code that reads flags, YAML and certificates runs once, but would stay resident for good.
+
+use std::ops::Range;
+
+/// Unmaps the pages that only mirror a file. Those still in use come back from the page cache.
+/// Without Linux's `/proc` it does nothing.
+pub fn release_code() {
+    let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
+    for pages in unchanged_file_pages(&mappings) {
+        // SAFETY: the range is a read-only mapping of a file, with no page of its own in memory
+        // or swap, so each read gives what it gave before.
+        unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) };
+    }
+}
+
+fn unchanged_file_pages(smaps: &str) -> Vec<Range<usize>> {
+    let (mut found, mut mapping) = (Vec::new(), None);
+    for line in smaps.lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [range, "r--p" | "r-xp", _, _, inode, ..] if inode != "0" => mapping = addresses(range),
+            // The loader has relocated it, or a debugger has set a breakpoint.
+            ["Anonymous:" | "Swap:", kib, _] if kib != "0" => mapping = None,
+            ["VmFlags:", ..] => found.extend(mapping.take()),
+            _ => {}
+        }
+    }
+    found
+}
+
+fn addresses(range: &str) -> Option<Range<usize>> {
+    let (start, end) = range.split_once('-')?;
+    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_file_can_give_back_is_released() {
+        let smaps = [
+            ("1000-2000 r--p 0 fe:00 7 /a b/bothy", 0, 0),
+            ("2000-3000 r-xp 0 fe:00 7 /a b/bothy", 0, 0),
+            ("3000-4000 r--p 0 fe:00 7 /a b/bothy", 4, 0),
+            ("4000-5000 r--p 0 fe:00 7 /a b/bothy", 0, 4),
+            ("5000-6000 rw-p 0 fe:00 7 /a b/bothy", 0, 0),
+            ("6000-7000 r-xp 0 00:00 0 [vdso]", 0, 0),
+        ]
+        .map(|(head, own, swapped)| {
+            format!("{head}\nAnonymous: {own} kB\nSwap: {swapped} kB\nVmFlags: rd mr mw me\n")
+        });
+        assert_eq!(unchanged_file_pages(&smaps.concat()), [0x1000..0x2000, 0x2000..0x3000]);
+    }
+}
