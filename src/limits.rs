@@ -63,6 +63,13 @@ pub const READ_BATCH_BYTES: usize = 8 * KIB;
 pub const SCAN_BATCH_BYTES: u64 = MIB as u64;
 /// sled treats this as a wish; the table stays small because it holds no record bodies.
 pub const SLED_CACHE_BYTES: u64 = 256 * KIB as u64;
+/// sled holds two of these in memory. A page over a quarter of one would go to a file of its own.
+pub const SLED_SEGMENT_BYTES: usize = 128 * KIB;
+/// Each row keeps some 10 KiB of pages in memory until sled is opened again. That writes about
+/// 10 bytes a thread, so it should not come with every page of a listing.
+pub const SLED_ROWS_TOUCHED_MAX: usize = 128;
+pub const SLED_CLOSE_WAIT_MAX: Duration = Duration::from_secs(5);
+pub const SLED_CLOSE_PAUSE: Duration = Duration::from_millis(1);
 /// Threads looked at together after a crash.
 pub const ABANDONED_BATCH_MAX: usize = 64;
 /// Records that `journal copy` appends at once. They fit one NATS message.

@@ -99,10 +99,12 @@ pub fn run() -> ExitCode {
 
 fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: mallopt only sets a number, and no other thread exists yet. Each further arena
-    // would keep its own freed memory.
+    // SAFETY: mallopt only sets a number, and no other thread exists yet.
     unsafe {
+        // Each further arena would keep its own freed memory.
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Left to rise, it would put sled's sparse 6 MiB of page tables on the heap, and zero them.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, crate::limits::SLED_SEGMENT_BYTES as i32);
     }
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime

@@ -4,6 +4,7 @@
 pub mod checks;
 pub mod copy;
 mod cursor;
+mod frugal;
 mod holds;
 pub mod jetstream;
 mod line;

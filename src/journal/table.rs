@@ -1,16 +1,17 @@
 //! The thread table in sled: rows, two listing orders and the claims. Its source is the truth, so
 //! a table that fails is thrown away and built again. Everything here blocks.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use super::frugal::{FrugalSled, free_garbage};
 use super::log::Entry;
 use super::{Listing, Order};
-use crate::limits::{ABANDONED_BATCH_MAX, SLED_CACHE_BYTES};
+use crate::limits::ABANDONED_BATCH_MAX;
 use crate::record::{Millis, Row, ThreadKey};
 use crate::store::disk;
 
@@ -34,8 +35,7 @@ pub struct Table {
 }
 
 pub struct Db {
-    sled: sled::Db,
-    folder: PathBuf,
+    sled: FrugalSled,
 }
 
 impl Table {
@@ -80,7 +80,9 @@ impl Table {
 
 /// sled panics on some kinds of damage.
 fn guarded<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("sled panicked")))
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    free_garbage();
+    outcome.unwrap_or_else(|_| Err(io::Error::other("sled panicked")))
 }
 
 fn row_key(key: &ThreadKey) -> String {
@@ -117,48 +119,38 @@ fn last_segment(key: &[u8]) -> (String, String) {
 }
 
 impl Db {
-    fn open(path: PathBuf) -> io::Result<Self> {
-        disk::make_folder(&path)?;
-        // A kill during the previous open leaves one of these, and sled then refuses to start.
-        for entry in fs::read_dir(&path)? {
-            let leftover = entry?.path();
-            if leftover.extension().is_some_and(|extension| extension == "generating") {
-                fs::remove_file(leftover)?;
-            }
-        }
-        let config =
-            sled::Config::new().path(&path).cache_capacity(SLED_CACHE_BYTES).flush_every_ms(None);
-        Ok(Self { sled: config.open()?, folder: path })
+    fn open(folder: PathBuf) -> io::Result<Self> {
+        Ok(Self { sled: FrugalSled::open(folder)? })
     }
 
     /// Past a damaged byte sled drops all later changes without a word, so its count is checked.
     fn is_whole(&self) -> io::Result<bool> {
-        let copy = disk::if_found(fs::read(self.folder.join(SYNCS)))?;
+        let copy = disk::if_found(fs::read(self.sled.folder.join(SYNCS)))?;
         let syncs = self.count(SYNCS)?.zip(copy.as_deref().and_then(as_count));
         Ok(syncs.is_some_and(|(own, copy)| own >= copy))
     }
 
     pub fn sync(&self) -> io::Result<()> {
         let syncs = (self.count(SYNCS)?.unwrap_or(0) + 1).to_be_bytes();
-        self.sled.insert(SYNCS, &syncs)?;
-        self.sled.flush()?;
-        // sled's own flush does not reach the device.
-        disk::sync(&File::open(self.folder.join("db"))?, File::sync_data)?;
+        self.sled.db()?.insert(SYNCS, &syncs)?;
+        self.sled.sync()?;
         // Not synced: a copy that lags only checks less.
         let mut copy = OpenOptions::new();
-        copy.write(true).create(true).open(self.folder.join(SYNCS))?.write_all(&syncs)
+        copy.write(true).create(true).open(self.sled.folder.join(SYNCS))?.write_all(&syncs)
     }
 
     pub fn set_count(&self, name: &str, count: u64) -> io::Result<()> {
-        Ok(self.sled.insert(name, &count.to_be_bytes()).map(drop)?)
+        Ok(self.sled.db()?.insert(name, &count.to_be_bytes()).map(drop)?)
     }
 
     pub fn count(&self, name: &str) -> io::Result<Option<u64>> {
-        Ok(self.sled.get(name)?.as_deref().and_then(as_count))
+        Ok(self.sled.db()?.get(name)?.as_deref().and_then(as_count))
     }
 
     pub fn entry(&self, key: &ThreadKey) -> io::Result<Option<Entry>> {
-        Ok(self.sled.get(row_key(key))?.map(|json| serde_json::from_slice(&json)).transpose()?)
+        let key = row_key(key);
+        self.sled.touch(&key)?;
+        Ok(self.sled.db()?.get(key)?.map(|json| serde_json::from_slice(&json)).transpose()?)
     }
 
     /// Sets or removes a thread's row, with its places in the orders, in one step with `batch`.
@@ -184,14 +176,15 @@ impl Db {
             let count = if entry.is_some() { count + 1 } else { count.saturating_sub(1) };
             batch.insert(LOG_COUNT, &count.to_be_bytes());
         }
-        Ok(self.sled.apply_batch(batch)?)
+        Ok(self.sled.db()?.apply_batch(batch)?)
     }
 
     /// Marks the thread as held by `holder`, durably, so that a restart knows to look at it. Any
     /// mark found is a dead holder's: the living are kept apart before they get here.
     pub fn claim(&self, key: &ThreadKey, entry: &Entry, holder: &str) -> io::Result<()> {
-        let dead = self.sled.get(claim_key(key))?;
+        let dead = self.sled.db()?.get(claim_key(key))?;
         self.sled
+            .db()?
             .compare_and_swap(claim_key(key), dead, Some(holder))?
             .map_err(io::Error::other)?;
         self.write(key, Some(entry), sled::Batch::default())?;
@@ -209,7 +202,7 @@ impl Db {
     }
 
     pub fn is_marked(&self, key: &ThreadKey) -> io::Result<bool> {
-        Ok(self.sled.contains_key(claim_key(key))?)
+        Ok(self.sled.db()?.contains_key(claim_key(key))?)
     }
 
     /// Not synced: if it is lost, the claim's mark is still there.
@@ -221,7 +214,8 @@ impl Db {
     pub fn abandoned(&self, holder: &str, after: Option<&ThreadKey>) -> io::Result<Vec<ThreadKey>> {
         let start = after.map_or_else(|| CLAIMS.to_owned(), claim_key);
         let mut keys = Vec::new();
-        for mark in self.sled.range((Bound::Excluded(start), Bound::Excluded(format!("{CLAIMS}~"))))
+        for mark in
+            self.sled.db()?.range((Bound::Excluded(start), Bound::Excluded(format!("{CLAIMS}~"))))
         {
             let (key, marked_by) = mark?;
             let (account, session) = last_segment(&key[CLAIMS.len()..]);
@@ -241,13 +235,13 @@ impl Db {
         if let Some(after) = after {
             *(if forwards { &mut low } else { &mut high }) = after;
         }
-        let mut places = self.sled.range((Bound::Excluded(low), Bound::Excluded(high))).keys();
+        let mut range = self.sled.db()?.range((Bound::Excluded(low), Bound::Excluded(high))).keys();
+        let places =
+            std::iter::from_fn(move || if forwards { range.next() } else { range.next_back() });
         let mut rows = Vec::new();
-        while rows.len() < listing.limit
-            && let Some(place) = if forwards { places.next() } else { places.next_back() }
-        {
+        for place in places.take(listing.limit).collect::<sled::Result<Vec<_>>>()? {
             let key =
-                ThreadKey { account: listing.account.clone(), session: last_segment(&place?).1 };
+                ThreadKey { account: listing.account.clone(), session: last_segment(&place).1 };
             rows.extend(self.entry(&key)?.map(|entry| entry.row));
         }
         Ok(rows)
