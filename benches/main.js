@@ -7,6 +7,7 @@ import { parseArgs } from 'node:util';
 import { BINARY } from '../tests/support/index.js';
 import { memory } from './memory.js';
 import { scale } from './scale.js';
+import { shared } from './shared.js';
 import { speed } from './speed.js';
 import { wear } from './wear.js';
 
@@ -20,7 +21,7 @@ const build = options.host ? 'host' : 'static';
 const only = new RegExp(options.only);
 
 /** @type {Record<string, () => Promise<string[] | void>>} */
-const PARTS = { memory: () => memory(LIMITS_KIB[build], only), speed: () => speed(only), scale, wear };
+const PARTS = { memory: () => memory(LIMITS_KIB[build], only), speed: () => speed(only), shared, scale, wear };
 const parts = positionals.length > 0 ? positionals : Object.keys(PARTS);
 for (const part of parts) if (!Object.hasOwn(PARTS, part)) throw new Error(`${part} is none of ${Object.keys(PARTS).join(', ')}`);
 

@@ -21,7 +21,7 @@ export const THREADS = Array.from({ length: TURNS }, (_, index) => `bench-${inde
 
 export class Meter {
   /** @type {Map<string, number[]>} */
-  #sent = new Map(THREADS.map((thread) => [thread, []]));
+  #sent = new Map();
   /** @type {number[]} */
   #delays = [];
   #startedAt = performance.now();
@@ -35,15 +35,23 @@ export class Meter {
     this.#cpuBefore = cpuMicros(this.#pid);
   }
 
+  /** @param {string} thread */
+  #timesOf(thread) {
+    const times = this.#sent.get(thread) ?? [];
+    this.#sent.set(thread, times);
+    return times;
+  }
+
   /**
    * The model's side.
    * @param {string} thread
    * @returns {AsyncGenerator<string>}
    */
   async *write(thread) {
+    const sent = this.#timesOf(thread);
     for (let count = 0; count < DELTAS; count += 1) {
       await sleep(1);
-      this.#sent.get(thread)?.push(performance.now());
+      sent.push(performance.now());
       yield DELTA;
     }
   }
@@ -55,7 +63,7 @@ export class Meter {
    */
   async read(thread, reply) {
     await reply.expect(200);
-    const sent = this.#sent.get(thread) ?? [];
+    const sent = this.#timesOf(thread);
     let text = '';
     let count = 0;
     for (let event; (event = await reply.next()); ) {
