@@ -66,6 +66,10 @@ impl Failure {
         ))
     }
 
+    pub fn other_format() -> Self {
+        Self::permanent("the server streams in the other provider's format; check llm.provider")
+    }
+
     /// An answer other than 2xx.
     pub fn refusal(response: &Response, body: &str) -> Self {
         let status = response.status.as_u16();

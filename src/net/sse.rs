@@ -38,6 +38,7 @@ pub struct Parser {
     after_colon: bool,
     after_cr: bool,
     delivered: bool,
+    is_whole: fn(&[u8]) -> bool,
 }
 
 impl Parser {
@@ -51,7 +52,14 @@ impl Parser {
             after_colon: false,
             after_cr: false,
             delivered: false,
+            is_whole: |_| false,
         }
+    }
+
+    /// For servers that leave out the blank line: an event also ends after a first line of data
+    /// that `is_whole`.
+    pub fn ending_early_if(self, is_whole: fn(&[u8]) -> bool) -> Self {
+        Self { is_whole, ..self }
     }
 
     /// Takes bytes from the front of `input` until an event is whole. `None`: all are taken.
@@ -61,6 +69,9 @@ impl Parser {
             if std::mem::take(&mut self.after_cr) && first == b'\n' {
                 *input = &input[1..];
                 continue;
+            }
+            if !matches!(first, b'\r' | b'\n') && self.lacks_only_its_blank_line() {
+                return Ok(self.deliver());
             }
             let end = memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len());
             self.extend_line(&input[..end])?;
@@ -105,6 +116,13 @@ impl Parser {
             Part::Field | Part::Ignored => {}
         }
         Ok(())
+    }
+
+    fn lacks_only_its_blank_line(&self) -> bool {
+        self.part == Part::Field
+            && self.field.is_empty()
+            && memchr::memchr(b'\n', &self.data)
+                .is_some_and(|end| end + 1 == self.data.len() && (self.is_whole)(&self.data[..end]))
     }
 
     fn begin_value(&mut self) {

@@ -36,6 +36,11 @@ impl Spool {
         self.recent.len()
     }
 
+    /// All the bytes, unless some are in the file.
+    pub fn in_memory(&self) -> Option<&[u8]> {
+        self.file.is_none().then_some(&self.recent[..])
+    }
+
     /// Adds to memory alone; call [`Spool::spill`] before the next piece.
     pub fn push(&mut self, bytes: &[u8]) {
         self.recent.extend_from_slice(bytes);

@@ -9,6 +9,7 @@ use super::call::Call;
 use super::json::{self, Field};
 use crate::limits::CALLS_PER_REPLY_MAX;
 use crate::limits::model::{EVENT_KEPT_BYTES, OPAQUE_BYTES_MAX};
+use crate::model::failure::Failure;
 use crate::record::{Stop, Unescaper, Usage};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +40,10 @@ pub struct Assembly {
     pub ended: bool,
     /// Something other than a keep-alive has come since this was last cleared.
     pub progressed: bool,
+    /// It cannot be told which call some piece belongs to.
+    pub muddled: bool,
     open: Option<Kind>,
+    has_written: bool,
     signature: String,
     unescaper: Unescaper,
     calls_begun: usize,
@@ -57,7 +61,9 @@ impl Assembly {
             usage: Usage::default(),
             ended: false,
             progressed: false,
+            muddled: false,
             open: None,
+            has_written: false,
             signature: String::new(),
             unescaper: Unescaper::default(),
             calls_begun: 0,
@@ -74,7 +80,29 @@ impl Assembly {
     }
 
     pub fn has_begun(&self) -> bool {
-        self.open.is_some() || self.calls_begun > 0
+        self.has_written || self.has_calls()
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.calls_begun > 0
+    }
+
+    pub fn ensure_clear(&self) -> Result<(), Failure> {
+        match self.muddled {
+            false => Ok(()),
+            true => Err(Failure::permanent(
+                "the model server's stream does not make clear which tool call a piece belongs \
+                 to, so none was run",
+            )),
+        }
+    }
+
+    /// The only call that awaits arguments, for a piece whose index is no call's.
+    pub fn adopt(&mut self, index: Option<u64>) -> Option<usize> {
+        let mut waiting = (0..self.calls.len()).filter(|at| self.calls[*at].awaits_arguments());
+        let (Some(at), None) = (waiting.next(), waiting.next()) else { return None };
+        self.calls[at].borrowed_index = self.calls[at].borrowed_index.or(index);
+        Some(at)
     }
 
     /// Adds `field` to a block of its kind, and says whether it held any text.
@@ -93,7 +121,7 @@ impl Assembly {
     fn enter(&mut self, kind: Kind) {
         if self.open != Some(kind) {
             self.release_closed_calls();
-            self.open = Some(kind);
+            (self.open, self.has_written) = (Some(kind), true);
         }
     }
 
@@ -124,6 +152,7 @@ impl Assembly {
     /// One call past the limit is kept, so that the turn sees the excess; the rest are dropped.
     pub fn begin_call(&mut self, index: Option<u64>) -> Option<&mut Call> {
         self.calls_begun += 1;
+        self.muddled |= index.is_some() && self.calls.iter().any(|it| it.borrowed_index == index);
         if self.is_dropping_calls() {
             return None;
         }
@@ -135,9 +164,22 @@ impl Assembly {
         self.calls_begun > CALLS_PER_REPLY_MAX + 1
     }
 
+    fn drop_echoes(&mut self) {
+        for at in (1..self.calls.len()).rev() {
+            let (earlier, call) = (&self.calls[..at], &self.calls[at]);
+            let is_empty = call.name.is_empty() && !call.has_arguments();
+            if call.closed && (is_empty || earlier.iter().any(|earlier| call.echoes(earlier))) {
+                self.calls.remove(at);
+            }
+        }
+    }
+
     /// Keeps finished calls in their place, ahead of the block that is about to begin.
     fn release_closed_calls(&mut self) {
         self.end_block();
+        if !self.is_dropping_calls() {
+            self.drop_echoes();
+        }
         let closed = self.calls.iter().take_while(|call| call.closed).count();
         for mut call in self.calls.drain(..closed) {
             self.ready.extend(call.extra_content.take().map(Item::Opaque));
@@ -147,6 +189,17 @@ impl Assembly {
 
     /// Releases all that still waits.
     pub fn finish(&mut self, stop: Stop) {
+        for at in 0..self.calls.len() {
+            let call = &self.calls[at];
+            if call.is_hollow()
+                && self.calls.iter().any(|other| other.holds_strays_of(call))
+                && !call.name.is_empty()
+            {
+                self.calls[at]
+                    .fault
+                    .get_or_insert_with(|| "its arguments may have gone astray".into());
+            }
+        }
         let cut = matches!(stop, Stop::Length | Stop::ContextFull);
         for call in &mut self.calls {
             call.closed = true;
@@ -169,7 +222,8 @@ pub fn stop_reason(reason: &str) -> Stop {
         "refusal" | "content_filter" | "safety" | "recitation" | "sensitive" => Stop::Refusal,
         "schema_enforcement_failed" | "malformed_function_call" => Stop::Invalid,
         "pause_turn" => Stop::Pause,
-        "error" | "abort" | "insufficient_system_resource" | "network_error" => Stop::Cut,
+        "error" | "insufficient_system_resource" | "network_error" | "timeout" => Stop::Cut,
+        "abort" | "aborted" | "cancelled" | "canceled" | "incomplete" => Stop::Cut,
         _ => Stop::Done,
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value;
 use struson::reader::{JsonReader, JsonStreamReader, ReaderError, ReaderSettings, ValueType};
 
 use super::json::{self, Field};
@@ -16,6 +17,8 @@ use crate::store::{ReadSeek, Spool};
 pub struct Call {
     /// Where the server says it stands, if it says.
     pub index: Option<u64>,
+    /// Another index, under which a piece came that could only be this call's.
+    pub borrowed_index: Option<u64>,
     pub id: String,
     pub name: String,
     /// The server has said that nothing more of it will come.
@@ -28,12 +31,15 @@ pub struct Call {
     unescaper: Unescaper,
     nesting: Nesting,
     checksum: crc32fast::Hasher,
+    /// Each piece holds all the earlier ones again.
+    restates: bool,
 }
 
 impl Call {
     pub fn new(index: Option<u64>, spool_dir: Arc<Path>) -> Self {
         Self {
             index,
+            borrowed_index: None,
             id: String::new(),
             name: String::new(),
             closed: false,
@@ -44,6 +50,7 @@ impl Call {
             unescaper: Unescaper::default(),
             nesting: Nesting::default(),
             checksum: crc32fast::Hasher::new(),
+            restates: false,
         }
     }
 
@@ -53,7 +60,40 @@ impl Call {
 
     /// Whether every bracket of the arguments has been closed.
     pub fn looks_whole(&self) -> bool {
-        self.has_arguments() && self.nesting.depth == 0
+        self.has_arguments() && self.nesting.depth == 0 && !self.nesting.in_string
+    }
+
+    pub fn is_half_written(&self) -> bool {
+        self.nesting.depth > 0
+    }
+
+    /// Whether it has no arguments, or the empty object with which some servers announce them.
+    pub fn is_hollow(&self) -> bool {
+        !self.has_arguments() || self.is_repeated_by("{}")
+    }
+
+    /// Whether arguments that do not say whose they are could be this call's.
+    pub fn awaits_arguments(&self) -> bool {
+        !self.closed && !self.looks_whole()
+    }
+
+    /// Whether it got arguments that may have been meant for `other`.
+    pub fn holds_strays_of(&self, other: &Self) -> bool {
+        let is_broken = || self.arguments.in_memory().is_some_and(|it| !json::is_document(it));
+        self.has_arguments() && (self.name.is_empty() || self.index == other.index && is_broken())
+    }
+
+    /// Whether it is `earlier` told again, perhaps spelt otherwise, and not a second call.
+    pub fn echoes(&self, earlier: &Self) -> bool {
+        let value = |call: &Self| serde_json::from_slice::<Value>(call.arguments.in_memory()?).ok();
+        let same_id = !self.id.is_empty() && self.id == earlier.id;
+        let same_arguments = || {
+            self.checksum.clone().finalize() == earlier.checksum.clone().finalize()
+                || value(self).is_some_and(|own| Some(own) == value(earlier))
+        };
+        (self.index, &self.name) == (earlier.index, &earlier.name)
+            && (same_id || self.id.is_empty())
+            && (same_id && self.is_hollow() || same_arguments())
     }
 
     /// Decodes a piece of the arguments: part of a string as it should be, or the object itself.
@@ -73,9 +113,13 @@ impl Call {
     }
 
     pub fn push(&mut self, mut piece: &str) {
-        // Some servers send the whole again at the end, and some begin with an empty object.
-        if self.fault.is_some() || self.is_repeated_by(piece) {
+        // Some servers send the whole again at the end, and some begin or end with an empty object.
+        let is_filler = self.looks_whole() && matches!(piece, "{}" | "null");
+        if self.fault.is_some() || is_filler || self.is_repeated_by(piece) {
             return;
+        }
+        if let Some(news) = self.after_restatement(piece) {
+            (piece, self.restates) = (news, true);
         }
         if piece.starts_with('{') && self.is_repeated_by("{}") {
             self.forget_arguments();
@@ -94,7 +138,17 @@ impl Call {
         self.arguments.push(piece.as_bytes());
     }
 
-    fn forget_arguments(&mut self) {
+    /// What a piece adds, if it begins with all that came before. Where a value is due, it could
+    /// as well be a nested object.
+    fn after_restatement<'a>(&self, piece: &'a str) -> Option<&'a str> {
+        let is_possible = self.is_half_written() && (self.restates || !self.nesting.awaits_value);
+        let (old, news) = piece.split_at_checked(self.arguments.bytes() as usize)?;
+        (is_possible && crc32fast::hash(old.as_bytes()) == self.checksum.clone().finalize())
+            .then_some(news)
+    }
+
+    pub fn forget_arguments(&mut self) {
+        self.nesting = Nesting::default();
         self.arguments = Spool::new(self.spool_dir.clone());
         self.checksum.reset();
     }
@@ -102,6 +156,11 @@ impl Call {
     pub async fn judge(mut self) -> io::Result<Output<'static>> {
         if self.name.is_empty() {
             self.fault.get_or_insert_with(|| "it names no tool".to_owned());
+        }
+        // A proxy may encode the arguments a second time.
+        if let Some(Ok(inner)) = self.arguments.in_memory().map(serde_json::from_slice::<String>) {
+            self.forget_arguments();
+            self.push(&inner);
         }
         if !self.has_arguments() {
             self.arguments.push(b"{}");
@@ -149,6 +208,7 @@ struct Nesting {
     depth: u32,
     in_string: bool,
     after_backslash: bool,
+    awaits_value: bool,
 }
 
 impl Nesting {
@@ -161,6 +221,9 @@ impl Nesting {
                 b'{' | b'[' if !self.in_string => self.depth += 1,
                 b'}' | b']' if !self.in_string => self.depth = self.depth.saturating_sub(1),
                 _ => {}
+            }
+            if !byte.is_ascii_whitespace() {
+                self.awaits_value = !self.in_string && matches!(byte, b':' | b'[' | b',');
             }
         }
     }

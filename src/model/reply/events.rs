@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::json;
 use crate::limits::MIB;
 use crate::limits::model::{
     AFTER_STOP_TIMEOUT, KEEP_ALIVE_TIMEOUTS_MAX, MODEL_EVENT_BYTES_MAX, REPLY_BYTES_MAX,
@@ -73,7 +74,9 @@ impl Events {
             let start = self.unread.iter().find(|byte| byte.is_ascii_graphic());
             self.framing = match start {
                 Some(b'{') => Framing::Whole(Vec::new()),
-                Some(_) => Framing::Stream(Parser::new(MODEL_EVENT_BYTES_MAX)),
+                Some(_) => {
+                    Framing::Stream(Parser::new(MODEL_EVENT_BYTES_MAX).ending_early_if(is_event))
+                }
                 None => return Ok(None),
             };
         }
@@ -98,7 +101,10 @@ impl Events {
         match &mut self.framing {
             Framing::Undecided => None,
             Framing::Stream(parser) => parser.unfinished(),
-            Framing::Whole(body) => Some(Event { name: b"message", data: body }),
+            Framing::Whole(body) => {
+                let start = body.iter().position(|byte| *byte == b'{')?;
+                Some(Event { name: b"message", data: &body[start..] })
+            }
         }
     }
 
@@ -137,4 +143,9 @@ impl Events {
         }
         Ok(())
     }
+}
+
+/// A line that is a whole event is no part of a longer one.
+fn is_event(line: &[u8]) -> bool {
+    line == b"[DONE]" || line.starts_with(b"{") && json::is_document(line)
 }

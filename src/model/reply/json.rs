@@ -23,6 +23,15 @@ pub fn count(field: Field<'_>) -> Option<u64> {
     field?.get().trim_matches('"').parse().ok()
 }
 
+/// Whether a field holds more than a placeholder for its absence.
+pub fn is_filled(field: Field<'_>) -> bool {
+    field.is_some_and(|raw| !matches!(raw.get(), "\"\"" | "{}" | "[]" | "false"))
+}
+
+pub fn is_document(text: &[u8]) -> bool {
+    serde_json::from_slice::<IgnoredAny>(text).is_ok()
+}
+
 /// The first item of an array.
 pub struct First<T>(pub Option<T>);
 

@@ -14,8 +14,9 @@ use crate::record::{Stop, Usage};
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Chunk<'a> {
-    choices: Option<First<Choice<'a>>>,
+    choices: Option<First<Option<Choice<'a>>>>,
     object: Field<'a>,
+    r#type: Field<'a>,
     usage: Field<'a>,
     error: Field<'a>,
 }
@@ -38,7 +39,7 @@ struct Delta<'a> {
     reasoning_content: Field<'a>,
     reasoning: Field<'a>,
     reasoning_details: Field<'a>,
-    tool_calls: Option<Vec<CallPiece<'a>>>,
+    tool_calls: Option<Vec<Option<CallPiece<'a>>>>,
     function_call: Option<Function<'a>>,
 }
 
@@ -49,6 +50,9 @@ struct CallPiece<'a> {
     id: Field<'a>,
     function: Option<Function<'a>>,
     extra_content: Field<'a>,
+    /// Some put these beside `function`, not in it.
+    name: Field<'a>,
+    arguments: Field<'a>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -56,6 +60,10 @@ struct CallPiece<'a> {
 struct Function<'a> {
     name: Field<'a>,
     arguments: Field<'a>,
+    /// A chat template's own word for the arguments may come through.
+    parameters: Field<'a>,
+    input: Field<'a>,
+    args: Field<'a>,
 }
 
 /// Mistral sends content as a list of these.
@@ -76,25 +84,36 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn event(&mut self, data: &str, reply: &mut Assembly) -> Result<(), Failure> {
-        let chunk: Chunk = serde_json::from_str(data).map_err(|cause| unreadable(&cause, data))?;
-        let choice = chunk.choices.and_then(|first| first.0).unwrap_or_default();
-        if chunk.error.or(choice.error).is_some() || json::escaped(chunk.object) == Some("error") {
+        let chunk: Chunk = match serde_json::from_str(data) {
+            Ok(chunk) => chunk,
+            Err(_) if matches!(data, "ping" | "keep-alive" | "keepalive") => return Ok(()),
+            Err(cause) => return Err(unreadable(&cause, data)),
+        };
+        if chunk.choices.is_none() && json::escaped(chunk.r#type) == Some("content_block_delta") {
+            return Err(Failure::other_format());
+        }
+        let choice = chunk.choices.and_then(|first| first.0?).unwrap_or_default();
+        let is_error = json::is_filled(chunk.error) || json::is_filled(choice.error);
+        if is_error || json::escaped(chunk.object) == Some("error") {
             return Err(Failure::in_stream(data));
         }
+        let reason = json::escaped(choice.finish_reason).filter(|it| *it != "null");
+        let is_last = choice.delta.is_none() || reason.is_some();
         if let Some(delta) = choice.delta {
             self.delta(delta, reply);
-        } else if let Some(message) = choice.message {
+        }
+        if let Some(message) = choice.message.filter(|_| is_last) {
             self.whole(message, reply);
         }
         // A later "stop" does not make a reply whole that was cut short.
-        if let Some(reason) = json::escaped(choice.finish_reason).filter(|it| *it != "null") {
+        if let Some(reason) = reason {
             reply.stop =
                 reply.stop.filter(|stop| *stop != Stop::Done).or(Some(stop_reason(reason)));
         }
         if let Some(report) = json::read(chunk.usage.or(choice.usage)) {
             reply.usage = usage(&report).unwrap_or(reply.usage);
         }
-        Ok(())
+        reply.ensure_clear()
     }
 
     /// Hands over OpenRouter's account of the reasoning, which it wants back with the calls.
@@ -105,17 +124,17 @@ impl Decoder {
         }
     }
 
-    /// A message that is not streamed. After deltas it only repeats them.
+    /// A message that is not streamed. After deltas it repeats them, and may bring the calls.
     fn whole(&mut self, mut message: Delta, reply: &mut Assembly) {
-        if reply.has_begun() {
-            return;
+        let calls = message.tool_calls.take().filter(|_| !reply.has_calls()).unwrap_or_default();
+        if !reply.has_begun() {
+            message.function_call = message.function_call.filter(|_| calls.is_empty());
+            self.delta(message, reply);
+            reply.ended = true;
         }
-        let calls = message.tool_calls.take().unwrap_or_default();
-        self.delta(message, reply);
-        for (index, piece) in (0..).zip(&calls) {
+        for (index, piece) in (0..).zip(calls.iter().flatten()) {
             self.call_piece(Some(index), piece, reply);
         }
-        reply.ended = true;
     }
 
     fn delta(&mut self, delta: Delta, reply: &mut Assembly) {
@@ -126,10 +145,10 @@ impl Decoder {
         self.keep_details(delta.reasoning_details);
         content(Kind::Text, delta.content, reply);
         reply.delta(Kind::Text, delta.refusal);
-        for piece in delta.tool_calls.iter().flatten() {
+        for piece in delta.tool_calls.iter().flatten().flatten() {
             self.call_piece(json::count(piece.index), piece, reply);
         }
-        if delta.function_call.is_some() && delta.tool_calls.is_none() {
+        if delta.function_call.is_some() && delta.tool_calls.is_none_or(|calls| calls.is_empty()) {
             let piece = CallPiece { function: delta.function_call, ..CallPiece::default() };
             self.call_piece(None, &piece, reply);
         }
@@ -137,13 +156,24 @@ impl Decoder {
 
     fn call_piece(&mut self, index: Option<u64>, piece: &CallPiece, reply: &mut Assembly) {
         let function = piece.function.unwrap_or_default();
-        let (id, name) = (label(piece.id), label(function.name));
-        let arguments = function.arguments.filter(|raw| raw.get() != "\"\"");
+        let (id, name) = (label(piece.id), label(function.name.or(piece.name)));
+        let Function { arguments, parameters, input, args, .. } = function;
+        let arguments = [arguments, piece.arguments, parameters, input, args]
+            .into_iter()
+            .find_map(|field| field.filter(|raw| raw.get() != "\"\""));
         if (id.is_none() && name.is_none() && arguments.is_none()) || reply.is_dropping_calls() {
             return;
         }
         reply.progressed = true;
         let mut at = continued(&reply.calls, index, id.as_deref(), name.as_deref());
+        let is_known = |call: &Call| Some(&call.id) == id.as_ref();
+        if name.is_none() && arguments.is_some() && !reply.calls.iter().any(is_known) {
+            at = match at {
+                Some(latest) => Some(owner_among_equals(latest, index, reply)),
+                None if id.is_none() => reply.adopt(index),
+                None => None,
+            };
+        }
         if let Some(call) = at.map(|at| &mut reply.calls[at]) {
             self.named_again = call.looks_whole() && (self.named_again || name.is_some());
             call.decode(arguments, &mut reply.scratch);
@@ -228,6 +258,32 @@ fn continued(
     let other_index = index.is_some() && call.index != index && same_id.is_none();
     let is_rest_of_name = index.is_some() && id.is_none() && !call.has_arguments();
     (!other_id && !other_index && (name == call.name || is_rest_of_name)).then_some(at)
+}
+
+/// The call that bare arguments belong to, where their index does not set `latest` apart.
+fn owner_among_equals(latest: usize, index: Option<u64>, reply: &mut Assembly) -> usize {
+    // Where no index tells calls apart, one that was left without arguments simply has none.
+    let is_rival = |call: &Call| match (index, call.index) {
+        (None, Some(_)) if call.index != reply.calls[latest].index => call.awaits_arguments(),
+        (Some(_), Some(_)) if call.index != index => false,
+        _ => call.is_half_written(),
+    };
+    let mut rivals = (0..latest).filter(|at| is_rival(&reply.calls[*at]));
+    let rivals = (rivals.next(), rivals.next());
+    match rivals {
+        (None, _) => latest,
+        (Some(only), None)
+            if reply.calls[only].is_half_written()
+                && !reply.calls[latest].is_half_written()
+                && !reply.calls[latest].is_hollow() =>
+        {
+            only
+        }
+        _ => {
+            reply.muddled = true;
+            latest
+        }
+    }
 }
 
 fn content(kind: Kind, field: Field, reply: &mut Assembly) {

@@ -2,6 +2,7 @@
 
 mod anthropic_replies;
 mod any_reply;
+mod bent_streams;
 mod catalog;
 mod failures;
 mod images;
