@@ -65,7 +65,9 @@ async fn open_shared(
 
 async fn check(state_dir: &Path, streams: Option<Arc<Streams>>) -> Outcome {
     let verified = match streams {
-        None => verify(state_dir, |path, fault| eprintln!("{}: {fault}", path.display()))?,
+        None => verify(state_dir, |path, fault| eprintln!("{}: {fault}", path.display())).map_err(
+            |cause| format!("cannot read a journal in {}: {cause}", state_dir.display()),
+        )?,
         Some(streams) => {
             let (journal, _caches) = open_shared(state_dir, &streams).await?;
             journal.verify(|session, fault| eprintln!("{session}: {fault}")).await?

@@ -96,6 +96,7 @@ fn argv(field: &Field, parameters: &[Parameter]) -> Result<Vec<Template>, Fault>
     }
     warn_of_text_in_script(&items, &argv, parameters);
     warn_of_shifting(&items, &argv, parameters);
+    warn_of_shell_syntax(&items);
     Ok(argv)
 }
 
@@ -114,6 +115,15 @@ fn warn_of_relative_files(argv: &Field) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+fn warn_of_shell_syntax(items: &[Field]) {
+    for item in items.iter().skip(1) {
+        let word = item.required().unwrap_or_default();
+        if matches!(word, "|" | "||" | "&&" | ">" | ">>" | "2>&1") || word.starts_with("~/") {
+            item.warn(format!("reaches the program as the text `{word}`, since no shell reads it"));
+        }
+    }
 }
 
 /// Dropping an absent value can give its meaning to the argument after it.

@@ -188,7 +188,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn duration(&self) -> Result<Option<Duration>, Fault> {
-        self.parsed(duration::parse)
+        let duration = self.parsed(duration::parse)?;
+        if self.required().is_ok_and(|text| text.contains('M')) {
+            self.warn("counts months with `M`; minutes are `m`");
+        }
+        Ok(duration)
     }
 
     pub fn positive_duration(&self) -> Result<Option<Duration>, Fault> {

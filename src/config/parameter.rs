@@ -135,13 +135,17 @@ pub(super) fn read(name: &str, field: Field) -> Result<Parameter, Fault> {
 }
 
 fn value(field: &Field, parameter: &Parameter) -> Result<Value, Fault> {
-    parameter.check(&field.required()?.into()).map_err(|cause| field.fault(cause))
+    let typed: Value = match parameter.kind {
+        ParameterKind::Boolean => field.flag()?.into(),
+        _ => field.required()?.into(),
+    };
+    parameter.check(&typed).map_err(|cause| field.fault(cause))
 }
 
 fn bound(field: &Field, kind: ParameterKind) -> Result<Option<Number>, Fault> {
     field.parsed(|text| match kind {
         ParameterKind::Integer | ParameterKind::Number => {
-            text.parse().map_err(|_| format!("must be a number, not `{text}`"))
+            text.parse().map_err(|_| format!("must be a number such as 10 or 0.5, not `{text}`"))
         }
         _ => Err("needs `type: integer` or `type: number`".to_owned()),
     })

@@ -51,6 +51,23 @@ fn command(keys: &str) -> String {
 }
 
 #[test]
+fn what_would_not_do_as_it_reads_is_warned_of() {
+    for (keys, warning) in [
+        ("run: [a], timeout: 5M", "counts months"),
+        ("run: [a, '|', b]", "as the text `|`"),
+        ("run: [a], cleanup: [b, ~/c]", "as the text `~/c`"),
+    ] {
+        assert!(parse(&command(keys)).unwrap().warnings.concat().contains(warning), "{keys}");
+    }
+}
+
+#[test]
+fn a_parameters_default_is_a_switch_like_any_other() {
+    let keys = "run: [a, '{x}'], parameters: {x: {type: boolean, default: Yes}}";
+    assert_eq!(parse(&command(keys)).unwrap().commands[0].parameters[0].default, Some(json!(true)));
+}
+
+#[test]
 fn a_fisk_file_loads_unchanged() {
     let config = parse(FISK).unwrap();
     assert_eq!(config.warnings, [""; 0]);

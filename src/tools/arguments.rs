@@ -1,5 +1,6 @@
 //! A call's arguments, checked against its tool's parameters.
 
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::{Map, Value, json};
 
 use crate::config::{Parameter, suggest};
@@ -7,11 +8,35 @@ use crate::config::{Parameter, suggest};
 pub type Object = Map<String, Value>;
 
 pub fn parse(json: &str) -> Result<Object, String> {
-    match serde_json::from_str(json) {
-        _ if json.trim().is_empty() => Ok(Object::new()),
-        Ok(Value::Object(object)) => Ok(object),
-        Ok(_) => Err("the arguments must be a JSON object".into()),
-        Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+    let mut reader = serde_json::Deserializer::from_str(json);
+    match json.trim_start().bytes().next() {
+        None => Ok(Object::new()),
+        Some(b'{') => (reader.deserialize_map(OneValueEach))
+            .and_then(|object| reader.end().map(|()| object))
+            .map_err(|error| format!("the arguments are not valid JSON: {error}")),
+        Some(_) => Err("the arguments must be a JSON object".into()),
+    }
+}
+
+/// Refuses a name with two values, where serde would pick the last.
+struct OneValueEach;
+
+impl<'de> Visitor<'de> for OneValueEach {
+    type Value = Object;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Object, A::Error> {
+        let mut object = Object::new();
+        while let Some((name, value)) = entries.next_entry::<String, Value>()? {
+            if object.get(&name).is_some_and(|earlier| *earlier != value) {
+                return Err(A::Error::custom(format!("`{name:.64}` has two values")));
+            }
+            object.insert(name, value);
+        }
+        Ok(object)
     }
 }
 

@@ -105,7 +105,7 @@ impl Job {
             true => Err(NOT_STARTED.to_owned()),
             false => process::run(command, self.timeout, Some(live), &redactor, &stop)
                 .await
-                .map_err(|error| format!("cannot run {}: {error}", self.argv[0])),
+                .map_err(|error| cannot_run(&self.argv[0], &error)),
         };
         let cut_short = finished.as_ref().is_ok_and(|(ended, _)| exit_code(*ended).is_err());
         let cleaned = clean_up(owed, cut_short, &environment).await;
@@ -170,4 +170,15 @@ fn result(command: &str, exit_code: i32, output: Kept) -> String {
     let truncated = output.truncated;
     serde_json::to_string(&Result { command, exit_code, output: output.into_text(), truncated })
         .expect("text and numbers serialize")
+}
+
+/// The kernel reports a script's missing interpreter as if the script were missing.
+fn cannot_run(program: &str, error: &std::io::Error) -> String {
+    let hint = match error.kind() {
+        std::io::ErrorKind::NotFound => {
+            "; if it is a script that exists, check its #! line, and that its lines do not end in CRLF"
+        }
+        _ => "",
+    };
+    format!("cannot run {program}: {error}{hint}")
 }

@@ -59,16 +59,15 @@ impl Tool {
         self.tags.iter().any(|own| own == tag)
     }
 
-    /// A misspelt `ai:confirm` leaves a tool ungated, so no near miss passes in silence.
+    /// No near miss of a known tag passes in silence.
     pub fn tag_warnings(&self, confirm_tags: &[String]) -> impl Iterator<Item = String> {
-        let doubtful = |tag: &&String| {
-            let tag = tag.to_lowercase();
-            tag.starts_with("ai:") || tag == "confirm" || strsim::osa_distance(&tag, CONFIRM) <= 2
-        };
+        let doubtful = |tag: &&String| tag.to_lowercase().starts_with("ai:") || means_confirm(tag);
         let unknown = |tag: &&String| !KNOWN.contains(&tag.as_str()) && !confirm_tags.contains(tag);
         self.tags.iter().filter(unknown).filter(doubtful).map(|tag| {
             let Self { origin, name, .. } = self;
-            format!("{origin}: the tag `{tag}` of `{name}` has no effect; {}", suggest(tag, &KNOWN))
+            let effect =
+                if means_confirm(tag) { "is unknown, and gates it" } else { "has no effect" };
+            format!("{origin}: the tag `{tag}` of `{name}` {effect}; {}", suggest(tag, &KNOWN))
         })
     }
 
@@ -85,7 +84,8 @@ impl Tool {
     pub fn register(self, confirm_tags: &[String]) -> (ToolDefinition, Entry) {
         let behavior = self.behavior();
         let mut gates = [CONFIRM].into_iter().chain(confirm_tags.iter().map(String::as_str));
-        let gate = gates.find(|tag| self.has(tag)).map(str::to_owned);
+        let misspelt = || self.tags.iter().find(|tag| means_confirm(tag)).cloned();
+        let gate = gates.find(|tag| self.has(tag)).map(str::to_owned).or_else(misspelt);
         let Self { name, path, mut description, schema, tags, effect, kind, .. } = self;
         let tags = tags.join(", ");
         let hash = sha256_hex(&[&name, &schema.to_string(), &tags, &effect]);
@@ -95,4 +95,10 @@ impl Tool {
         let entry = Entry { path, hash, gate, read_only: behavior.read_only == Some(true), kind };
         (ToolDefinition { name, description, input_schema: schema, behavior }, entry)
     }
+}
+
+/// A slip in `ai:confirm` must not leave a tool ungated: few owners read a box's warnings.
+fn means_confirm(tag: &str) -> bool {
+    let tag = tag.to_lowercase();
+    tag == "confirm" || tag.contains(CONFIRM) || strsim::osa_distance(&tag, CONFIRM) <= 2
 }

@@ -101,6 +101,9 @@ pub fn read(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
 
 pub fn write(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
     let (path, content) = (path(folder, arguments), arguments.text("content"));
+    if folder.dir.is_dir(&path) {
+        return Err(io::Error::other("is a folder; name a file in it"));
+    }
     let mut bytes = content.len() as u64;
     if arguments.flag("append") && disk::if_found(folder.dir.metadata(&path))?.is_some() {
         disk::ensure_room(&folder.path, bytes)?;

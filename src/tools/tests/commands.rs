@@ -75,6 +75,19 @@ async fn a_bad_call_is_told_what_is_wrong() {
         assert_has(&lab.refusal(name, arguments), expected);
     }
     assert_has(&lab.tools.plan("say", "{\"text\":").err().unwrap(), "not valid JSON");
+    let twice = lab.tools.plan("valve_open", r#"{"id":"a","id":"b"}"#);
+    assert_has(&twice.err().unwrap(), "`id` has two values");
+    assert!(lab.tools.plan("valve_open", r#"{"id":"a","id":"a"}"#).is_ok());
+}
+
+#[tokio::test]
+async fn a_slip_in_the_gates_tag_still_gates() {
+    for tag in ["AI:Confirm", "ai:confrim", "“ai:confirm”", "confirm", "ai:confirm ai:additive"]
+    {
+        let lab = Lab::new(&format!("commands: [{{name: a, run: [echo], tags: [{tag}]}}]")).await;
+        assert_eq!(lab.tools.gate("a").as_deref(), Some(tag));
+        assert_has(&lab.tools.warnings().concat(), "is unknown, and gates it");
+    }
 }
 
 #[tokio::test]
