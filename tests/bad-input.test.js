@@ -31,6 +31,8 @@ const REFUSED = [
   ['no messages', json({ id: 't' }), 400, /prompt/],
   ['messages that are no list', json({ id: 't', messages: 'hi' }), 400, /messages/],
   ['a blank prompt', json(promptBody('t', ' \n')), 400, /prompt/],
+  ['text in `content`', json({ id: 't', messages: [{ role: 'user', content: 'hi' }] }), 400, /`parts`/],
+  ['an image in a part of another API', good.replace('"parts":[', '"parts":[{"type":"image","image":"aGk="},'), 400, /`file`/],
   ["a last message that is not the user's", good.replace('"user"', '"system"'), 400, /prompt/],
   ['an answer without a call id', answering('t', { kind: 'approve', approval: 'once' }), 400, /toolUseId/],
   ['an answer of an unknown kind', answering('t', { toolUseId: 'c', kind: 'shrug' }), 400, /shrug.*approve/],

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { PROVIDERS, call, fail, gate, reasoning, usage } from './support/index.js';
+import { PROVIDERS, call, fail, gate, reasoning, stop, usage } from './support/index.js';
 import { CLIENTS, openPage } from './support/pages.js';
 import { startShed, withClients } from './support/shed.js';
 
@@ -36,6 +36,16 @@ withClients(
       assert.match(heard(model.requests[3]), /SUMMARY.*\|call\|result$/s);
       assert.doesNotMatch(heard(model.requests[3]), /first/);
       assert.deepEqual(page.lines.slice(1), ['text: One.', 'user: second', 'reasoning: hm', 'call: done', 'text: Two.']);
+    },
+
+    async 'that is cut off says so to both sides'({ page, model }) {
+      model.reply('One.').reply('SUMM', stop('length')).reply('Two.');
+      await page.send('first');
+
+      assert.equal((await page.send('/compact')).extras('warning')[0].kind, 'summary_cut');
+
+      await page.send('second');
+      assert.match(heard(model.requests[2]), /SUMM\W+The summary was cut off/);
     },
 
     async 'that fails is warned of, and the turn goes on'({ page, model }) {

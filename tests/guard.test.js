@@ -27,6 +27,10 @@ for (const protocol of PROTOCOLS) {
       await (await options(owner, 'vercel', { origin: PAGE })).expect(405);
     });
 
+    await t.test('answers HEAD as GET, without the body', async () => {
+      for (const [path, status] of [['/health', 200], ['card', 401]]) await (await stranger.request('HEAD', path)).expect(status, /^$/);
+    });
+
     await t.test('takes an Origin only if it is listed byte for byte, or is the box', async () => {
       for (const origin of [PAGE, box.url]) await (await owner.get('card', { headers: { origin } })).expect(200);
       const near = [`${PAGE}/`, `${PAGE}0`, 'http://LOCALHOST:5173', 'https://localhost:5173', 'http://localhost', 'null', '*'];

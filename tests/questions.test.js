@@ -311,3 +311,14 @@ test('two people who approve at once run the command once', async (t) => {
   for (const { lines } of await Promise.all(answers)) assert.deepEqual(lines, ['user: open it', 'call: done', 'text: Open.']);
   assert.deepEqual(ran(), ['valve x']);
 });
+
+test('an answer beside the old prompt does not run it again, though it has no id', async (t) => {
+  const { model, box } = await startShed(t);
+  model.reply(call('valve', {}, { id: 'c' })).reply('Open.');
+  const body = { id: 't', messages: [{ role: 'user', parts: [{ type: 'text', text: 'open it' }] }] };
+  await (await box.api.post('vercel', body)).finished();
+
+  await (await box.api.post('vercel', { ...body, fiskAnswer: { toolUseId: 'c', kind: 'approve', approval: 'once' } })).finished();
+
+  assert.deepEqual(model.requests[1].history.map(({ type }) => type), ['user', 'call', 'result']);
+});

@@ -209,11 +209,22 @@ impl Runner {
                 Output::Done { stop, .. } if summary.trim().is_empty() || stop == Stop::Refusal => {
                     return Err(Halt::because(Reason::Error, "the model wrote no summary"));
                 }
+                Output::Done { stop: Stop::Length | Stop::ContextFull, usage } => {
+                    return Ok((self.marked_as_cut(summary).await?, usage));
+                }
                 Output::Done { usage, .. } => return Ok((summary, usage)),
                 _ => {}
             }
         }
-        Ok((summary, Usage::default()))
+        Ok((self.marked_as_cut(summary).await?, Usage::default()))
+    }
+
+    /// Half a summary keeps the thread alive, but neither side may take it for the whole.
+    async fn marked_as_cut(&mut self, summary: String) -> io::Result<String> {
+        let error = "the summary was cut off, so the model may have lost recent events".into();
+        let warning = Warning { kind: "summary_cut".into(), name: String::new(), error };
+        self.writer.write(Record::Warning(warning)).await?;
+        Ok(summary + "\n[The summary was cut off here. Later events are missing.]")
     }
 }
 

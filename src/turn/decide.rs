@@ -154,11 +154,13 @@ impl Decider<'_> {
     async fn answer(
         &self,
         answer: &NewAnswer,
-        prompt: Option<&mut NewPrompt>,
+        mut prompt: Option<&mut NewPrompt>,
     ) -> Result<Decision, Refusal> {
-        let is_resent = match prompt.as_ref().and_then(|prompt| prompt.id.clone()) {
-            Some(id) => self.is_journaled(&id).await?,
-            None => false,
+        let is_resent = match (&mut prompt, &self.state.prompt) {
+            (Some(NewPrompt { id: Some(id), .. }), _) => self.is_journaled(id).await?,
+            // A script may give its messages no ids.
+            (Some(prompt), Some(latest)) => self.is_same(&latest.text, &mut prompt.text).await?,
+            _ => false,
         };
         let resume = |resumption| Ok(Decision::Run(Opening::Resume(resumption)));
         let open = self.state.question().filter(|_| !self.running);

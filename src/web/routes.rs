@@ -141,6 +141,7 @@ pub struct Found {
 }
 
 pub fn find(base_path: &str, method: &Method, path: &str) -> Found {
+    let method = if method == Method::HEAD { &Method::GET } else { method };
     let below_base = path.strip_prefix(base_path).filter(|rest| rest.starts_with('/'));
     let tables =
         [(below_base, UNDER_BASE_PATH, Wording::Text), (Some(path), AT_ROOT, Wording::Json)];

@@ -47,6 +47,7 @@ pub async fn admit(
         Scanner::open(reader).and_then(|(mut scanner, root)| read(&mut scanner, root))
     });
     let mut posted = parsed.await?;
+    let is_from_user = posted.prompt.is_some();
     let prompt = match posted.prompt.take() {
         Some(places) => places.read(body, app.spool_dir.clone()).await?,
         None => None,
@@ -54,6 +55,11 @@ pub async fn admit(
     let wish = match (posted.answer.take(), prompt) {
         (Some(answer), prompt) => Wish::Answer(answer, prompt),
         (None, Some(prompt)) => Wish::Prompt(prompt),
+        (None, None) if is_from_user => {
+            return Err(Failure::bad_request(
+                r#"the prompt is empty: /vercel reads a message's `parts`, as in [{"type":"text","text":"hi"}], and /agui its `content`"#,
+            ));
+        }
         (None, None) => {
             return Err(Failure::bad_request(
                 "the request has neither a prompt (a last message from the user) nor an answer",

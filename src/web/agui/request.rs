@@ -41,12 +41,20 @@ fn prompt(scanner: &mut Scanner, message: Value) -> Result<Option<PromptPlaces>,
 }
 
 fn add_part(scanner: &mut Scanner, part: Value, prompt: &mut PromptPlaces) -> Result<(), Failure> {
-    let [kind, text, source, metadata, name, mut media_type, mut data, mut url] = scanner.fields(
-        part,
-        ["type", "text", "source", "metadata", "filename", "mimeType", "data", "url"],
-    )?;
-    if scanner.optional_text(kind, "a part's `type`")?.as_deref() == Some("text") {
-        return prompt.add_text(text);
+    let [kind, text, source, metadata, name, mut media_type, mut data, mut url, id] = scanner
+        .fields(
+            part,
+            ["type", "text", "source", "metadata", "filename", "mimeType", "data", "url", "id"],
+        )?;
+    match scanner.optional_text(kind, "a part's `type`")?.as_deref() {
+        Some("text") => return prompt.add_text(text),
+        Some("binary") => url = url.or(id),
+        Some("image_url") => {
+            return Err(Failure::bad_request(
+                "send an image as a part of type `image`, with a `source`",
+            ));
+        }
+        _ => {}
     }
     if let Some(source) = source {
         let [kind, value, source_type] = scanner.fields(source, ["type", "value", "mimeType"])?;

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
-use hyper::{Request, Response, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use tokio::time::{Instant, sleep_until};
 
 use super::roster::Peer;
@@ -31,6 +31,7 @@ pub fn answer(
     // Counted at once, as an h2 stream's task starts later.
     let open = Open::new(peer.clone());
     let is_h1 = request.version() < Version::HTTP_2;
+    let is_head = request.method() == Method::HEAD;
     let has_body = !request.body().is_end_stream();
     let request = request.map(|body| RequestBody::new(body, !is_h1));
     async move {
@@ -45,6 +46,10 @@ pub fn answer(
         // hyper closes the connection if a body is left unread, but without warning the client.
         if is_h1 && (refused || has_body && response.status().as_u16() >= 300) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        // hyper leaves the body out only on HTTP/1.1.
+        if is_head && !is_h1 {
+            *response.body_mut() = Pipe::default();
         }
         response.map(|pipe| Outgoing { pipe, _open: open })
     }

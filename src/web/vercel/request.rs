@@ -53,6 +53,9 @@ fn add_part(scanner: &mut Scanner, part: Value, prompt: &mut PromptPlaces) -> Re
         (Some("text"), _) => prompt.add_text(text),
         (Some("file"), Some(url)) => prompt.add_file(scanner, name, media_type, Source::Url(url)),
         (Some("file"), None) => Err(Failure::bad_request("a file part has no `url`")),
+        (Some("image" | "image_url"), _) => {
+            Err(Failure::bad_request("send an image as a part of type `file`, with a data: `url`"))
+        }
         _ => Ok(()),
     }
 }
