@@ -49,7 +49,9 @@ async function commonUse(box, model, scope) {
   await api.say('t', '/list_files');
   await (await openSocket(scope, box, { thread: 't' })).turn('Once more.');
   await (await api.request('POST', '/upload?channel=WEBUI-t', { body: Buffer.alloc(200_000), headers: { 'x-filename': 'a.bin' } })).expect(200);
-  await api.json('sessions?q=ok');
+  // Enough for sled to split pages, and to be opened again.
+  for (let thread = 0; thread < 150; thread += 1) await api.say(`t${thread}`, 'Hello.');
+  await api.json('sessions?order=newest&q=ok');
   await (await api.get('/metrics')).expect(200, /\w/);
   await (await api.post('sessions/t/stop')).expect(200);
   await (await api.post(`sessions/${sessionId('t')}/compact`)).expect(204);

@@ -35,7 +35,10 @@ pub const DISK_THREAD_IDLE_MAX: Duration = Duration::from_secs(10);
 /// At shutdown, how long readers get once the last turn has ended.
 pub const READERS_DRAIN_WAIT_MAX: Duration = Duration::from_secs(5);
 
-/// A streamed body is handed to the peer once this much of it waits.
+/// A streamed body is handed to the peer once this much of it waits. It is just under a full live
+/// tail, so that each of a slow reader's buffers holds one part of a reply.
+pub const BODY_WAITING_BYTES: usize = LIVE_TAIL_BYTES - 64;
+/// What is read from a file, or sent as one fragment, at a time.
 pub const BODY_CHUNK_BYTES: usize = 8 * KIB;
 /// Proxies and phones drop a connection that is silent for long.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);

@@ -14,7 +14,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use serde::Serialize;
 use tokio::io::{AsyncRead, ReadBuf};
 
-use crate::limits::BODY_CHUNK_BYTES;
+use crate::limits::BODY_WAITING_BYTES;
 
 type Producer = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
 
@@ -49,7 +49,7 @@ impl Sink {
     /// Waits until the peer has taken what was written, if that fills a chunk.
     pub async fn room(&self) {
         // No waker is needed: the body returns the chunk, so it is polled again.
-        poll_fn(|_| match self.unsent().len() < BODY_CHUNK_BYTES {
+        poll_fn(|_| match self.unsent().len() < BODY_WAITING_BYTES {
             true => Poll::Ready(()),
             false => Poll::Pending,
         })
