@@ -14,7 +14,7 @@ import { Meter, THREADS } from './stream.js';
 /** @typedef {import('./cases.js').Case} Case */
 /** @typedef {import('./stream.js').Reply} Reply */
 
-const HISTORY_TURNS = 25;
+const HISTORY_TURNS = 10;
 
 /**
  * @param {object} scope Ends what is started here.

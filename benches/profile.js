@@ -67,7 +67,8 @@ async function commonUse(box, model, scope) {
 function functionsRun(binary, uses) {
   return inScope(async (/** @type {object} */ scope) => {
     const box = createBox(scope, { binary });
-    box.token = await box.createToken('profile');
+    // Made here, since a command would run under valgrind later.
+    Object.assign(box, { token: await box.createToken('profile') });
     const runner = ['valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
     for (const [index, use] of uses.entries()) {
       const pem = index > 0 ? readFileSync(box.path('state/ca/leaf.pem')) : undefined;

@@ -35,7 +35,7 @@ export class Client {
    * Resolves with a `Reply` once the head is in. `body` is text, bytes or an iterable of them
    * (sent with no length); `json` is any value. A header set to null is left out.
    */
-  request(method, path, { json, body = JSON.stringify(json), headers } = {}) {
+  request(method, path, { json, body = JSON.stringify(json), headers } = /** @type {any} */ ({})) {
     const { protocol, token = this.#box.token } = this.#options;
     const whole = typeof body === 'string' || Buffer.isBuffer(body);
     const all = Object.entries({

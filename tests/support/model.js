@@ -17,7 +17,7 @@ const WIRES = { '/v1/messages': anthropic, '/v1/chat/completions': openai };
  * `contextTokens`, the window that `/v1/models` reports, `bodyBytesMax`, past which a request gets 413,
  * and `pem`, a certificate chain and its key, to serve HTTPS with.
  */
-export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000, pem } = {}) {
+export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000, pem = /** @type {Buffer | undefined} */ (undefined) } = {}) {
   const model = new Model(provider, contextTokens, bodyBytesMax);
   const server = (pem ? https : http).createServer({ noDelay: true, cert: pem, key: pem }, (request, response) => {
     model.serve(request, response).catch((error) => {

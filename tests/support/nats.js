@@ -37,6 +37,7 @@ export async function startCluster(t, settings) {
 class Server {
   folder = mkdtempSync(join(tmpdir(), 'bothy-nats-'));
   port = -1;
+  url = '';
   #settings;
   #ended;
 
