@@ -55,9 +55,10 @@ test('updates', async (t) => {
     assert.equal((await image()).update, null);
   });
 
-  await t.test('a power cut during its trial returns to the old version', async () => {
+  await t.test('one that was acknowledged is tried after a power cut, and a cut in its trial returns to the old version', async () => {
     assert.equal((await vm.upload('/api/update', GOOD)).status, 200);
-    await vm.reboot();
+    await vm.cutPower();
+    vm.powerOn();
     await vm.shows(/starting slot b bothy.trial[^]*Starting .*bothy-candidate/);
     await vm.cutPower();
     await vm.boot();

@@ -17,7 +17,10 @@ const PARTS = process.env.BOTHY_PARTS;
 const MODEL_ADDRESS = '10.0.2.100';
 /** Emulation on a busy host is a hundred times slower than a Pi. */
 const DEADLINE_MS = 30 * 60_000;
-const PATIENCE = 'systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900 systemd.show_status=1';
+/** Page table isolation makes QEMU flush its caches at every system call. */
+export const SPEED = 'mitigations=off';
+/** The machine's clock counts two nanoseconds for each instruction, so a busy host trips none of its timeouts. */
+export const CLOCK = ['-icount', 'shift=1'];
 
 const output = async (program, args) => (await promisify(execFile)(program, args, { maxBuffer: 1 << 24 })).stdout;
 
@@ -29,11 +32,20 @@ export async function until(what, probe, everyMs = 500) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
+/** Flash memory for QEMU's own U-Boot, which then boots the card with no countdown or search, as the Pi's does. */
+function makeFlash(path) {
+  const input = 'bootdelay=-2\nfdt_addr=0x40000000\nscriptaddr=0x40200000\ndevtype=virtio\ndevnum=0\nbootcmd=virtio scan; load virtio 0:1 ${scriptaddr} boot.scr; source ${scriptaddr}\n';
+  execFileSync('mkenvimage', ['-s', '0x40000', '-o', path, '-'], { input });
+  truncateSync(path, 64 * 2 ** 20);
+  return path;
+}
+
 const BOARDS = {
   virt: {
     kernel: '',
     words: (card) => [
       ...['-M', 'virt,acpi=off', '-cpu', 'cortex-a53', '-m', '512', '-bios', `${PARTS}/usr/lib/u-boot/qemu_arm64/u-boot.bin`, '-serial', 'stdio'],
+      ...['-drive', `file=${makeFlash(`${card}.flash`)},format=raw,if=pflash,index=1`],
       ...['-drive', `file=${card},format=raw,if=none,id=card`, '-device', 'virtio-blk-pci,drive=card'],
       ...['-device', 'virtio-net-pci,netdev=lan,romfile=,mac=52:54:00:12:34:56'],
     ],
@@ -60,7 +72,7 @@ export async function createVm(t, { board = 'virt', settings = '', devices = [] 
   execFileSync('cp', ['--sparse=always', join(IMAGES, 'bothy-1.img'), vm.card]);
   truncateSync(vm.card, 4 * 2 ** 30);
   execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', join(vm.folder, 'key')]);
-  vm.writeCard('kernel.txt', `options=${PATIENCE} ${BOARDS[board].kernel}\r\n`);
+  vm.writeCard('kernel.txt', `options=systemd.show_status=1 ${SPEED} ${BOARDS[board].kernel}\r\n`);
   vm.writeCard('bothy.txt', `\ufeff${vm.readCard('bothy.txt')}password = ${PASSWORD}\r\nssh_key = ${readFileSync(join(vm.folder, 'key.pub'))}${settings}`);
   return vm;
 }
@@ -97,7 +109,7 @@ class Vm {
     const forwards = [[this.httpsPort, 443], [this.httpPort, 80], [this.sshPort, 22]].map(([from, to]) => `hostfwd=tcp:127.0.0.1:${from}-:${to}`);
     const toModel = `guestfwd=tcp:${MODEL_ADDRESS}:80-cmd:socat - TCP:${new URL(this.model.url).host}`;
     const network = ['-netdev', `${lan ?? ['user', 'restrict=on', ...forwards, toModel]},id=lan`];
-    this.#qemu = spawn('qemu-system-aarch64', ['-display', 'none', '-monitor', 'none', ...this.#board.words(this.card), ...network, ...this.#devices]);
+    this.#qemu = spawn('qemu-system-aarch64', ['-display', 'none', '-monitor', 'none', ...CLOCK, ...this.#board.words(this.card), ...network, ...this.#devices]);
     this.#ended = once(this.#qemu, 'exit');
     [this.serial, this.poweredAt] = ['', performance.now()];
     for (const stream of [this.#qemu.stdout, this.#qemu.stderr]) {
@@ -203,8 +215,9 @@ class Vm {
     const said = await this.fiveTurns('first');
     await this.assertNoUnitFailed();
     const box = await this.api.json('/api/box');
+    const ownMicroseconds = await this.ssh('systemctl show --value -p ActiveEnterTimestampMonotonic bothy');
     const mib = (bytes) => (bytes / 2 ** 20).toFixed(1);
-    t.diagnostic(`first answer after ${seconds.toFixed(0)} s, for ${((Number(ticks[0]) + Number(ticks[1])) / 100).toFixed(0)} s of the host's CPU`);
+    t.diagnostic(`first answer after ${seconds.toFixed(0)} s, for ${((Number(ticks[0]) + Number(ticks[1])) / 100).toFixed(0)} s of the host's CPU; ${(ownMicroseconds / 1e6).toFixed(0)} s by the machine's own clock`);
     t.diagnostic(`bothy's peak RSS ${mib(box.bothy_peak_rss_bytes)} MiB; the system uses ${mib(box.memory_total_bytes - box.memory_available_bytes)} of ${mib(box.memory_total_bytes)} MiB`);
     return said;
   }
