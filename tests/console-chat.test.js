@@ -174,6 +174,11 @@ test('the console’s chat', async (t) => {
     await button(page, 'Copy reply').click();
     assert.equal(await page.evaluate(() => navigator.clipboard.readText()), '*Fourth.*');
 
+    model.reply(fail(400, 'no summary'));
+    await choose(page, 'Compact');
+    await see(page.locator('.foot'), 'no summary');
+    assert.equal(await button(page, 'Try again').count(), 0, 'it would regenerate a turn that is whole');
+
     model.always('A summary.');
     await choose(page, 'Compact');
     await see(page, 'The chat is compacted.');

@@ -237,7 +237,8 @@ impl Feed {
         }
     }
 
-    fn only_compacts(&self) -> bool {
+    /// Whether the latest run that it has read is a compaction, and no part of its turn.
+    pub fn only_compacts(&self) -> bool {
         self.state.run.as_ref().is_some_and(|(_, run)| run.only_compacts)
     }
 

@@ -43,6 +43,8 @@ function build(tree) {
     typeof child === 'string' && !away && tag !== 'code' ? linked(child) : build(child),
   );
   const element = h(tag, { ...props, ...away, at: null }, ...inner);
+  // Wrapping would part a number from its unit.
+  if (tag === 'td' && element.textContent.length < 16) element.classList.add('short');
   return tag === 'table' ? h('div', { class: 'table', tabindex: 0 }, element) : element;
 }
 

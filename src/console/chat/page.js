@@ -101,12 +101,8 @@ export async function showChat({ body, actions, title, signal }, argument) {
     if (conversation.running) return h('span', { class: 'pulse', role: 'img', 'aria-label': 'Working' });
     if (question) return questionCard(question, (fields) => conversation.answer(fields).then(() => composer.focus()));
     if (!last) return welcome;
-    if (error)
-      return notice(
-        'bad',
-        sentence(error),
-        button('Try again', () => redo(last, 'regenerate', last.text)),
-      );
+    // After a failed compaction the turn is whole, and trying it again would run its tools again.
+    if (error) return notice('bad', sentence(error), last.cut && button('Try again', () => redo(last, 'regenerate', last.text)));
     return (
       ['stopped', 'drained'].includes(reason) &&
       h('small', 'note', reason === 'stopped' ? 'Stopped.' : 'The box shut down before this was finished.')
@@ -124,7 +120,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
     more.hidden = !row;
     body.classList.toggle('running', running);
     body.classList.toggle('asking', Boolean(question));
-    body.classList.toggle('failed', Boolean(error));
+    body.classList.toggle('failed', Boolean(error && last?.cut));
     view.show(turns);
     composer.update(conversation);
     picker.update();

@@ -101,7 +101,7 @@ export class Transcript {
       case 'error':
         return (this.error = chunk.errorText);
       case 'finish':
-        if (last && chunk.reason) last.cut = cut(chunk.reason);
+        if (last && chunk.reason && !chunk.compaction) last.cut = cut(chunk.reason);
         return (this.reason = chunk.reason ?? '');
     }
   }

@@ -283,6 +283,7 @@ impl Encoder {
         self.out.begin(json!({ "type": "finish", "finishReason": finish_reason }));
         if self.detail {
             self.out.field("reason", json!(reason));
+            self.out.field("compaction", self.out.feed.only_compacts());
         }
         self.out.end();
         self.out.sink.raw("data: [DONE]\n\n");
