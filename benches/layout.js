@@ -23,7 +23,7 @@ const PATTERN_BYTES_MIN = 1500;
 /** The compiler merges equal functions under the name of any one, so the names of these say nothing. */
 const MERGED = ['drop_in_place', 'drop_slow', 'raw_vec', 'poison'];
 /** These run only on a CPU or at a moment that callgrind does not offer. */
-const UNSEEN = /sha2|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam/;
+const UNSEEN = /sha2|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
 
 /**
  * @param {string} binary
