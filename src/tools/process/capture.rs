@@ -30,6 +30,8 @@ impl Kept {
         let excess = (self.tail.len() + rest.len()).saturating_sub(HALF);
         self.truncated |= excess > 0;
         self.tail.drain(..excess.min(self.tail.len()));
+        // Left to double, the ring could reach twice this, and would use all of it in turn.
+        self.tail.reserve_exact(if rest.is_empty() { 0 } else { HALF - self.tail.len() });
         self.tail.extend(&rest[rest.len().saturating_sub(HALF)..]);
     }
 
@@ -42,7 +44,7 @@ impl Kept {
             tail.drain(..torn);
         }
         head.extend(tail);
-        String::from_utf8_lossy(&head).into_owned()
+        String::from_utf8(head).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into())
     }
 }
 
