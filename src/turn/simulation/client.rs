@@ -174,7 +174,7 @@ impl Client {
         let Some(row) = self.agent.row(&key).await? else { return Ok(vec![Ack::Deleted]) };
         let view = self.agent.thread(&key, &row);
         let (mut cursor, mut found) = (view.cursor(1, Parts::Include), Vec::new());
-        let (mut said, mut open_run) = (String::new(), None);
+        let (mut said, mut open_run, mut follows_hole) = (String::new(), None, false);
         while let Some((seq, record)) = cursor.next(row.head).await? {
             let run = match &record {
                 Record::Turn(turn) => Some(&turn.run),
@@ -183,9 +183,13 @@ impl Client {
             };
             // One run may begin several turns, for the messages that waited.
             if let Some(Run { id, .. }) = run {
-                let is_alone = open_run.get_or_insert_with(|| id.clone()) == id;
-                require(is_alone, || format!("two claims at a time: a run begins at {seq}"))?;
+                let is_alone = open_run.replace(id.clone()).is_none_or(|open| open == *id);
+                require(is_alone || follows_hole, || {
+                    format!("two claims at a time: a run begins at {seq}")
+                })?;
             }
+            // An ending that shares its write with the next turn can be torn out from before it.
+            follows_hole = record == Record::Damaged;
             open_run.take_if(|_| matches!(record, Record::End(_)));
             match record {
                 Record::Turn(turn) => {
