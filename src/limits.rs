@@ -101,6 +101,8 @@ pub const TITLE_CHARS: usize = 80;
 pub const TITLE_CHARS_MAX: usize = 200;
 /// Tools approved for always in one thread. Past it the oldest asks again.
 pub const ALLOWED_MAX: usize = 32;
+/// Questions of deleted threads whose ids are not given out again. Past it the oldest may be.
+pub const WITHDRAWN_MAX: usize = 64;
 /// Prompts that wait behind a running turn.
 pub const QUEUE_MAX: usize = 5;
 /// The text of one of them. It is passed whole to the turn's box, in one NATS message if need be.

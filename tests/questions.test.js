@@ -322,3 +322,17 @@ test('an answer beside the old prompt does not run it again, though it has no id
 
   assert.deepEqual(model.requests[1].history.map(({ type }) => type), ['user', 'call', 'result']);
 });
+
+test("an approval from a deleted thread's page does not run a new thread's call of the same id", async (t) => {
+  const { model, box, ran } = await startShed(t);
+  model.reply(call('valve', { label: 'shown' }, { id: 'call_0' })).reply(call('heater', {}, { id: 'call_0' }));
+  await box.api.say('t', 'open it');
+  await (await box.api.request('DELETE', `sessions/${(await box.api.json('sessions')).sessions[0].id}`)).expect(204);
+  await box.restart();
+  await box.api.say('t', 'heat');
+
+  const stale = { id: 't', messages: [], fiskAnswer: { toolUseId: 'call_0', kind: 'approve', approval: 'once' } };
+  const turn = await (await box.api.post('vercel', stale)).finished();
+
+  assert.deepEqual([ran(), turn.all('tool-approval-request').length], [[], 1]);
+});

@@ -127,6 +127,17 @@ for (const protocol of PROTOCOLS) {
   });
 }
 
+test('a closed terminal drains the box, unless it runs under nohup', async (t) => {
+  const box = await startBox(t);
+  box.signal('SIGHUP');
+  assert.equal((await box.exited()).code, 0);
+  assert.match(box.logs, /Draining/);
+
+  await box.start({ runner: ['nohup'] });
+  box.signal('SIGHUP');
+  assert.equal((await box.api.say('t', '/box_status')).finishReason, 'stop');
+});
+
 test('the drain waits for a turn whose reader has left', async (t) => {
   const held = gate();
   const box = await startBox(t, { model: (await startModel(t)).reply(held, 'Done.') });

@@ -12,6 +12,7 @@ mod resident;
 mod restore;
 mod secret;
 mod serve;
+mod signals;
 mod storage;
 mod token;
 mod update;

@@ -6,11 +6,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
 use super::banner::Banner;
 use super::storage::Storage;
-use super::{Outcome, Places, logging, resident};
+use super::{Outcome, Places, logging, resident, signals};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
 use crate::limits::READERS_DRAIN_WAIT_MAX;
@@ -56,8 +54,7 @@ pub async fn run(
     let plain = config.web.http_listen.map(bind).transpose()?;
     let agent = start_agent(config, &state_dir, &storage).await?;
 
-    let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    tokio::spawn(drain_on_signal(signals, agent.clone()));
+    signals::drain_on_them(agent.clone())?;
     tokio::spawn(certificates.clone().keep_fresh());
     let (listen, http_listen) = (listener.local_addr(), plain.as_ref().map(Listener::local_addr));
     if let Some(plain) = plain {
@@ -129,20 +126,5 @@ async fn keep_recovering(agent: Arc<Agent>) {
             tracing::debug!(error = %cause, "Could not look for interrupted turns");
         }
         tokio::time::sleep(SWEEP_INTERVAL).await;
-    }
-}
-
-/// The first signal lets running turns reach their next model call. The second stops them.
-async fn drain_on_signal([mut terminate, mut interrupt]: [Signal; 2], agent: Arc<Agent>) {
-    for (token, doing) in [
-        (&agent.draining, "Draining; a second signal stops the running turns"),
-        (&agent.aborting, "Stopping the running turns"),
-    ] {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        token.cancel();
-        tracing::info!(channel = "web", running = agent.running().len(), "{doing}");
     }
 }

@@ -105,6 +105,11 @@ impl Agent {
                 .claim(&key, None)
                 .await
                 .map_err(|failure| Refusal::of_claim(&key, failure))?;
+            // A thread that cannot be read can still be deleted.
+            let state = agent.thread(&key, claimed.claim.row()).state().await.unwrap_or_default();
+            if let Some((call, _)) = state.question() {
+                agent.withdraw(&key, &call.id).await;
+            }
             // The files go first, so that a crash leaves none that no thread names.
             agent.store.remove_all(&key.blob_prefix()).await?;
             agent.setup().toolbox.forget(&key).await?;

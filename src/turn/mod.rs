@@ -36,6 +36,7 @@ mod tail;
 mod tally;
 mod thread;
 mod watch;
+mod withdrawn;
 mod writer;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -206,7 +206,8 @@ impl Runner {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         let is_usable = (1..=CALL_ID_BYTES_MAX).contains(&id.len())
             && id.chars().all(is_legal)
-            && !self.writer.state.carried.call_ids.may_hold(&id);
+            && !self.writer.state.carried.call_ids.may_hold(&id)
+            && self.agent.was_withdrawn(&self.writer.key, &id).await.is_ok_and(|was| !was);
         let id = if is_usable { id } else { format!("call_{}", random_hex::<12>()) };
         let legal_name: String = name
             .chars()
