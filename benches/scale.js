@@ -2,7 +2,7 @@
 // How a start, a listing and a turn grow with what the box has stored.
 
 import assert from 'node:assert/strict';
-import { inScope, startBox, startModel } from '../tests/support/index.js';
+import { inScope, sessionId, startBox, startModel } from '../tests/support/index.js';
 import { CONFIG, TURNS, bulk } from './cases.js';
 import { peakKiB } from './proc.js';
 import { median, mib, table } from './report.js';
@@ -92,7 +92,8 @@ async function longThread(scope) {
     model.always('ok');
     const start = await timeStart(box);
     const turn = await timed(() => say('long'));
-    const replay = await timed(async () => assert.ok((await box.api.replay('long')).said.length >= wanted));
+    // As bytes: the test client's time to parse an event grows with the square of its size.
+    const replay = await timed(async () => assert.ok((await (await box.api.get(`vercel/sessions/${sessionId('long')}`)).bytes()).length >= wanted));
     row(`${wanted / MB} MB`, start, turn, replay, await timed((sample) => say(`${wanted}-${sample}`)), mib(peakKiB(box.pid)));
   }
 }
