@@ -42,11 +42,13 @@ def answer(request: IO[bytes], reply: IO[bytes], slots: Slots | None) -> None:
     if line == "status":
         reply.write(OK + json.dumps({"image": slots and slots.status()}).encode())
     elif line in ("reboot", "poweroff"):
+        # First, since this program is among the first things that a shutdown stops.
+        reply.write(OK)
+        reply.flush()
         subprocess.run(
             ["systemctl", "--no-block", "start", "--job-mode=replace-irreversibly", f"{line}.target"],
             check=True,
         )
-        reply.write(OK)
     elif logs := re.fullmatch(r"logs (bothy|all) (\d{1,4})", line):
         send_logs(logs[1], logs[2], reply)
     else:
