@@ -17,7 +17,6 @@ commands:
 `;
 const SCRIPT = `\ufeffimport gpiod, serial, smbus
 serial.Serial("/dev/ttyUSB0").write(b"hello")
-open("/dev/i2c-0", "r+b", buffering=0)
 print(gpiod.Chip("/dev/gpiochip0").get_info().num_lines)
 `.replaceAll('\n', '\r\n');
 
@@ -32,7 +31,6 @@ test('a fresh card boots to a login and five turns', async (t) => {
   const devices = [...serialPort, '-device', 'i6300esb', '-action', 'watchdog=none'];
   const vm = await createVm(t, { settings: 'Hostname = Pump\r\nnames = pump.example.org\r\ntimezone = Asia/Tokyo\r\nntpp = x\r\n', devices });
   const said = await vm.firstBoot(t);
-  const runTool = async (words) => JSON.parse((await vm.api.say(`tool-${performance.now()}`, words)).all('tool-output-available')[0].output);
   const pid = () => vm.ssh('systemctl show --value -p MainPID bothy');
 
   await t.test('the card reports the box, its mistakes, and no secret', async () => {
@@ -56,19 +54,18 @@ test('a fresh card boots to a login and five turns', async (t) => {
     assert.match(logs, /bothy: Answering in a browser .*workers="5"/);
   });
 
-  await t.test('a script from Windows reaches serial, I2C and GPIO devices', async () => {
-    // This machine has no I2C bus, so the kernel makes one up.
-    await vm.ssh('modprobe i2c-stub chip_addr=0x50 && udevadm settle');
+  // This machine has no I2C bus. The Pi 3 has.
+  await t.test('a script from Windows reaches serial and GPIO devices', async () => {
     await vm.ok(vm.api.request('PUT', '/api/scripts/devices.py', { body: SCRIPT }));
     await vm.ok(vm.api.request('PUT', '/api/config', { body: CONFIG }));
-    assert.equal((await runTool('/devices')).output, '8\n');
+    assert.equal((await vm.runTool('/devices')).output, '8\n');
     const { devices } = await vm.api.json('/api/devices');
     assert.match(devices.find(({ path, usable }) => path === '/dev/ttyUSB0' && usable).stable_path, /by-id\/usb-QEMU/);
   });
 
   await t.test('the shell is confined, and tools cannot use the privileged service', async () => {
-    assert.match((await runTool('/shell {"command": "echo fine; cat /var/lib/bothy/ca/issuer.pem"}')).output, /^fine\n.*Permission denied/);
-    assert.match((await runTool('/system')).output, /only the bothy service and root/);
+    assert.match((await vm.runTool('/shell {"command": "echo fine; cat /var/lib/bothy/ca/issuer.pem"}')).output, /^fine\n.*Permission denied/);
+    assert.match((await vm.runTool('/system')).output, /only the bothy service and root/);
   });
 
   await t.test('a runaway tool is killed, and bothy is not', async () => {

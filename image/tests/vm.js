@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { execFile, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
-import { appendFileSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -66,8 +66,8 @@ export async function createVm(t, { board = 'virt', settings = '', devices = [] 
   const vm = new Vm(BOARDS[board], devices, await startModel(t), [await freePort(), await freePort(), await freePort()]);
   atEnd(t, async () => {
     await vm.cutPower();
-    if (t.passed === false) t.diagnostic(`the card and serial.log are in ${vm.folder}`);
-    else rmSync(vm.folder, { recursive: true });
+    for (const name of readdirSync(vm.folder)) if (name !== 'serial.log') rmSync(join(vm.folder, name));
+    t.diagnostic(`the serial console's log is in ${vm.folder}`);
   });
   execFileSync('cp', ['--sparse=always', join(IMAGES, 'bothy-1.img'), vm.card]);
   truncateSync(vm.card, 4 * 2 ** 30);
@@ -194,6 +194,10 @@ class Vm {
     const said = Object.fromEntries(threads.map((thread) => [thread, `Wait. ${words(thread).join('')}`]));
     assert.deepEqual(await Promise.all(turns.map(async (turn) => (await turn.finished()).said)), Object.values(said));
     return said;
+  }
+
+  async runTool(prompt) {
+    return JSON.parse((await this.api.say(`tool-${performance.now()}`, prompt)).all('tool-output-available')[0].output);
   }
 
   async assertHolds(said) {
