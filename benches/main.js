@@ -31,6 +31,7 @@ console.log(`## Figures\n\nThe ${build} build, ${(statSync(BINARY).size / 1e6).t
 const excesses = [];
 for (const part of parts) excesses.push(...((await PARTS[part]()) ?? []));
 if (excesses.length > 0) {
-  console.error(`\nToo much memory:\n${excesses.join('\n')}`);
+  // Not console.error, which the rig takes over to catch the stock clients' warnings.
+  process.stderr.write(`\nToo much memory:\n${excesses.join('\n')}\n`);
   process.exitCode = 1;
 }
