@@ -44,7 +44,11 @@ addEventListener('signedout', () => {
   location.reload();
 });
 // What a button's action throws has no other place to go.
-addEventListener('unhandledrejection', ({ reason }) => reason?.name === 'AbortError' || toast(explain(reason)));
+addEventListener('unhandledrejection', (event) => {
+  // The box saying no is no fault of the page.
+  if (event.reason instanceof Refusal) event.preventDefault();
+  if (event.reason?.name !== 'AbortError') toast(explain(event.reason));
+});
 start().catch((error) =>
   fill(
     root,
