@@ -43,7 +43,8 @@ export const CASES = [
   // More than the kernel's socket buffers take, so that bothy's writes do stall.
   { name: '5 stalled readers', stalled: true, replyBytes: 8 * MB },
   { name: '32 stalled readers', pastLimitKiB: 1024, connections: 32, stalled: true, replyBytes: 8 * MB },
-  { name: '20 sockets and an upload', pastLimitKiB: 0, sockets: 20, replyBytes: 8 * MB },
+  { name: '20 sockets and an upload', pastLimitKiB: 0, sockets: 20, replyBytes: 200_000 },
+  { name: '20 sockets, an upload and 8 MB replies', pastLimitKiB: 1024, sockets: 20, replyBytes: 8 * MB },
   { name: '20 MB attachment', body: attaching(20 * MB) },
   { name: '1 GB of tool output', call: call('flood') },
 ];

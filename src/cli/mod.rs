@@ -104,6 +104,8 @@ fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
     unsafe {
         // Each further arena would keep its own freed memory.
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Its quick lists would keep small blocks from merging with their neighbours.
+        libc::mallopt(libc::M_MXFAST, 0);
         // Left to rise, it would put sled's sparse 6 MiB of page tables on the heap, and zero them.
         libc::mallopt(libc::M_MMAP_THRESHOLD, crate::limits::SLED_SEGMENT_BYTES as i32);
     }
