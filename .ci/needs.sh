@@ -22,7 +22,7 @@ prepare_apt() {
 need() {
   command -v "$1" >/dev/null && return
   prepare_apt "$@"
-  "${apt_as_root[@]}" install --no-install-recommends "$2" >/dev/null
+  "${apt_as_root[@]}" install --no-install-recommends --no-remove "$2" >/dev/null
 }
 
 # need_unpacked COMMAND DEBIAN_PACKAGE
