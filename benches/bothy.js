@@ -151,5 +151,5 @@ async function readBulk(reply, bytes) {
  */
 function checkRequest({ historyBytes = 0, call }, { headers, results }) {
   assert.ok(Number(headers['content-length']) > historyBytes, 'the model was not sent the whole history');
-  if (call) assert.match(results[0].content, /"exit_code":0.*"truncated":true/s);
+  if (call) assert.match(results[0].content, call.name === 'flood' ? /"exit_code":0.*"truncated":true/s : /"exit_code":0/);
 }

@@ -14,7 +14,8 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 /**
  * @typedef {object} Case
  * @property {string} name
- * @property {number} [pastLimitKiB] How far it may pass the build's limit. Without this it may add 1 MiB to the first case.
+ * @property {number} [pastLimitKiB] How far it may pass the build's limit. Without this it may add 1 MiB to another case.
+ * @property {string} [against] That case, if it is not the first.
  * @property {boolean} [timed] Whether CPU and delay are reported: the turn does little but stream.
  * @property {boolean} [firstStart] Measured in the process that made the CA; otherwise after a restart.
  * @property {boolean} [secureModel] The model is reached over TLS too.
@@ -24,7 +25,7 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
  * @property {number} [connections] Open at once, those of the turns included.
  * @property {boolean} [stalled] Every connection follows a turn, and reads nothing until all have ended.
  * @property {number} [sockets] Iris's sockets on the turns' threads, of which five stall, while 25 MiB is uploaded.
- * @property {object} [call] A tool call that comes before the reply.
+ * @property {{name: string}} [call] A tool call that comes before the reply.
  * @property {(thread: string) => object} [body] The request, in place of a short prompt.
  */
 
@@ -46,13 +47,17 @@ export const CASES = [
   { name: '20 sockets and an upload', pastLimitKiB: 0, sockets: 20, replyBytes: 200_000 },
   { name: '20 sockets, an upload and 8 MB replies', pastLimitKiB: 1024, sockets: 20, replyBytes: 8 * MB },
   { name: '20 MB attachment', body: attaching(20 * MB) },
-  { name: '1 GB of tool output', call: call('flood') },
+  { name: 'a line of tool output', pastLimitKiB: 0, call: call('line') },
+  { name: '1 GB of tool output', against: 'a line of tool output', call: call('flood') },
 ];
 
 export const CONFIG = {
   // A window so wide that no history is compacted: the model is sent all of it.
   llm: { context_tokens: 100_000_000 },
-  commands: [{ name: 'flood', description: 'Print 1 GB', run: ['sh', '-c', `yes a line of output | head -c ${1000 * MB}`] }],
+  commands: [
+    { name: 'line', description: 'Print a line', run: ['echo', 'a line of output'] },
+    { name: 'flood', description: 'Print 1 GB', run: ['sh', '-c', `yes a line of output | head -c ${1000 * MB}`] },
+  ],
 };
 
 /**

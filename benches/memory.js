@@ -6,7 +6,7 @@ import { measureBothy } from './bothy.js';
 import { CASES } from './cases.js';
 import { mib, table } from './report.js';
 
-/** How far a heavy case may rise above the first. */
+/** How far a heavy case may rise above the one that it is compared with. */
 const GROWTH_KIB_MAX = 1024;
 
 /**
@@ -19,18 +19,19 @@ export async function memory(limitKiB, only) {
   const row = table('Peak RSS with five turns, MiB', ['Case', ...PROTOCOLS]);
   /** @type {string[]} */
   const excesses = [];
-  /** @type {number[]} */
-  const usualKiB = [];
-  for (const chosen of CASES.filter(({ name }, index) => index === 0 || only.test(name))) {
-    const cells = [];
+  /** @type {Record<string, number[]>} */
+  const peaksKiB = {};
+  const wanted = CASES.filter(({ name }) => only.test(name)).flatMap(({ name, against }) => [name, against]);
+  for (const chosen of CASES.filter(({ name }, index) => index === 0 || wanted.includes(name))) {
+    peaksKiB[chosen.name] = [];
+    const usualKiB = peaksKiB[chosen.against ?? CASES[0].name];
     for (const [index, protocol] of PROTOCOLS.entries()) {
       const { peakKiB } = await inScope((/** @type {object} */ scope) => measureBothy(scope, chosen, protocol));
       const allowedKiB = chosen.pastLimitKiB === undefined ? usualKiB[index] + GROWTH_KIB_MAX : limitKiB + chosen.pastLimitKiB;
       if (!(peakKiB <= allowedKiB)) excesses.push(`${chosen.name}, ${protocol}: ${peakKiB} KiB is over ${allowedKiB} KiB`);
-      usualKiB[index] ??= peakKiB;
-      cells.push(mib(peakKiB));
+      peaksKiB[chosen.name].push(peakKiB);
     }
-    row(chosen.name, ...cells);
+    row(chosen.name, ...peaksKiB[chosen.name].map((peakKiB) => mib(peakKiB)));
   }
   return excesses;
 }
