@@ -1,5 +1,6 @@
 //! All the tools of a configuration, and what is doubtful about them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -60,7 +61,8 @@ fn missing_programs(command: &Command, environment: &Environment) -> Vec<String>
         _ => None,
     });
     let Command { place, name, .. } = command;
-    missing
+    BTreeSet::from_iter(missing)
+        .into_iter()
         .map(|program| {
             format!("{place}: `{name}` needs {program}, which is missing or not executable")
         })
