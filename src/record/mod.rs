@@ -234,6 +234,13 @@ pub struct Warning {
     pub error: String,
 }
 
+impl Warning {
+    /// One that is about no particular tool.
+    pub fn new(kind: &str, error: impl Into<String>) -> Self {
+        Self { kind: kind.into(), name: String::new(), error: error.into() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub reason: Reason,

@@ -59,11 +59,7 @@ impl Runner {
         {
             // The request may still fit.
             Err(Halt { error: Some(error), .. }) => {
-                let warning = Warning {
-                    kind: "compaction_failed".into(),
-                    name: String::new(),
-                    error: clipped(error),
-                };
+                let warning = Warning::new("compaction_failed", clipped(error));
                 self.writer.write(Record::Warning(warning)).await?;
             }
             outcome => self.just_compacted = outcome?,
@@ -221,8 +217,8 @@ impl Runner {
 
     /// Half a summary keeps the thread alive, but neither side may take it for the whole.
     async fn marked_as_cut(&mut self, summary: String) -> io::Result<String> {
-        let error = "the summary was cut off, so the model may have lost recent events".into();
-        let warning = Warning { kind: "summary_cut".into(), name: String::new(), error };
+        let error = "the summary was cut off, so the model may have lost recent events";
+        let warning = Warning::new("summary_cut", error);
         self.writer.write(Record::Warning(warning)).await?;
         Ok(summary + "\n[The summary was cut off here. Later events are missing.]")
     }

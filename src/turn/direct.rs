@@ -44,9 +44,8 @@ impl Runner {
             return Ok(());
         };
         if routed.is_some() && !prompt.files.is_empty() {
-            let error = "attachments are not passed on to a sub-agent".into();
-            let warning =
-                Warning { kind: "attachments_dropped".into(), name: String::new(), error };
+            let error = "attachments are not passed on to a sub-agent";
+            let warning = Warning::new("attachments_dropped", error);
             self.writer.write(Record::Warning(warning)).await?;
         }
         self.writer.write(Record::Reply { at: now(), prefix: DIRECT.into() }).await?;

@@ -294,13 +294,10 @@ impl Feed {
             Record::Warning(warning) => Some(Event::Warning(warning)),
             Record::Retry(number) => Some(Event::Retry(number)),
             Record::Summary(_) => Some(Event::Compacted),
-            Record::Damaged => Some(Event::Warning(Warning {
-                kind: "journal_damaged".into(),
-                name: String::new(),
-                error: format!(
-                    "record {seq} of this thread was damaged, so something is missing here"
-                ),
-            })),
+            Record::Damaged => Some(Event::Warning(Warning::new(
+                "journal_damaged",
+                format!("record {seq} of this thread was damaged, so something is missing here"),
+            ))),
             Record::End(ending) if seq > self.span.run => {
                 if ending.reason == Reason::Completed && self.only_compacts() {
                     self.reply_id = self.message_id(seq);
