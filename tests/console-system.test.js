@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { test } from 'node:test';
 import { addUser, button, field, fillIn, link, say, see, startBrowser } from './support/browser.js';
-import { atEnd, createBox } from './support/index.js';
+import { atEnd, createBox, freeAddress } from './support/index.js';
 
 /** Returns the requests that it has had. */
 async function startSystemService(t, path) {
@@ -29,9 +29,8 @@ async function startSystemService(t, path) {
 test('looking after a box from the console', async (t) => {
   const box = createBox(t, { config: '' });
   const requests = await startSystemService(t, box.path('system'));
-  await box.start({ env: { BOTHY_SYSTEM_SOCKET: box.path('system') } });
   // A fixed port, since bothy will restart itself.
-  await box.restart({ listen: box.address });
+  await box.start({ listen: await freeAddress(), env: { BOTHY_SYSTEM_SOCKET: box.path('system') } });
   await addUser(box, 'ada', 'owner');
   const page = await (await startBrowser(t, box))(t, { user: 'ada', path: '/#/settings/commands' });
   const dialog = page.getByRole('dialog');

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { test } from 'node:test';
-import { PROVIDERS, call, cutOff, delay, fail, freePort, gate, raw, startBox, startModel, stop, streamError, waitFor } from './support/index.js';
+import { PROVIDERS, call, cutOff, delay, fail, freeAddress, gate, raw, startBox, startModel, stop, streamError, waitFor } from './support/index.js';
 
 const AT_ONCE = { 'retry-after-ms': '1' };
 const marking = (box) => ({ commands: [{ name: 'mark', description: 'Leave a mark', run: ['touch', box.path('mark')] }] });
@@ -90,7 +90,7 @@ test('a slow model that keeps talking outlasts call_timeout', async (t) => {
 });
 
 test('a model that is down is named by its address, and the prompt is kept', async (t) => {
-  const address = `127.0.0.1:${await freePort()}`;
+  const address = await freeAddress();
   const box = await startBox(t, { model: { provider: 'openai', url: `http://${address}`, name: 'm' } });
   const turn = await box.api.say('t', 'first');
   await assertFailed(box, turn, /refused/i);

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { Agent, fetch } from 'undici';
@@ -81,8 +81,9 @@ class Box {
     const { config } = Object.assign(this.#options, options);
     const value = typeof config === 'function' ? config(this) : config;
     const exact = typeof value === 'string' || Buffer.isBuffer(value);
-    // JSON is YAML.
-    writeFileSync(this.path('agent.yaml'), exact ? value : JSON.stringify(value, null, 2));
+    // JSON is YAML. It is put in place whole, since a command may be reading the file.
+    writeFileSync(this.path('agent.new'), exact ? value : JSON.stringify(value, null, 2));
+    renameSync(this.path('agent.new'), this.path('agent.yaml'));
     for (const [name, content] of Object.entries(options?.files ?? {})) {
       mkdirSync(dirname(this.path(name)), { recursive: true });
       writeFileSync(this.path(name), content, { mode: 0o755 });
@@ -193,7 +194,7 @@ class Box {
     this.#dispatcher = undefined;
   }
 
-  /** kill -9 and start again, on a new port unless given `{listen: box.address}`. Clients follow. */
+  /** kill -9 and start again, on a new port unless it was started on a `freeAddress()`. Clients follow. */
   async restart(options) {
     await this.kill();
     return this.start(options);

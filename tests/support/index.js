@@ -4,4 +4,4 @@ export { BINARY, RUNNER, createBox, isRunning, startBox } from './box.js';
 export { PROTOCOLS, promptBody, sessionId } from './client.js';
 export { PROVIDERS, startModel } from './model.js';
 export { call, cutOff, delay, fail, gate, raw, reasoning, stop, streamError, usage } from './script.js';
-export { atEnd, freePort, inScope, seededRandom, waitFor, withDeadline } from './wait.js';
+export { atEnd, freeAddress, freePort, inScope, seededRandom, waitFor, withDeadline } from './wait.js';

@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { connect } from '@nats-io/transport-node';
 import { createBox } from './box.js';
 import { shedConfig } from './shed.js';
-import { atEnd, freePort, waitFor } from './wait.js';
+import { atEnd, freeAddress, freePort, waitFor } from './wait.js';
 
 /** `settings` is the server's configuration, as an object; `jetstream` is merged, or `false`. */
 export async function startNats(t, settings = {}) {
@@ -25,9 +25,11 @@ export async function startNats(t, settings = {}) {
 
 /** Three servers, each with `settings`. `url` names them all. */
 export async function startCluster(t, settings) {
-  const routes = [await freePort(), await freePort(), await freePort()].map((port) => `127.0.0.1:${port}`);
+  const routes = [await freeAddress(), await freeAddress(), await freeAddress()];
   const member = (listen, index) => ({ ...settings, server_name: `n${index}`, cluster: { name: 'lab', listen, routes: routes.map((at) => `nats://${at}`) } });
-  const servers = await Promise.all(routes.map((listen, index) => startNats(t, member(listen, index))));
+  // In turn: servers that dial each other at the same moment sometimes never form a cluster.
+  const servers = [];
+  for (const [index, listen] of routes.entries()) servers.push(await startNats(t, member(listen, index)));
   // A stream of three replicas can be placed only once the leader has heard from all.
   const probe = () => servers[0].api('STREAM.CREATE.probe', { name: 'probe', num_replicas: 3 }).catch(() => ({}));
   await waitFor('the cluster to form', async () => (await probe()).config);
@@ -36,7 +38,7 @@ export async function startCluster(t, settings) {
 
 class Server {
   folder = mkdtempSync(join(tmpdir(), 'bothy-nats-'));
-  port = -1;
+  port = 0;
   url = '';
   #settings;
   #ended;
@@ -47,6 +49,7 @@ class Server {
 
   /** Again after `kill`, it has the same port and data. */
   async start() {
+    this.port ||= await freePort();
     const { jetstream, ...rest } = this.#settings;
     const settings = { host: '127.0.0.1', port: this.port, jetstream: jetstream === false ? false : { store_dir: this.folder, ...jetstream }, ...rest };
     writeFileSync(join(this.folder, 'nats.conf'), JSON.stringify(settings, null, 2));
@@ -56,7 +59,6 @@ class Server {
     this.process.stderr.on('data', (text) => (log += text));
     const early = this.#ended.then(() => Promise.reject(new Error(`nats-server ended:\n${log}`)));
     await Promise.race([early, waitFor('nats-server', () => /Server is ready/.test(log) || this.process.exitCode !== null)]);
-    this.port = Number(/client connections on [\d.]+:(\d+)/.exec(log)[1]);
     this.url = `nats://127.0.0.1:${this.port}`;
     return this;
   }

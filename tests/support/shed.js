@@ -34,9 +34,9 @@ export const shedConfig = (more = {}) => (box) => ({
 });
 
 /** `ran()` gives the commands that ran since it was last called. */
-export async function startShed(t, { config, files, env, ...modelOptions } = {}) {
+export async function startShed(t, { config, files, env, listen = '127.0.0.1:0', ...modelOptions } = {}) {
   const model = await startModel(t, modelOptions);
-  const box = await startBox(t, { model, config: shedConfig(config), files, env });
+  const box = await startBox(t, { model, config: shedConfig(config), files, env, listen });
   const ran = () => {
     const lines = existsSync(box.path('ran')) ? readFileSync(box.path('ran'), 'utf8').trimEnd().split('\n') : [];
     rmSync(box.path('ran'), { force: true });

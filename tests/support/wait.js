@@ -62,14 +62,29 @@ export async function waitFor(what, probe) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
-/** A loopback port that was free a moment ago, for servers that cannot be given port 0. */
+const PORTS = { first: 12_000, count: 20_000, perProcess: 40 };
+let portsTried = 0;
+
+/**
+ * A loopback port for a server that cannot be given port 0, or must come back on the same one.
+ * It is below those that the kernel hands out, so another test's socket does not take it meanwhile.
+ */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
+  for (let tries = 1; ; tries++) {
+    const port = PORTS.first + ((process.pid * PORTS.perProcess + portsTried++) % PORTS.count);
+    const server = createServer().listen(port, '127.0.0.1');
+    try {
+      await once(server, 'listening');
+    } catch (error) {
+      if (tries < PORTS.perProcess) continue;
+      throw error;
+    }
+    await once(server.close(), 'close');
+    return port;
+  }
 }
+
+export const freeAddress = async () => `127.0.0.1:${await freePort()}`;
 
 /** Returns `below(n)`, which gives the same integers in 0..n for the same seed. */
 export function seededRandom(seed) {
