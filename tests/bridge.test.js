@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { test } from 'node:test';
-import { atEnd, call, fail, gate, promptBody, sessionId, startBox, startModel, stop, waitFor } from './support/index.js';
+import { atEnd, call, fail, freeAddress, gate, promptBody, sessionId, startBox, startModel, stop, waitFor } from './support/index.js';
 import { openSocket, outline, waitForQueued } from './support/iris.js';
 import { openPage } from './support/pages.js';
 import { shedConfig, startShed } from './support/shed.js';
@@ -16,7 +16,7 @@ const entryFor = (box) => ({ bridge_url: box.url, description: 'Dosing', token: 
 const delegate = (task) => call('delegate', { agent: 'pump', task });
 
 async function startPair(t) {
-  const far = await startShed(t);
+  const far = await startShed(t, { listen: await freeAddress() });
   const model = await startModel(t);
   const box = await startBox(t, { model, config: { agents: { pump: entryFor(far.box) } } });
   return { far, model, box };
@@ -119,6 +119,21 @@ test("a secret in a sub-agent's question is neither shown nor stored", async (t)
   assert.doesNotMatch(JSON.stringify([frames, (await box.api.replay('lab')).events]), /hunter2/);
 });
 
+test("no part of a secret in a sub-agent's refusal is kept, wherever the refusal is cut", async (t) => {
+  const far = createServer((_, response) => response.writeHead(500).end(`${'.'.repeat(lead)}${'hunter2-hunter2'.repeat(500)}`));
+  let lead;
+  await once(far.listen(0, '127.0.0.1'), 'listening');
+  atEnd(t, () => far.close());
+  const box = await startBox(t, { config: { agents: { pump: { bridge_url: `http://127.0.0.1:${far.address().port}` } } } });
+  await (await box.api.request('PUT', '/secrets/KEY', { json: { value: 'hunter2-hunter2' } })).expect(200);
+
+  for (lead of [0, 5]) {
+    const { errorText } = (await box.api.say(`lab-${lead}`, '/delegate {"agent": "pump", "task": "x"}')).all('tool-output-error')[0];
+    assert.match(errorText, /answered 500: \.*\[REDACTED-SECRET\]/);
+    assert.doesNotMatch(errorText, /hun/);
+  }
+});
+
 test('a repeated approval never runs the far command that is asked about next', async (t) => {
   const { far, box } = await startPair(t);
   const socket = await openSocket(t, box, { thread: 'lab', agent: 'pump' });
@@ -157,7 +172,7 @@ test('a far box that dies in mid-turn is an error, whether or not it comes back,
   const { far, box } = await startPair(t);
   const socket = await openSocket(t, box, { thread: 'lab', agent: 'pump' });
   for (const [die, cause] of [
-    [() => far.box.restart({ listen: far.box.address }), /^error the agent pump failed: the turn was interrupted/],
+    [() => far.box.restart(), /^error the agent pump failed: the turn was interrupted/],
     [() => far.box.kill(), /^error the agent pump was lost in mid-turn .*may or may not have taken effect/],
   ]) {
     const hold = gate();
@@ -176,7 +191,7 @@ test('a far box that dies in mid-turn is an error, whether or not it comes back,
 
 test('a loop between two boxes ends at the hop limit', async (t) => {
   const { far, model, box } = await startPair(t);
-  await far.box.restart({ listen: far.box.address, config: shedConfig({ agents: { pump: entryFor(box) } }) });
+  await far.box.restart({ config: shedConfig({ agents: { pump: entryFor(box) } }) });
   for (const each of [model, far.model]) each.always(({ results }) => results.at(-1)?.content ?? [delegate('you do it')]);
   assert.match((await box.api.say('lab', 'go')).said, /508: the task has passed the limit of 3 hops/);
   assert.equal(model.requests.length + far.model.requests.length, 8);

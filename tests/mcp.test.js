@@ -157,7 +157,9 @@ test('a child server that hangs, dies, grows and is left behind', async (t) => {
   await offered(box, 'tank_hang');
 
   assert.match(await outcome(box, 'tank_hang'), /^error: timed out after 2s; the server was told to cancel/);
-  assert.match(await outcome(box, 'tank_crash'), /exit status: 3.*out of water, with the key \[secret\]/);
+  const lastWords = await outcome(box, 'tank_crash');
+  assert.match(lastWords, /exit status: 3.*out of water, with the key \[REDACTED-SECRET\]/);
+  assert.ok(!lastWords.includes(KEY.slice(-3)), lastWords);
   assert.deepEqual(ran(), ['hang', 'cancelled', 'crash']);
 
   await waitFor('the server to be back', async () => (await outcome(box, 'tank_grow')) === 'done: grew');
@@ -202,6 +204,6 @@ test('a key that a server refuses and quotes is not shown', async (t) => {
 
   const { box } = await startShed(t, { config: { mcp_clients: [server] } });
 
-  await noted(box, /`tank` is down .*401.*not with Bearer \[secret\]/);
+  await noted(box, /`tank` is down .*401.*not with Bearer \[REDACTED-SECRET\]/);
   assert.doesNotMatch(box.logs, /wrong-key/);
 });

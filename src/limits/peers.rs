@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::{MIB, TURNS_MAX};
+use super::{KIB, MIB, TURNS_MAX};
 
 /// How often a task may be handed on. Each hop holds a slot, and a loop must meet this limit first.
 pub const HOPS_MAX: u8 = 3;
 const _: () = assert!((HOPS_MAX as usize) < TURNS_MAX);
 /// One line of a sub-agent's stream, or its plain reply.
 pub const MESSAGE_BYTES_MAX: usize = MIB;
+/// What is read of a refusal: far more than is quoted, so that no secret is cut before it is found.
+pub const REFUSAL_BYTES_MAX: usize = 32 * KIB;
 /// Iris's length for a line of progress.
 pub const STATUS_CHARS_MAX: usize = 200;
 /// One task. Longer than Iris's ten minutes, which one command may outlast.

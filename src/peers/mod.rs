@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Redactor;
 use crate::config::Agent;
 use crate::limits::peers::{
-    ERRAND_MAX, JOB_POLL_PAUSE, LOST_AFTER, MESSAGE_BYTES_MAX, SILENCE_MAX, STATUS_CHARS_MAX,
-    STOP_WAIT_MAX,
+    ERRAND_MAX, JOB_POLL_PAUSE, LOST_AFTER, MESSAGE_BYTES_MAX, REFUSAL_BYTES_MAX, SILENCE_MAX,
+    STATUS_CHARS_MAX, STOP_WAIT_MAX,
 };
 use crate::limits::{ERROR_BYTES_MAX, ID_BYTES_MAX, MIB};
 use crate::net::pipe::Pipe;
@@ -131,7 +131,7 @@ impl Peer<'_> {
         let sent = self.request(Method::POST, "", body).await;
         let mut response = sent.map_err(|cause| format!("did not answer: {cause}"))?;
         if !response.status.is_success() {
-            return Err(refusal(response).await);
+            return Err(self.refusal(response).await);
         }
         if !response.header(CONTENT_TYPE).is_some_and(|given| given.starts_with(NDJSON)) {
             let body = response.whole(MESSAGE_BYTES_MAX).await;
@@ -143,6 +143,21 @@ impl Peer<'_> {
         match self.follow(response).await {
             Some(outcome) => outcome,
             None => self.poll().await,
+        }
+    }
+
+    async fn refusal(&self, mut response: Response) -> String {
+        let body = response.excerpt(REFUSAL_BYTES_MAX, STOP_WAIT_MAX).await;
+        let line: Line = serde_json::from_str(&body).unwrap_or_default();
+        let cause = quoted(line.complaint().unwrap_or(&body), self.redactor);
+        match response.status {
+            StatusCode::SERVICE_UNAVAILABLE => {
+                format!("is busy, and did not take the task: {cause}")
+            }
+            StatusCode::UNAUTHORIZED => {
+                "refused this box's token; check it under `agents`".to_owned()
+            }
+            status => format!("answered {}: {cause}", status.as_u16()),
         }
     }
 
@@ -206,17 +221,21 @@ impl Peer<'_> {
         let path = format!("/jobs/{}?since=0", self.conversation);
         let mut response = self.request(Method::GET, &path, String::new()).await?;
         if !response.status.is_success() {
-            return Err(format!("it {}", refusal(response).await));
+            return Err(format!("it {}", self.refusal(response).await));
         }
         let body = response.whole(MESSAGE_BYTES_MAX).await.map_err(|cause| cause.to_string())?;
         serde_json::from_slice(&body).map_err(|cause| format!("its job is not a bridge's: {cause}"))
     }
 }
 
+/// Redacted before it is cut, which could leave the start of a secret.
+fn quoted(complaint: &str, redactor: &Redactor) -> String {
+    format!("{:.ERROR_BYTES_MAX$}", redactor.redact(complaint))
+}
+
 fn returned(line: Line, agent: &str, redactor: &Redactor) -> Outcome {
     if let Some(complaint) = line.complaint() {
-        // Redacted before it is cut, which could leave the start of a secret.
-        return Err(format!("failed: {:.ERROR_BYTES_MAX$}", redactor.redact(complaint)));
+        return Err(format!("failed: {}", quoted(complaint, redactor)));
     }
     let Some(question) = line.question else {
         let text = line.text.ok_or(NO_BRIDGE)?;
@@ -227,15 +246,4 @@ fn returned(line: Line, agent: &str, redactor: &Redactor) -> Outcome {
     }
     let (far, asks) = question.asked_by(agent, redactor);
     Ok(Returned::Asks(far, asks))
-}
-
-async fn refusal(mut response: Response) -> String {
-    let body = response.excerpt(ERROR_BYTES_MAX / 2, STOP_WAIT_MAX).await;
-    let line: Line = serde_json::from_str(&body).unwrap_or_default();
-    let cause = line.complaint().unwrap_or(&body);
-    match response.status {
-        StatusCode::SERVICE_UNAVAILABLE => format!("is busy, and did not take the task: {cause}"),
-        StatusCode::UNAUTHORIZED => "refused this box's token; check it under `agents`".to_owned(),
-        status => format!("answered {}: {cause}", status.as_u16()),
-    }
 }

@@ -30,6 +30,8 @@ function build() {
   }));
   server.registerTool('crash', safe, () => {
     note('crash');
+    // Wherever the kept end begins, it is inside a key.
+    console.error(process.env.KEY.repeat(100));
     console.error(`out of water, with the key ${process.env.KEY}`);
     process.exit(3);
   });

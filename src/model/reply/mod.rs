@@ -18,7 +18,7 @@ use super::failure::Failure;
 use super::{ModelError, Output};
 use crate::config::Provider;
 use crate::limits::SPOOL_MEMORY_BYTES;
-use crate::limits::model::REPLY_PIECE_BYTES;
+use crate::limits::model::{ERROR_BODY_BYTES_MAX, REPLY_PIECE_BYTES};
 use crate::net::Response;
 use crate::net::sse::Event;
 use crate::record::Stop;
@@ -199,7 +199,8 @@ impl Decoder {
 
 /// Skipping such an event could drop a piece from the middle of a call's arguments.
 fn unreadable(cause: &serde_json::Error, data: &str) -> Failure {
-    let start = &data[..data.floor_char_boundary(80)];
+    // Far more than is shown, so that the key is taken out before the cut.
+    let start = &data[..data.floor_char_boundary(ERROR_BODY_BYTES_MAX)];
     Failure::permanent(format!(
         "the model sent an event that is not valid JSON ({cause}): {start:?}"
     ))

@@ -148,16 +148,7 @@ impl Server {
 
     /// One line for anybody to read, so without the secrets that the server was given.
     fn describe(&self, fault: &Fault) -> String {
-        let (secrets, url) = match &self.config.transport {
-            McpTransport::Stdio { env, .. } => (env, ""),
-            McpTransport::Http { url, headers } => (headers, url.expose()),
-        };
-        let values = secrets.iter().flat_map(|(_, value)| value.expose().split_whitespace());
-        let words = values.chain(url.split(['/', '?', '&', '=']).skip(3));
-        let mut text = self.status().redactor.redact(&fault.to_string()).into_owned();
-        for secret in words.filter(|word| word.len() >= 8) {
-            text = text.replace(secret, "[secret]");
-        }
+        let text = self.status().redactor.redact(&fault.to_string()).into_owned();
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
         line.truncate(line.floor_char_boundary(CAUSE_BYTES_MAX));
@@ -183,15 +174,26 @@ impl Server {
         Ok(connection)
     }
 
+    /// Whatever in the server's variables, headers and address may be a key.
+    fn configured_secrets(&self) -> Vec<&str> {
+        let (secrets, url) = match &self.config.transport {
+            McpTransport::Stdio { env, .. } => (env, ""),
+            McpTransport::Http { url, headers } => (headers, url.expose()),
+        };
+        let values = secrets.iter().flat_map(|(_, value)| value.expose().split_whitespace());
+        values.chain(url.split(['/', '?', '&', '=']).skip(3)).collect()
+    }
+
     async fn transport(&self) -> Result<Transport, String> {
+        let redactor = self.environment.redactor_also_for(&self.configured_secrets()).await;
+        self.status().redactor = redactor.clone();
         match &self.config.transport {
             McpTransport::Stdio { command: program, args, env } => {
                 let argv = [std::slice::from_ref(program), args].concat();
                 let granted = self.environment.with_secrets(&self.config.secrets).await?;
-                self.status().redactor = granted.redactor().await;
                 let mut command = granted.command(&argv, &self.directory);
                 command.envs(env.iter().map(|(name, value)| (name, value.expose())));
-                let child = Child::start(command, self.doubt.clone());
+                let child = Child::start(command, &redactor, self.doubt.clone());
                 child
                     .map(Transport::Stdio)
                     .map_err(|cause| format!("cannot run {program}: {cause}"))

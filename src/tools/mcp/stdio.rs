@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::message::{Answer, Fault, Incoming, Outgoing, sort};
+use crate::access::{Redacting, Redactor};
 use crate::limits::mcp::{
     COURTESY_WAIT, MESSAGE_BYTES_MAX, MESSAGE_END_BYTES, STDERR_KEPT_BYTES, UNSENT_MAX,
 };
@@ -54,12 +55,16 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn start(mut command: Command, doubt: Arc<Notify>) -> io::Result<Self> {
+    pub fn start(
+        mut command: Command,
+        redactor: &Redactor,
+        doubt: Arc<Notify>,
+    ) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let session = Session::start(command)?;
         let (unsent, to_send) = mpsc::channel(UNSENT_MAX);
         let shared = Arc::new(Shared { state: Mutex::default(), unsent, doubt });
-        let task = tokio::spawn(attend(session, to_send, shared.clone()));
+        let task = tokio::spawn(attend(session, redactor.stream(), to_send, shared.clone()));
         Ok(Self { shared, _task: AbortOnDropHandle::new(task) })
     }
 
@@ -85,29 +90,33 @@ impl Child {
 }
 
 /// Moves messages until the server is gone, then tells all who wait why.
-async fn attend(mut session: Session, mut to_send: mpsc::Receiver<Outgoing>, shared: Arc<Shared>) {
+async fn attend(
+    mut session: Session,
+    redacting: Redacting,
+    mut to_send: mpsc::Receiver<Outgoing>,
+    shared: Arc<Shared>,
+) {
     let child = &mut session.leader;
     let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (Some(stdin), Some(stdout), Some(mut stderr)) = pipes else {
-        unreachable!("all are piped")
-    };
-    let mut last_words = VecDeque::new();
+    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { unreachable!("all are piped") };
+    let mut last_words = LastWords { stderr, redacting, kept: VecDeque::new() };
     tokio::select! {
         biased;
         _ = read(stdout, &shared) => {}
         _ = write(stdin, &mut to_send, &shared) => {}
-        () = async { keep_end(&mut stderr, &mut last_words).await; std::future::pending().await } => {}
+        () = async { last_words.listen().await; std::future::pending().await } => {}
         // Its own children may hold the pipes open.
         () = async { _ = child.wait().await; tokio::time::sleep(COURTESY_WAIT).await } => {}
     }
-    let end = async { tokio::join!(child.wait(), keep_end(&mut stderr, &mut last_words)) };
+    let end = async { tokio::join!(child.wait(), last_words.listen()) };
     _ = timeout(COURTESY_WAIT, end).await;
     let mut cause = match child.try_wait() {
         Ok(Some(status)) => format!("it ended ({status})"),
         _ => "it closed its input or output".to_owned(),
     };
-    if !last_words.is_empty() {
-        cause += &format!(" after printing: {}", String::from_utf8_lossy(&Vec::from(last_words)));
+    if !last_words.kept.is_empty() {
+        cause +=
+            &format!(" after printing: {}", String::from_utf8_lossy(&Vec::from(last_words.kept)));
     }
     to_send.close();
     *shared.state() = State { waiting: Vec::new(), ended: Some(cause) };
@@ -181,11 +190,23 @@ pub fn ids_in(ends: &str) -> impl Iterator<Item = u64> {
     [id(before), id(after)].into_iter().flatten()
 }
 
-async fn keep_end(stderr: &mut ChildStderr, kept: &mut VecDeque<u8>) {
-    let mut piece = vec![0; STDERR_KEPT_BYTES];
-    while let Ok(bytes @ 1..) = stderr.read(&mut piece).await {
-        kept.extend(&piece[..bytes]);
-        kept.drain(..kept.len().saturating_sub(STDERR_KEPT_BYTES));
+/// The end of what a server prints on stderr.
+struct LastWords {
+    stderr: ChildStderr,
+    /// Before the cut, since half a secret would not be recognised.
+    redacting: Redacting,
+    kept: VecDeque<u8>,
+}
+
+impl LastWords {
+    /// Safe to cancel and call again.
+    async fn listen(&mut self) {
+        let mut piece = vec![0; STDERR_KEPT_BYTES];
+        while let Ok(bytes @ 1..) = self.stderr.read(&mut piece).await {
+            self.kept.extend(self.redacting.push(&piece[..bytes]));
+            self.kept.drain(..self.kept.len().saturating_sub(STDERR_KEPT_BYTES));
+        }
+        self.kept.extend(self.redacting.finish());
     }
 }
 

@@ -48,8 +48,13 @@ impl Environment {
     }
 
     pub async fn redactor(&self) -> Redactor {
+        self.redactor_also_for(&[]).await
+    }
+
+    pub async fn redactor_also_for(&self, more: &[&str]) -> Redactor {
         let stored = self.secrets.values().await;
-        Redactor::new(stored.iter().chain(&*self.configured).map(String::as_str))
+        let known = stored.iter().chain(&*self.configured).map(String::as_str);
+        Redactor::new(known.chain(more.iter().copied()))
     }
 
     pub fn command(&self, argv: &[String], directory: &Path) -> Command {
