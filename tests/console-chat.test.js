@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { addUser, button, field, fillIn, PHONE, say, see, startBrowser } from './support/browser.js';
-import { call, cutOff, fail, gate, reasoning, sessionId } from './support/index.js';
+import { call, cutOff, fail, freeAddress, gate, reasoning, sessionId } from './support/index.js';
 import { startShed } from './support/shed.js';
 
 const PNG = Buffer.from('iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==', 'base64');
@@ -30,7 +30,7 @@ async function attach(page, files) {
 }
 
 test('the console’s chat', async (t) => {
-  const { model, box, ran } = await startShed(t);
+  const { model, box, ran } = await startShed(t, { listen: await freeAddress() });
   await addUser(box, 'ada', 'owner');
   await addUser(box, 'bo', 'member');
   const visit = await startBrowser(t, box);
@@ -304,7 +304,7 @@ test('the console’s chat', async (t) => {
     };
     const [name, markdown] = await exported('Markdown');
     assert.equal(name, 'Jar #3.md');
-    assert.match(markdown, /^# Jar \\#3\n\n## ada, .+\n\n> look at "it"\n> please\n\n\*\*Assistant\*\*\n\nThe \*culture\* is cloudy\.\n\n\*\*Call\*\* probe\n\n {4}\{"label":"jar"\}/);
+    assert.match(markdown, /^# Jar \\#3\n\n## ada, .+\n\n> look at "it"\n> please\n\n\*\*Assistant\*\*\n\n> The \*culture\* is cloudy\.\n\n\*\*Call\*\* probe\n\n {4}\{"label":"jar"\}/);
     const { messages } = JSON.parse((await exported('JSON'))[1]);
     assert.deepEqual(messages.map(({ type }) => type), ['user', 'assistant', 'call', 'result', 'assistant']);
     assert.equal(messages[0].text, 'look at "it"\nplease');
@@ -372,6 +372,7 @@ test('the console’s chat', async (t) => {
     rival.open();
     await button(page, 'Send').click();
     await holds(page, '.bubble', ['my draft', 'first', 'second']);
+    await see(page, 'Mine.');
   });
 
   await story('a long thread shows its end first, and the rest on scrolling up', async () => {
@@ -390,7 +391,7 @@ test('the console’s chat', async (t) => {
     await say(page, 'go');
     await see(page, 'primed');
     await fillIn(page, { Message: 'unsent' });
-    await box.restart({ listen: box.address });
+    await box.restart();
     await see(page, 'it may or may not have taken effect');
     await holds(page, '.bubble, .prose', ['go', 'Pumping.']);
     assert.equal(await field(page, 'Message').inputValue(), 'unsent');

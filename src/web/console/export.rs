@@ -103,6 +103,7 @@ impl Document {
 
 /// Indented, a tool's text is a code block that nothing in it can close.
 const CODE: &str = "    ";
+/// Whatever a quoted text leaves open, such as a fence, ends with the quote.
 const QUOTE: &str = "> ";
 
 fn parts(entry: &Entry) -> Vec<Part<'_>> {
@@ -133,10 +134,10 @@ fn parts(entry: &Entry) -> Vec<Part<'_>> {
             .filter_map(|block| match block {
                 Block::Text(text) if is_cut => {
                     let fields = json!({ "type": "assistant", "unfinished": true });
-                    Some(part(fields, text, "**Assistant** (unfinished)".into(), ""))
+                    Some(part(fields, text, "**Assistant** (unfinished)".into(), QUOTE))
                 }
                 Block::Text(text) => {
-                    Some(part(json!({ "type": "assistant" }), text, "**Assistant**".into(), ""))
+                    Some(part(json!({ "type": "assistant" }), text, "**Assistant**".into(), QUOTE))
                 }
                 Block::Reasoning { text, .. } => {
                     Some(part(json!({ "type": "reasoning" }), text, "**Reasoning**".into(), QUOTE))
