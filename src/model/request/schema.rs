@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 const BRANCHING: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
@@ -14,28 +14,30 @@ pub fn plain_object(schema: &Value) -> Cow<'_, Value> {
         return Cow::Borrowed(schema);
     }
     let mut root = schema.as_object().cloned().unwrap_or_default();
-    let mut properties = schema["properties"].as_object().cloned().unwrap_or_else(Map::new);
+    let mut forms = Map::new();
+    add_properties(schema, &mut forms);
     for key in BRANCHING {
         root.shift_remove(key);
         for branch in schema[key].as_array().into_iter().flatten() {
             let target =
                 branch["$ref"].as_str().and_then(|to| schema.pointer(to.strip_prefix('#')?));
-            for (name, property) in
-                target.unwrap_or(branch)["properties"].as_object().into_iter().flatten()
-            {
-                offer(&mut properties, name, property);
-            }
+            add_properties(target.unwrap_or(branch), &mut forms);
         }
     }
+    for any in forms.values_mut() {
+        *any = if any.get(1).is_some() { json!({ "anyOf": any.take() }) } else { any[0].take() };
+    }
     root.insert("type".into(), "object".into());
-    root.insert("properties".into(), properties.into());
+    root.insert("properties".into(), forms.into());
     Cow::Owned(root.into())
 }
 
-fn offer(properties: &mut Map<String, Value>, name: &str, property: &Value) {
-    let known = properties.entry(name).or_insert_with(|| property.clone());
-    if known != property {
-        let either = Value::Array(vec![known.take(), property.clone()]);
-        *known = Map::from_iter([("anyOf".to_owned(), either)]).into();
+/// `forms` lists each property's different schemas.
+fn add_properties(schema: &Value, forms: &mut Map<String, Value>) {
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        let known = forms.entry(name).or_insert(json!([])).as_array_mut().expect("it is a list");
+        if !known.contains(property) {
+            known.push(property.clone());
+        }
     }
 }

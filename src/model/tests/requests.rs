@@ -96,6 +96,7 @@ async fn a_tool_round_as_chat_completions_takes_it() {
 async fn branches_at_a_schemas_root_are_folded_in() {
     let schema = json!({
         "oneOf": [{"properties": {"op": {"const": 1}, "a": {}}}, {"$ref": "#/$defs/b"}],
+        "anyOf": [{"properties": {"op": {"const": 2}}}, {"properties": {"op": {"const": 3}}}],
         "$defs": {"b": {"properties": {"op": {"const": 2}}}},
     });
     let seen = sent(Provider::Anthropic, "", with_tool(schema.clone())).await;
@@ -103,7 +104,7 @@ async fn branches_at_a_schemas_root_are_folded_in() {
         seen.json()["tools"][0]["input_schema"],
         json!({
             "type": "object",
-            "properties": {"op": {"anyOf": [{"const": 1}, {"const": 2}]}, "a": {}},
+            "properties": {"op": {"anyOf": [{"const": 2}, {"const": 3}, {"const": 1}]}, "a": {}},
             "$defs": schema["$defs"],
         })
     );
