@@ -74,6 +74,16 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     publish(file, path)
 }
 
+/// Locks a folder for as long as the result lives. `if_held` is the error for one that is locked.
+pub fn lock_now(folder: &Path, if_held: &str) -> io::Result<File> {
+    let lock = File::open(folder)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(fs::TryLockError::WouldBlock) => Err(io::Error::other(if_held)),
+        Err(fs::TryLockError::Error(cause)) => Err(cause),
+    }
+}
+
 pub fn refuse_newer(what: &str, found: u32, known: u32) -> io::Result<()> {
     if found <= known {
         return Ok(());

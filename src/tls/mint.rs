@@ -12,6 +12,7 @@ use super::certificate::Identity;
 use super::constraints::Constraints;
 use super::names::Name;
 use crate::limits::tls::CA_LIFE_SECONDS;
+use crate::record::{random_bytes, random_hex};
 
 pub type Signer = Issuer<'static, KeyPair>;
 
@@ -24,7 +25,7 @@ pub struct NewAuthority {
 /// Makes a root and its one issuer. The root's key ends with this call.
 pub fn authority(host: &str, constraints: &Constraints) -> Result<NewAuthority, rcgen::Error> {
     // Firefox refuses a root that shares its subject with another that it has seen.
-    let id = hex::encode(random::<4>()?);
+    let id = random_hex::<4>();
     // A common name has at most 64 characters.
     let host: String = host.chars().filter(char::is_ascii_graphic).take(32).collect();
     let ca_params = |role: &str, depth: u8| {
@@ -82,14 +83,7 @@ fn params(common_name: &str, life_seconds: Range<i64>) -> Result<CertificatePara
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.not_before = moment(life_seconds.start);
     params.not_after = moment(life_seconds.end);
-    params.serial_number = Some(random::<16>()?.to_vec().into());
+    params.serial_number = Some(random_bytes::<16>().to_vec().into());
     params.use_authority_key_identifier_extension = true;
     Ok(params)
-}
-
-fn random<const BYTES: usize>() -> Result<[u8; BYTES], rcgen::Error> {
-    use ring::rand::{SecureRandom, SystemRandom};
-    let mut bytes = [0; BYTES];
-    SystemRandom::new().fill(&mut bytes).map_err(|_| rcgen::Error::RingUnspecified)?;
-    Ok(bytes)
 }

@@ -3,7 +3,7 @@
 //! The name of its folder says how far it got, so the next start finishes what a power cut stopped.
 
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, BufRead};
 use std::path::Path;
 
@@ -27,8 +27,7 @@ pub fn stage(
     passphrase: &str,
     input: impl BufRead,
 ) -> io::Result<Option<String>> {
-    let lock = File::open(state_dir)?;
-    lock.try_lock().map_err(|_| io::Error::other("another restore is under way"))?;
+    let _lock = disk::lock_now(state_dir, "another restore is under way")?;
     let (opener, folder) = (Opener::new(input, passphrase)?, state_dir.join(UNPACKING));
     remove(&folder)?;
     disk::make_folder(&folder)?;
@@ -78,15 +77,11 @@ fn check(folder: &Path) -> io::Result<Option<String>> {
 
 /// Takes the lock that a server holds, if one has ever run here.
 pub fn lock_out_server(state_dir: &Path) -> io::Result<Option<File>> {
-    let Some(journal) = if_found(File::open(state_dir.join("journal")))? else { return Ok(None) };
-    journal.try_lock().map_err(|refusal| match refusal {
-        TryLockError::WouldBlock => io::Error::other(format!(
-            "a running bothy is using {}; stop it first, or restore from its console",
-            state_dir.display()
-        )),
-        TryLockError::Error(cause) => cause,
-    })?;
-    Ok(Some(journal))
+    let if_held = format!(
+        "a running bothy is using {}; stop it first, or restore from its console",
+        state_dir.display()
+    );
+    if_found(disk::lock_now(&state_dir.join("journal"), &if_held))
 }
 
 /// Moves a staged backup into place, if there is one.

@@ -7,7 +7,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -57,15 +57,12 @@ impl Shared {
 /// Makes a folder, and keeps every other bothy from locking it. Blocks.
 fn lock(folder: &Path, state_dir: &Path) -> io::Result<File> {
     disk::make_folder(folder)?;
-    let lock = File::open(folder)?;
-    lock.try_lock().map_err(|refusal| match refusal {
-        TryLockError::WouldBlock => io::Error::other(format!(
-            "another bothy is already using the state directory {}; stop it, or give this one its own --state-dir",
-            state_dir.display()
-        )),
-        TryLockError::Error(cause) => cause,
-    })?;
-    Ok(lock)
+    let if_held = format!(
+        "another bothy is already using the state directory {}; stop it, or give this one its own \
+         --state-dir",
+        state_dir.display()
+    );
+    disk::lock_now(folder, &if_held)
 }
 
 /// What a server holds for as long as it runs, on either back end. Blocks.
