@@ -38,6 +38,7 @@ pub use parameter::{Parameter, ParameterKind};
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
 pub use settings::Settings;
 pub use template::{Piece, Template};
+pub use url::parse as parse_url;
 pub use web::{Tls, Web};
 
 use crate::limits::config::{

@@ -13,7 +13,7 @@ pub fn parse(text: &str) -> Result<Uri, String> {
         return Err("must not hold a user name or password".into());
     }
     let bad_port = authority.as_str() != authority.host() && authority.port_u16().is_none();
-    if authority.host().is_empty() || bad_port {
+    if authority.host().trim_matches(['[', ']']).is_empty() || bad_port {
         return Err(malformed());
     }
     Ok(uri)

@@ -30,9 +30,9 @@ pub fn url(input: &[u8]) {
     let Ok(url) = Url::parse(address) else { return };
     let server = |url: &Url| (url.secure, url.host.clone(), url.port);
     let scheme = if url.secure { "https" } else { "http" };
-    assert!(
-        Url::parse(&format!("{scheme}://{}{}", url.authority(), url.target())) == Ok(url.clone())
-    );
+    // The empty fragment keeps a path's last character, which may be a Unicode space, from `trim`.
+    let again = format!("{scheme}://{}{}#", url.authority(), url.target());
+    assert!(Url::parse(&again) == Ok(url.clone()));
     assert!(url.target().starts_with('/'));
     assert!(url.redirected(location.trim()).is_none_or(|to| server(&to) == server(&url)));
 }

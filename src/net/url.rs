@@ -1,7 +1,5 @@
 //! The address of a server that bothy calls.
 
-use hyper::Uri;
-
 /// An `http` or `https` URL. It has no `Display`, since a path or query may hold a secret.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url {
@@ -16,24 +14,11 @@ pub struct Url {
 impl Url {
     /// The error completes a sentence that begins with the name of the setting.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let uri: Uri = text.trim().parse().map_err(|cause| format!("is not a URL ({cause})"))?;
-        let (secure, authority) = match (uri.scheme_str(), uri.authority()) {
-            (Some("https"), Some(authority)) => (true, authority),
-            (Some("http"), Some(authority)) => (false, authority),
-            _ => return Err("must begin with http:// or https://".into()),
-        };
-        if authority.as_str().contains('@') {
-            return Err("must not hold a user name or password".into());
-        }
-        let port = match authority.as_str()[authority.host().len()..].trim_start_matches(':') {
-            "" if secure => 443,
-            "" => 80,
-            digits => digits.parse().map_err(|_| "has a port that is not from 0 to 65535")?,
-        };
+        let uri = crate::config::parse_url(text)?;
+        let (secure, authority) =
+            (uri.scheme_str() == Some("https"), uri.authority().expect("it has a host"));
+        let port = authority.port_u16().unwrap_or(if secure { 443 } else { 80 });
         let host = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
-        if host.is_empty() {
-            return Err("names no host".into());
-        }
         let (path, query) = (uri.path().to_owned(), uri.query().map(str::to_owned));
         Ok(Self { secure, host, port, authority: authority.to_string(), path, query })
     }
@@ -93,11 +78,12 @@ mod tests {
     #[test]
     fn names_what_is_wrong() {
         for (text, cause) in [
-            ("localhost:11434", "must begin with http"),
-            ("ftp://pi", "must begin with http"),
+            ("localhost:11434", "must be an address such as"),
+            ("ftp://pi", "must be an address such as"),
             ("http://me:secret@pi", "user name or password"),
-            ("http://pi:70000", "port"),
-            ("http://p i", "is not a URL"),
+            ("http://pi:70000", "must be an address such as"),
+            ("http://p i", "must be an address such as"),
+            ("http://[]", "must be an address such as"),
         ] {
             assert!(Url::parse(text).err().unwrap().contains(cause), "{text}");
         }
