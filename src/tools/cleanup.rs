@@ -51,7 +51,8 @@ impl Owed {
     pub async fn run(&self, environment: &Environment) -> Result<(), String> {
         let Cleanup { tool, argv, directory, secrets, .. } = &self.cleanup;
         // The thread, and its folder, may have been deleted since.
-        let directory = if directory.is_dir() { directory } else { Path::new("/") };
+        let is_there = tokio::fs::metadata(directory).await.is_ok_and(|found| found.is_dir());
+        let directory = if is_there { directory } else { Path::new("/") };
         // It may do without a secret that has gone, and is better tried than not.
         let granted = environment.with_secrets(secrets).await;
         let command = granted.as_ref().unwrap_or(environment).command(argv, directory);
