@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Seat;
@@ -42,8 +41,10 @@ fn fields<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Failure> {
 impl Seat {
     /// As in Iris, what is not JSON or has another type is ignored.
     pub(super) async fn take(&self, frame: Bytes) {
-        let Ok(IgnoredAny) = serde_json::from_slice(&frame) else { return };
-        let r#type = serde_json::from_slice(&frame).ok().map(|Typed { r#type }| r#type);
+        let r#type = match serde_json::from_slice(&frame) {
+            Err(cause) if !cause.is_data() => return,
+            typed => typed.ok().map(|Typed { r#type }| r#type),
+        };
         let taken = async {
             match r#type.as_deref() {
                 _ if self.address.kind == ThreadKind::Api => Err(Failure::forbidden(format!(
