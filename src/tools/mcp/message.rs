@@ -73,6 +73,8 @@ pub fn sort(message: &[u8], doubt: &Notify) -> Incoming {
     let Ok(Envelope { id, method }) = serde_json::from_slice(message) else {
         return Incoming::Other;
     };
+    // An id is a string or a number. Any other could carry a line break into the reply.
+    let id = id.filter(|id| !id.get().starts_with(['[', '{']));
     match (id, method.as_deref()) {
         (Some(id), None) => {
             id.get().trim_matches('"').parse().map_or(Incoming::Other, |id| Incoming::Answer { id })

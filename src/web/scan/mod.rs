@@ -78,13 +78,10 @@ impl<'a> Scanner<'a> {
         while object.is_object()
             && let Some(key) = self.value()?
         {
-            let name = if key.end - key.start <= KEY_BYTES_MAX {
-                self.text(key, "a key")?
-            } else {
-                String::new()
-            };
+            let is_short = key.end - key.start <= KEY_BYTES_MAX;
+            let name = is_short.then(|| self.text(key, "a key")).transpose()?;
             let value = self.value()?.filter(|value| value.first != b'n');
-            if let Some(index) = names.iter().position(|wanted| *wanted == name) {
+            if let Some(index) = names.iter().position(|wanted| name.as_deref() == Some(wanted)) {
                 found[index] = value;
             }
         }
