@@ -2,14 +2,15 @@
 //! `fuzz/README.md`.
 
 pub use crate::access::checks::redact;
-pub use crate::appliance::backup::checks::backup;
+pub use crate::appliance::checks::{backup, script};
 pub use crate::config::checks::config;
 pub use crate::journal::checks::journal;
 pub use crate::model::checks::model_reply;
 pub use crate::net::checks::{sse, url};
 pub use crate::peers::checks::bridge;
+pub use crate::store::jetstream::checks::nats;
 pub use crate::tools::checks::{application, command, mcp};
-pub use crate::web::checks::{markdown, request};
+pub use crate::web::checks::{header, markdown, request};
 
 #[cfg(test)]
 mod tests {
@@ -56,5 +57,5 @@ mod tests {
     }
 
     on_seeds!(application backup bridge command config journal markdown mcp model_reply);
-    on_seeds!(redact request sse url);
+    on_seeds!(header nats redact request script sse url);
 }

@@ -1,6 +1,8 @@
 //! Looking after the box that bothy runs on. `docs/operating.md` is the owner's view of this.
 
 pub mod backup;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 pub mod devices;
 pub mod mdns;
 mod probe;

@@ -93,7 +93,7 @@ fn usual_shebang(name: &str) -> Option<&'static str> {
 }
 
 /// Undoes what a Windows editor does to a script: a byte order mark, CRLF and no `#!` line.
-fn make_runnable(
+pub(super) fn make_runnable(
     name: &str,
     content: &mut dyn BufRead,
     out: &mut impl Write,

@@ -1,18 +1,22 @@
-//! What holds for any body of a turn request, and for any Markdown.
+//! What holds for any body of a turn request, any header and any Markdown.
 
 use std::io::{BufReader, Cursor};
 use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use hyper::Request;
+use hyper::header::{self, HeaderValue};
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use tokio::io::AsyncReadExt;
 
 use super::failure::Failure;
 use super::scan::{Scanner, Value};
+use super::threads::files::byte_range;
+use super::threads::listing::{read_cursor, write_cursor};
 use super::turns::ReadRequest;
-use super::{agui, console, vercel};
+use super::{agui, auth, console, guard, vercel};
 use crate::limits::{JSON_DEPTH_MAX, SPOOL_MEMORY_BYTES};
 use crate::store::Spool;
 
@@ -78,6 +82,31 @@ async fn prompt_of(body: &[u8], read: ReadRequest) -> Result<(String, Vec<Vec<u8
         file.content.read_to_end(bytes).await?;
     }
     Ok((prompt.text.start(usize::MAX).await?, files))
+}
+
+/// The input as each header that bothy reads itself, and as a listing's cursor.
+pub fn header(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    for bytes in [0, 1, 1000] {
+        assert!(byte_range(&text, bytes).is_none_or(|range| range.end <= bytes));
+    }
+    let place = read_cursor(&text).unwrap_or((input.len() as u64, text.to_string()));
+    assert_eq!(read_cursor(&write_cursor(&place)), Some(place));
+
+    let Ok(value) = HeaderValue::from_bytes(input) else { return };
+    let with = |name| {
+        let request = Request::builder().header(header::HOST, "box.local");
+        request.header(name, &value).body(()).unwrap()
+    };
+    let is_own = text.eq_ignore_ascii_case("https://box.local");
+    assert!(is_own || !guard::is_own_origin(&with(header::ORIGIN)));
+    if let Some(login) = auth::cookie(with(header::COOKIE).headers()) {
+        assert!(!login.contains(';') && text.contains(&format!("{}={login}", auth::COOKIE)));
+    }
+    for name in [header::AUTHORIZATION, header::SEC_WEBSOCKET_PROTOCOL] {
+        let is_bearer = text.to_ascii_lowercase().starts_with("bearer");
+        assert!(is_bearer || auth::bearer(with(name).headers()).is_none());
+    }
 }
 
 /// The tree is JSON, and its links lead only to the web or to mail.

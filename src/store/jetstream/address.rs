@@ -89,18 +89,20 @@ fn read_context(path: &Path) -> io::Result<Context> {
     }
 }
 
-fn servers(urls: &str) -> io::Result<Vec<ServerAddr>> {
+pub(super) fn servers(urls: &str) -> io::Result<Vec<ServerAddr>> {
     let parse = |(index, url): (usize, &str)| {
-        let server = url.trim().parse::<ServerAddr>().ok();
+        let url = url.trim();
+        // The parser reads a web scheme's host as a Unicode name, which this build cannot.
+        let scheme = url.split_once("://").map_or("nats", |(scheme, _)| scheme);
+        let is_nats = ["nats", "tls"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        let server = is_nats.then(|| url.parse::<ServerAddr>().ok()).flatten();
         // The text is not repeated, as it may hold a password.
-        server.filter(|server| !server.is_websocket() && !server.host().is_empty()).ok_or_else(
-            || {
-                io::Error::other(format!(
-                    "NATS server {} in `url` should look like nats://host:4222 or tls://host:4222",
-                    index + 1
-                ))
-            },
-        )
+        server.filter(|server| !server.host().is_empty()).ok_or_else(|| {
+            io::Error::other(format!(
+                "NATS server {} in `url` should look like nats://host:4222 or tls://host:4222",
+                index + 1
+            ))
+        })
     };
     urls.split(',').enumerate().map(parse).collect()
 }
@@ -149,7 +151,7 @@ fn line_of<'a>(text: &'a str, start: &str, what: &str, path: &Path) -> io::Resul
     line.ok_or_else(|| io::Error::other(format!("{} holds no {what}", path.display())))
 }
 
-fn seed<'a>(text: &'a str, path: &Path) -> io::Result<(&'a str, nkeys::KeyPair)> {
+pub(super) fn seed<'a>(text: &'a str, path: &Path) -> io::Result<(&'a str, nkeys::KeyPair)> {
     let seed = line_of(text, "SU", "user seed", path)?;
     let key = nkeys::KeyPair::from_seed(seed).map_err(|cause| {
         io::Error::other(format!("the seed in {} is not valid: {cause}", path.display()))

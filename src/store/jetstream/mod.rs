@@ -1,6 +1,8 @@
 //! NATS JetStream, for the store and the journal that several boxes share.
 
 mod address;
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 mod link;
 mod store;
 mod stream;

@@ -76,7 +76,7 @@ fn ascii(text: String) -> HeaderValue {
 }
 
 /// `None` for a header that is to be ignored, such as one with several ranges.
-fn byte_range(header: &str, bytes: u64) -> Option<Range<u64>> {
+pub fn byte_range(header: &str, bytes: u64) -> Option<Range<u64>> {
     match header.strip_prefix("bytes=")?.trim().split_once('-')? {
         ("", suffix) => Some(bytes.saturating_sub(suffix.parse().ok()?)..bytes),
         (first, "") => Some(first.parse().ok()?..bytes),

@@ -52,8 +52,8 @@ pub async fn list(call: Call, caller: Caller) -> Outcome {
     let rows = call.app.agent.list(listing, search.as_mut()).await?;
 
     let mut page = json!({ "sessions": rows.iter().map(shown).collect::<Value>() });
-    if let Some((at, session)) = rows.get(limit - 1).map(|last| order.place(last)) {
-        page["cursor"] = URL_SAFE_NO_PAD.encode(format!("{at}|{session}")).into();
+    if let Some(last) = rows.get(limit - 1) {
+        page["cursor"] = write_cursor(&order.place(last)).into();
     }
     if search.is_some_and(|search| search.is_partial()) {
         page["partial"] = true.into();
@@ -61,7 +61,11 @@ pub async fn list(call: Call, caller: Caller) -> Outcome {
     Ok(json(&page))
 }
 
-fn read_cursor(cursor: &str) -> Option<(Millis, String)> {
+pub fn write_cursor((at, session): &(Millis, String)) -> String {
+    URL_SAFE_NO_PAD.encode(format!("{at}|{session}"))
+}
+
+pub fn read_cursor(cursor: &str) -> Option<(Millis, String)> {
     let text = String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
     let (at, session) = text.split_once('|')?;
     Some((at.parse().ok()?, session.to_owned()))

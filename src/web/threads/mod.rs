@@ -1,7 +1,7 @@
 //! The routes on stored threads.
 
 pub mod files;
-mod listing;
+pub mod listing;
 
 use hyper::StatusCode;
 use serde::Deserialize;
