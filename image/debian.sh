@@ -12,6 +12,15 @@ fail() {
   exit 1
 }
 
+# What building an image, and the tests that look into one, both run.
+need_image_tools() {
+  local tool
+  for tool in cpio:cpio depmod:kmod fakeroot:fakeroot mcopy:mtools minisign:minisign mke2fs:e2fsprogs mkfs.erofs:erofs-utils \
+    mkfs.fat:dosfstools mkimage:u-boot-tools sfdisk:fdisk systemd-sysusers:systemd xz:xz-utils; do
+    need "${tool%:*}" "${tool#*:}"
+  done
+}
+
 # Points apt at Debian for arm64, leaving this machine's own lists alone.
 open_archive() {
   local folder=$cache/image/apt keyring=/usr/share/keyrings/debian-archive-keyring.gpg mirror
