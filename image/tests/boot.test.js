@@ -1,7 +1,7 @@
 // A fresh card in a machine with 512 MB, and what its owner then does with it.
 
 import assert from 'node:assert/strict';
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call, sessionId } from '../../tests/support/index.js';
@@ -28,7 +28,8 @@ test('the compressed image is under 250 MiB', (t) => {
 
 test('a fresh card boots to a login and five turns', async (t) => {
   const serialPort = ['-device', 'qemu-xhci', '-chardev', 'null,id=balance', '-device', 'usb-serial,chardev=balance,always-plugged=on'];
-  const devices = [...serialPort, '-device', 'i6300esb', '-action', 'watchdog=none'];
+  const spareDisk = ['-blockdev', 'null-co,node-name=spare,read-zeroes=on', '-device', 'virtio-blk-pci,drive=spare'];
+  const devices = [...serialPort, ...spareDisk, '-device', 'i6300esb', '-action', 'watchdog=none'];
   const vm = await createVm(t, { settings: 'Hostname = Pump\r\nnames = pump.example.org\r\ntimezone = Asia/Tokyo\r\nntpp = x\r\n', devices });
   const said = await vm.firstBoot(t);
   const pid = () => vm.ssh('systemctl show --value -p MainPID bothy');
@@ -79,6 +80,13 @@ test('a fresh card boots to a login and five turns', async (t) => {
   await t.test("root's commands leave files that the server can read", async () => {
     const token = (await vm.ssh('bothy token create by-root')).trim();
     await (await vm.api.get('sessions', { headers: { authorization: `Bearer ${token}` } })).expect(200);
+  });
+
+  await t.test("image/flash, run here, refuses this machine's own disks, mounted or not", async () => {
+    const script = readFileSync(join(import.meta.dirname, '../flash'), 'base64');
+    const flash = (device) => vm.ssh(`echo ${script} | base64 -d >/run/flash; bash /run/flash --yes ${device} /run/flash`);
+    await assert.rejects(flash('/dev/vda'), { stderr: /vda is in use, at / });
+    await assert.rejects(flash('/dev/vdb'), { stderr: /vdb is one of this computer's own disks/ });
   });
 
   await t.test('systemd replaces a server that has stopped answering', async () => {
