@@ -5,6 +5,7 @@ use std::time::Duration;
 pub mod access;
 pub mod appliance;
 pub mod config;
+pub mod file;
 pub mod listener;
 pub mod mcp;
 pub mod model;

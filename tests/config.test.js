@@ -59,6 +59,12 @@ test('a named file that is missing is an error, not the defaults', async (t) => 
   assert.match(stderr, /agent.yaml: cannot be read/);
 });
 
+test('a file past the size limit is refused by name', async (t) => {
+  const { code, stderr } = await check(t, '# note\n'.repeat(150_000));
+  assert.equal(code, 1);
+  assert.match(stderr, /agent.yaml: cannot be read: it is larger than the limit of 1024 KiB/);
+});
+
 test('check names each ignored key of Fisk, and says that nothing is redacted', async (t) => {
   const { code, stderr } = await check(t, 'telemetry: {enabled: true}\nharness:\n  knowledge: {enabled: true}\n');
   assert.equal(code, 0);

@@ -85,6 +85,7 @@ test('check names what is wrong, and contacts nothing', async (t) => {
     [onJetStream({}, { nats_context: 'nowhere' }), '', /context .*nowhere\.json cannot be read/],
     [inContext, '{"url": ', /lab\.json is not valid/],
     [inContext, '{"url": "127.0.0.1:1", "nsc": "nsc://a/b/c"}', /sets `nsc`/],
+    [inContext, '{"url": "127.0.0.1:1", "creds": "/dev/zero"}', /credentials file \/dev\/zero cannot be read: it is larger than the limit/],
     [onJetStream({}, { nats_context: `./${CONTEXT}` }), '{"url": "127.0.0.1:1"}', /is valid/],
   ]) {
     box.configure({ config, files: { [CONTEXT]: context } });

@@ -23,8 +23,6 @@ mod yaml;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use commands::Command;
@@ -44,6 +42,7 @@ pub use web::{Tls, Web};
 use crate::limits::config::{
     DISPLAY_NAME_BYTES_MAX, FILE_BYTES_MAX, ICON_BYTES_MAX, TOOL_NAME_BYTES_MAX,
 };
+use crate::limits::file::read_whole;
 
 const DEFAULT_FILE: &str = "agent.yaml";
 const DEFAULT_SYSTEM_PROMPT: &str = "You are the assistant of a small computer in a lab. Use your \
@@ -222,13 +221,8 @@ fn enter_root_directory(root: &Field) -> Result<Option<PathBuf>, Fault> {
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {
     let fail = |cause| ConfigError { file: Some(path.to_owned()), line: None, cause };
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes))
+    let bytes = read_whole(path, FILE_BYTES_MAX)
         .map_err(|error| fail(format!("cannot be read: {error}")))?;
-    if bytes.len() > FILE_BYTES_MAX {
-        return Err(fail(format!("is larger than the limit of {FILE_BYTES_MAX} bytes")));
-    }
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|byte| *byte == b'\n').count();

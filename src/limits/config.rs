@@ -4,6 +4,8 @@ use super::MIB;
 
 /// Room for a long system prompt and hundreds of commands.
 pub const FILE_BYTES_MAX: usize = MIB;
+/// A `ca_file`, or a NATS context and each file it names. A system's bundle of roots is a quarter.
+pub const NAMED_FILE_BYTES_MAX: usize = MIB;
 /// The deepest key of bothy's own is six levels down.
 pub const DEPTH_MAX: usize = 32;
 /// Aliases can multiply a small file; this bounds what they expand to.

@@ -26,7 +26,10 @@ use tokio_rustls::TlsConnector;
 use super::connect::connect;
 use super::pipe::Pipe;
 use super::{NetError, Url};
+use crate::limits::config::NAMED_FILE_BYTES_MAX;
+use crate::limits::file::read_whole;
 use crate::limits::model::{CLIENT_BUFFER_BYTES, CLIENT_SESSIONS_MAX, CONNECT_TIMEOUT};
+use crate::store::disk::on_disk;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -129,7 +132,8 @@ async fn add_roots(
     roots: &mut RootCertStore,
     path: &Path,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let pem = tokio::fs::read_to_string(path).await?;
+    let path = path.to_owned();
+    let pem = String::from_utf8(on_disk(move || read_whole(&path, NAMED_FILE_BYTES_MAX)).await?)?;
     let before = roots.len();
     for certificate in CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes())
     {

@@ -1,28 +1,23 @@
 //! The few file operations of the CA, each safe against a power cut.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::TlsError;
-use crate::limits::KIB;
+use crate::limits::file::read_whole;
 use crate::limits::tls::{LOCK_WAIT_MAX, PEM_FILE_BYTES_MAX};
 
 pub const PUBLIC: u32 = 0o644;
 pub const PRIVATE: u32 = 0o600;
 
 pub fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(PEM_FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes))
-        .map_err(TlsError::file(path))?;
-    if bytes.len() > PEM_FILE_BYTES_MAX {
-        let problem = format!("is larger than {} KiB", PEM_FILE_BYTES_MAX / KIB);
-        return Err(TlsError::content(path, problem));
-    }
-    Ok(bytes)
+    read_whole(path, PEM_FILE_BYTES_MAX).map_err(|cause| match cause.kind() {
+        io::ErrorKind::FileTooLarge => TlsError::content(path, cause),
+        _ => TlsError::file(path)(cause),
+    })
 }
 
 /// Replaces a file whole or not at all. The caller holds the lock.

@@ -57,6 +57,9 @@ async fn an_unknown_issuer_and_a_useless_ca_file_are_named() {
     let empty = tempfile::NamedTempFile::new().unwrap();
     let useless = get(&Client::new(Some(empty.path().into()), false), &url).await.err().unwrap();
     assert!(useless.to_string().ends_with("it holds no PEM certificate"), "{useless}");
+
+    let endless = get(&Client::new(Some("/dev/zero".into()), false), &url).await.err().unwrap();
+    assert!(endless.to_string().ends_with("larger than the limit of 1024 KiB"), "{endless}");
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! Reading and replacing the agent's YAML.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use super::conflict;
 use crate::access::Caller;
 use crate::config::{Config, ConfigError};
 use crate::limits::config::FILE_BYTES_MAX;
+use crate::limits::file::read_whole;
 use crate::record::sha256_hex;
 use crate::store::disk::{self, if_found, on_disk};
 use crate::tls::{self, Certificates};
@@ -39,7 +39,7 @@ pub fn path_of(app: &App) -> io::Result<PathBuf> {
 }
 
 fn read(path: &Path) -> io::Result<String> {
-    let bytes = if_found(fs::read(path))?.unwrap_or_default();
+    let bytes = if_found(read_whole(path, FILE_BYTES_MAX))?.unwrap_or_default();
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
