@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::KIB;
+use super::config::NAMED_FILE_BYTES_MAX;
 
 /// Fails with `FileTooLarge` past `bytes_max`. Blocks.
 pub fn read_whole(path: &Path, bytes_max: usize) -> io::Result<Vec<u8>> {
@@ -15,6 +16,12 @@ pub fn read_whole(path: &Path, bytes_max: usize) -> io::Result<Vec<u8>> {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
     Ok(bytes)
+}
+
+/// The text of a file that the configuration names, without a byte order mark. Blocks.
+pub fn read_named(path: &Path) -> io::Result<String> {
+    let text = io::read_to_string(read_whole(path, NAMED_FILE_BYTES_MAX)?.as_slice())?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 #[cfg(test)]

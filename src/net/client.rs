@@ -26,8 +26,7 @@ use tokio_rustls::TlsConnector;
 use super::connect::connect;
 use super::pipe::Pipe;
 use super::{NetError, Url};
-use crate::limits::config::NAMED_FILE_BYTES_MAX;
-use crate::limits::file::read_whole;
+use crate::limits::file::read_named;
 use crate::limits::model::{CLIENT_BUFFER_BYTES, CLIENT_SESSIONS_MAX, CONNECT_TIMEOUT};
 use crate::store::disk::on_disk;
 
@@ -133,10 +132,9 @@ async fn add_roots(
     path: &Path,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let path = path.to_owned();
-    let pem = String::from_utf8(on_disk(move || read_whole(&path, NAMED_FILE_BYTES_MAX)).await?)?;
+    let pem = on_disk(move || read_named(&path)).await?;
     let before = roots.len();
-    for certificate in CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes())
-    {
+    for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
         roots.add(certificate?)?;
     }
     if roots.len() == before { Err("it holds no PEM certificate".into()) } else { Ok(()) }

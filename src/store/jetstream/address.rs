@@ -9,8 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use crate::config::Nats;
-use crate::limits::config::NAMED_FILE_BYTES_MAX;
-use crate::limits::file::read_whole;
+use crate::limits::file::read_named;
 
 /// The fields of the NATS command line's context file. It saves unset ones as empty text.
 #[derive(Default, Deserialize)]
@@ -70,11 +69,9 @@ fn given(text: &str) -> Option<&str> {
 }
 
 fn read(what: &str, path: &Path) -> io::Result<String> {
-    let text = read_whole(path, NAMED_FILE_BYTES_MAX).and_then(|bytes| io::read_to_string(&*bytes));
-    let text = text.map_err(|cause| {
+    read_named(path).map_err(|cause| {
         io::Error::other(format!("the NATS {what} {} cannot be read: {cause}", path.display()))
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    })
 }
 
 fn read_context(path: &Path) -> io::Result<Context> {
