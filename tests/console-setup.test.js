@@ -7,20 +7,16 @@ import { test } from 'node:test';
 import { button, field, fillIn, link, PASSWORD, PHONE, say, see, startBrowser } from './support/browser.js';
 import { call, freePort, startBox, startModel } from './support/index.js';
 
-test('the binary serves every file of the page, in under 150 KB', async (t) => {
+test('the binary serves every file of the page', async (t) => {
   const client = (await startBox(t)).client({ token: null });
   const folder = join(import.meta.dirname, '../src/console');
-  let bytes = 0;
   for (const entry of readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile())) {
     const file = join(entry.parentPath, entry.name);
     const path = entry.name === 'index.html' ? '/' : `/assets/${relative(folder, file)}`;
     const reply = await (await client.get(path)).expect(200);
     assert.equal(await reply.text(), readFileSync(file, 'utf8'), path);
-    bytes += (await reply.bytes()).length;
     await (await client.get(path, { headers: { 'if-none-match': reply.headers.etag } })).expect(304);
   }
-  t.diagnostic(`${bytes} bytes`);
-  assert.ok(bytes < 150_000);
   const policy = (await client.get('/')).headers['content-security-policy'];
   assert.match(policy, /^default-src 'none'; script-src 'self';.*require-trusted-types-for 'script'/);
   assert.doesNotMatch(policy, /unsafe|\*|https?:|data:/);

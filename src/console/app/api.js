@@ -77,7 +77,8 @@ export function upload(method, path, body, { headers = {}, progress, signal }) {
           taken = xhr.responseText.length;
         };
         xhr.onload = () => out.close();
-        xhr.onerror = xhr.onabort = () => [fail, out.error.bind(out)].forEach((tell) => tell(signal?.reason ?? new Refusal()));
+        xhr.onerror = xhr.onabort = () =>
+          [fail, out.error.bind(out)].forEach((tell) => tell(signal?.reason ?? new Refusal()));
       },
     });
     xhr.onreadystatechange = () => {

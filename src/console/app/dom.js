@@ -45,11 +45,16 @@ export const icon = (name) =>
   svg('svg', { class: 'icon', viewBox: '0 0 24 24', 'aria-hidden': 'true' }, svg('path', { d: ICONS[name] }));
 
 /** @param {string} label @param {() => unknown} onclick */
-export const button = (label, onclick, kind = '') => h('button', { type: 'button', class: `button ${kind}`, onclick }, label);
+export const button = (label, onclick, kind = '') =>
+  h('button', { type: 'button', class: `button ${kind}`, onclick }, label);
 
 /** @param {Icon} name @param {string} label @param {(button: HTMLButtonElement) => unknown} act */
 export function iconButton(name, label, act, kind = '') {
-  const element = h('button', { type: 'button', class: `round ${kind}`, title: label, 'aria-label': label }, icon(name));
+  const element = h(
+    'button',
+    { type: 'button', class: `round ${kind}`, title: label, 'aria-label': label },
+    icon(name),
+  );
   element.addEventListener('click', () => act(element));
   return element;
 }

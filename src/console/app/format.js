@@ -31,7 +31,8 @@ export const sentence = (text) =>
 export const explain = (error) => sentence(error instanceof Error ? error.message : String(error));
 
 /** Shows what would hide or reorder the text that a person approves. @param {string} text */
-export const unmask = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
+export const unmask = (text) =>
+  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
 
 /** @param {string} text @returns {any} Undefined if it is not JSON. */
 export function parsed(text) {

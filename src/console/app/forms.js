@@ -16,19 +16,25 @@ export const input = (name, props) =>
   h('input', { name, autocomplete: 'off', autocapitalize: 'none', spellcheck: 'false', ...props });
 
 /** @param {string} name */
-export const password = (name, autocomplete = 'new-password') => input(name, { type: 'password', required: true, autocomplete });
+export const password = (name, autocomplete = 'new-password') =>
+  input(name, { type: 'password', required: true, autocomplete });
 
 /** Typed twice, as a slip would lock its user out. Only the first is submitted. */
 export function newPassword(label = 'Password', least = 8) {
   const [first, second] = [password('password'), password('')];
   first.minLength = least;
-  first.oninput = second.oninput = () => second.setCustomValidity(first.value === second.value ? '' : 'The two differ.');
+  first.oninput = second.oninput = () =>
+    second.setCustomValidity(first.value === second.value ? '' : 'The two differ.');
   return [field(label, first, `At least ${least} characters.`), field('The same again', second)];
 }
 
 /** @param {string} name @param {string[][]} options Each a value, and its label if that differs. @param {string} [chosen] */
 export const select = (name, options, chosen) =>
-  h('select', { name }, ...options.map(([value, label]) => h('option', { value, selected: value === chosen }, label ?? value)));
+  h(
+    'select',
+    { name },
+    ...options.map(([value, label]) => h('option', { value, selected: value === chosen }, label ?? value)),
+  );
 
 /** @param {Child} label @param {Record<string, unknown>} props */
 export const checkbox = (label, props) => h('label', 'check', h('input', { type: 'checkbox', ...props }), label);

@@ -44,13 +44,16 @@ export function ask(title, fields, action, submit) {
 }
 
 /** For what cannot be undone. @param {string} title @param {string} text @param {string} action @param {() => unknown} act */
-export const confirm = (title, text, action, act) => ask(title, [h('p', '', text)], action, act).classList.add('danger');
+export const confirm = (title, text, action, act) =>
+  ask(title, [h('p', '', text)], action, act).classList.add('danger');
 
 /** @param {HTMLElement} anchor @param {([Icon, string, () => unknown] | false)[]} items */
 export function menu(anchor, items) {
   const buttons = items
     .filter((item) => item !== false)
-    .map(([name, label, act]) => h('button', { class: 'row', onclick: () => (element.close(), act()) }, icon(name), label));
+    .map(([name, label, act]) =>
+      h('button', { class: 'row', onclick: () => (element.close(), act()) }, icon(name), label),
+    );
   const element = modal('menu', anchor.title, ...buttons);
   element.addEventListener('click', () => element.close());
   element.addEventListener('keydown', ({ key }) => {

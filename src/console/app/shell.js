@@ -49,7 +49,10 @@ export class Shell {
   /** @param {HTMLElement} root */
   constructor(root) {
     fill(root, this.#side, h('div', { class: 'scrim', onclick: () => this.#slide(false) }), this.#main);
-    this.#side.addEventListener('click', ({ target }) => target instanceof Element && target.closest('a') && this.#slide(false));
+    this.#side.addEventListener(
+      'click',
+      ({ target }) => target instanceof Element && target.closest('a') && this.#slide(false),
+    );
     matchMedia('(width > 800px)').addEventListener('change', () => this.#slide(false));
     addEventListener('keydown', (event) => this.#shortcut(event));
     threads.addEventListener('change', () => {

@@ -27,7 +27,12 @@ function entry(row) {
 }
 
 export function threadList() {
-  const search = h('input', { type: 'search', placeholder: 'Search chats', 'aria-label': 'Search chats', maxlength: 80 });
+  const search = h('input', {
+    type: 'search',
+    placeholder: 'Search chats',
+    'aria-label': 'Search chats',
+    maxlength: 80,
+  });
   const element = h('div', 'threads');
   /** What a search or "Show more" fetched. @type {Listing | undefined} */
   let fetched;

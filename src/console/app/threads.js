@@ -13,7 +13,12 @@ const PATIENCE_MS = 15_000;
 
 /** @param {Record<string, string>} query @returns {Promise<Listing>} */
 export const list = (query) =>
-  api('GET', `sessions?${new URLSearchParams(query)}`, undefined, AbortSignal.timeout(query.q ? 8 * PATIENCE_MS : PATIENCE_MS));
+  api(
+    'GET',
+    `sessions?${new URLSearchParams(query)}`,
+    undefined,
+    AbortSignal.timeout(query.q ? 8 * PATIENCE_MS : PATIENCE_MS),
+  );
 
 export const RECENT = { order: 'recent', limit: '40' };
 
@@ -77,6 +82,10 @@ export function threadActions({ id, title }) {
   return [
     ['edit', 'Rename', rename],
     ...exportActions(id),
-    ['trash', 'Delete', () => confirm('Delete this chat?', `“${title}” and its files will be gone for good.`, 'Delete', remove)],
+    [
+      'trash',
+      'Delete',
+      () => confirm('Delete this chat?', `“${title}” and its files will be gone for good.`, 'Delete', remove),
+    ],
   ];
 }

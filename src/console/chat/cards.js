@@ -117,7 +117,8 @@ export function questionCard({ kind, question, options = [], default: suggested 
       ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [hint, controls]),
     );
   } else {
-    if (kind === 'confirm') fill(controls, choice('No', { confirmed: false }), choice('Yes', { confirmed: true }, 'primary'));
+    if (kind === 'confirm')
+      fill(controls, choice('No', { confirmed: false }), choice('Yes', { confirmed: true }, 'primary'));
     else fill(controls, ...options.map((option, index) => choice(option, { index })));
     fill(element, h('h2', '', question), controls);
   }

@@ -133,7 +133,9 @@ export class Composer {
   }
 
   #pick(camera = false) {
-    pickFiles(camera ? { accept: 'image/*', capture: 'environment' } : { multiple: true }, (files) => this.attach(files));
+    pickFiles(camera ? { accept: 'image/*', capture: 'environment' } : { multiple: true }, (files) =>
+      this.attach(files),
+    );
   }
 
   /** @param {File[]} files */
@@ -163,7 +165,11 @@ export class Composer {
   #chip(file) {
     const src = /^image\/(png|jpeg|gif|webp)$/.test(file.type) && URL.createObjectURL(file);
     const preview = src ? h('img', { src, alt: '', onload: () => URL.revokeObjectURL(src) }) : icon('file');
-    const remove = iconButton('close', `Remove ${file.name}`, () => (this.#files.delete(file), this.#edited(), this.focus()));
+    const remove = iconButton(
+      'close',
+      `Remove ${file.name}`,
+      () => (this.#files.delete(file), this.#edited(), this.focus()),
+    );
     return h('div', 'file', preview, fileLabel(file.name, file.size), remove);
   }
 

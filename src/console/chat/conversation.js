@@ -146,7 +146,11 @@ export class Conversation {
       'POST',
       `vercel?detail${agent}`,
       new Blob([JSON.stringify({ id: this.#thread, ...body })], { type: 'application/json' }),
-      { headers: { 'idempotency-key': key }, signal, progress: (share) => ((this.#heard = Date.now()), progress?.(share)) },
+      {
+        headers: { 'idempotency-key': key },
+        signal,
+        progress: (share) => ((this.#heard = Date.now()), progress?.(share)),
+      },
     );
   }
 
@@ -188,7 +192,11 @@ export class Conversation {
     const { toolUseId, kind, attempt } = this.transcript.question ?? {};
     return new Promise((resolve, reject) => {
       this.#alone(async (signal) => {
-        const response = await this.#post({ fiskAnswer: { toolUseId, kind, attempt, ...fields } }, crypto.randomUUID(), signal);
+        const response = await this.#post(
+          { fiskAnswer: { toolUseId, kind, attempt, ...fields } },
+          crypto.randomUUID(),
+          signal,
+        );
         resolve();
         await this.#follow(response);
       }).catch(reject);

@@ -13,11 +13,14 @@ const TOKENS =
   /((?<!\S)(?:#|\/\/) .*)|("(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*')|\b(\d[\d.]*)\b|\b(as|async|await|class|const|def|do|done|elif|else|false|False|fi|fn|for|from|function|if|import|in|let|None|null|return|then|true|True|try|while|with)\b/;
 
 /** Enough colour to read most languages by. @param {string} code */
-const coloured = (code) => code.split(TOKENS).map((piece, at) => piece && (at % 5 ? h('span', `token${at % 5}`, piece) : piece));
+const coloured = (code) =>
+  code.split(TOKENS).map((piece, at) => piece && (at % 5 ? h('span', `token${at % 5}`, piece) : piece));
 
 /** Addresses that stand bare in the text. @param {string} text */
 const linked = (text) =>
-  text.split(/(https?:\/\/[^\s<>"]*[\w/])/).map((piece, at) => (at % 2 ? build(['a', { at, href: piece }, piece]) : piece));
+  text
+    .split(/(https?:\/\/[^\s<>"]*[\w/])/)
+    .map((piece, at) => (at % 2 ? build(['a', { at, href: piece }, piece]) : piece));
 
 /** @param {Tree | string} tree @returns {Node} */
 function build(tree) {

@@ -51,7 +51,8 @@ export async function showChat({ body, actions, title, signal }, argument) {
 
   /** @type {Conversation['send']} */
   async function send(prompt, progress) {
-    if (prompt.files.length && (conversation.agent ?? conversation.row?.agent)) throw new Error('a sub-agent takes no files');
+    if (prompt.files.length && (conversation.agent ?? conversation.row?.agent))
+      throw new Error('a sub-agent takes no files');
     if (prompt.text.trim() === '/compact' && conversation.session) return compact();
     await conversation.send(prompt, progress);
     if (signal.aborted) return;
@@ -72,8 +73,11 @@ export async function showChat({ body, actions, title, signal }, argument) {
   }
 
   const reset = () =>
-    confirm('Reset this chat?', 'Its messages leave the page and the model starts afresh. Its files stay.', 'Reset', () =>
-      conversation.command('reset'),
+    confirm(
+      'Reset this chat?',
+      'Its messages leave the page and the model starts afresh. Its files stay.',
+      'Reset',
+      () => conversation.command('reset'),
     );
 
   /** @param {string} id @param {string} text */
@@ -97,12 +101,14 @@ export async function showChat({ body, actions, title, signal }, argument) {
   function foot() {
     const { turns, question, error, reason } = transcript;
     const last = turns.at(-1);
-    if (conversation.running && transcript.retrying) return h('small', { role: 'status' }, 'The model did not answer. Trying again…');
+    if (conversation.running && transcript.retrying)
+      return h('small', { role: 'status' }, 'The model did not answer. Trying again…');
     if (conversation.running) return h('span', { class: 'pulse', role: 'img', 'aria-label': 'Working' });
     if (question) return questionCard(question, (fields) => conversation.answer(fields).then(() => composer.focus()));
     if (!last) return welcome;
     // After a failed compaction the turn is whole, and trying it again would run its tools again.
-    if (error) return notice('bad', sentence(error), last.cut && button('Try again', () => redo(last, 'regenerate', last.text)));
+    if (error)
+      return notice('bad', sentence(error), last.cut && button('Try again', () => redo(last, 'regenerate', last.text)));
     return (
       ['stopped', 'drained'].includes(reason) &&
       h('small', 'note', reason === 'stopped' ? 'Stopped.' : 'The box shut down before this was finished.')

@@ -16,5 +16,6 @@ export async function smallCopy(file) {
   context.fillRect(0, 0, canvas.width, canvas.height);
   context.drawImage(picture, 0, 0, canvas.width, canvas.height);
   const small = await canvas.convertToBlob({ type: 'image/jpeg', quality: 0.85 });
-  if (small.size <= BYTES_MAX) return new File([small], `${file.name.replace(/\.\w+$/, '')} (small).jpg`, { type: small.type });
+  if (small.size <= BYTES_MAX)
+    return new File([small], `${file.name.replace(/\.\w+$/, '')} (small).jpg`, { type: small.type });
 }

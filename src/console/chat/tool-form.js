@@ -26,7 +26,10 @@ function control(name, schema) {
   }
   // A form's data has CRLF where Enter was pressed.
   if (type === 'string')
-    return [h('textarea', { name, rows: 1, placeholder, autocapitalize: 'none' }), (text) => text.replaceAll('\r\n', '\n')];
+    return [
+      h('textarea', { name, rows: 1, placeholder, autocapitalize: 'none' }),
+      (text) => text.replaceAll('\r\n', '\n'),
+    ];
   /** @param {string} text */
   const read = (text) => {
     if (parsed(text) === undefined) throw new Error(`“${name}” is not valid JSON`);
@@ -45,12 +48,18 @@ function toolForm(tool, run, back) {
     return {
       name,
       read,
-      field: field(isRequired ? name : `${name} (optional)`, element, [schema.description, range].filter(Boolean).join(' · ')),
+      field: field(
+        isRequired ? name : `${name} (optional)`,
+        element,
+        [schema.description, range].filter(Boolean).join(' · '),
+      ),
     };
   });
   /** @param {Record<string, string>} values */
   const submit = (values) => {
-    const given = parameters.filter(({ name }) => values[name] !== '').map(({ name, read }) => [name, read(values[name])]);
+    const given = parameters
+      .filter(({ name }) => values[name] !== '')
+      .map(({ name, read }) => [name, read(values[name])]);
     return run(`/${tool.name} ${given.length ? JSON.stringify(Object.fromEntries(given)) : ''}`);
   };
   const gate = tool.gated && notice('info', 'You will see the exact command, to approve it before it runs.');
@@ -61,8 +70,15 @@ function toolForm(tool, run, back) {
 /** @param {(id: string, text: string) => Promise<void>} send */
 export async function pickTool(send) {
   /** @type {Tool[]} */
-  const tools = (await api('GET', '/api/tools')).tools.filter((/** @type {Tool} */ { name }) => !name.startsWith('ask_human'));
-  const filter = input('filter', { type: 'search', placeholder: 'Find a tool', 'aria-label': 'Find a tool', oninput: list });
+  const tools = (await api('GET', '/api/tools')).tools.filter(
+    (/** @type {Tool} */ { name }) => !name.startsWith('ask_human'),
+  );
+  const filter = input('filter', {
+    type: 'search',
+    placeholder: 'Find a tool',
+    'aria-label': 'Find a tool',
+    oninput: list,
+  });
   const [content, choices] = [h('div', 'stack'), h('div', 'tools')];
   /** The same call keeps its id, so that trying again after a lost answer runs it once. */
   let sent = { id: '', text: '' };

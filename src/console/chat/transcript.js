@@ -30,13 +30,16 @@ export class Transcript {
 
   /** Takes over a newer reading, but keeps the turns that are the same, so that their views stay. @param {Transcript} fresh */
   adopt(fresh) {
-    const same = (/** @type {Turn} */ turn, /** @type {number} */ at) => JSON.stringify(turn) === JSON.stringify(this.turns[at]);
+    const same = (/** @type {Turn} */ turn, /** @type {number} */ at) =>
+      JSON.stringify(turn) === JSON.stringify(this.turns[at]);
     Object.assign(this, fresh, { turns: fresh.turns.map((turn, at) => (same(turn, at) ? this.turns[at] : turn)) });
   }
 
   /** @param {string} id */
   #call(id) {
-    return /** @type {Call | undefined} */ (this.turns.at(-1)?.parts.findLast((part) => part.kind === 'tool' && part.id === id));
+    return /** @type {Call | undefined} */ (
+      this.turns.at(-1)?.parts.findLast((part) => part.kind === 'tool' && part.id === id)
+    );
   }
 
   /** @param {string} id @param {Partial<Call>} change */
@@ -60,7 +63,14 @@ export class Transcript {
         // A message in place of an answer declines the question.
         if (this.#call(this.#asked)?.state === 'running') this.#change(this.#asked, { state: 'denied' });
         if (last && data.after) last.cut = cut(data.after);
-        return this.turns.push({ id: data.messageId, at: data.at, text: data.text, files: data.files ?? [], parts: [], cut: '' });
+        return this.turns.push({
+          id: data.messageId,
+          at: data.at,
+          text: data.text,
+          files: data.files ?? [],
+          parts: [],
+          cut: '',
+        });
       case 'text-start':
       case 'reasoning-start':
         return parts.push({ kind: type.split('-')[0], text: '', done: false });

@@ -17,7 +17,8 @@ export const replyText = ({ parts }) => parts.flatMap((part) => (part.kind === '
 
 /** @param {Part} part @param {Turn} turn @returns {{element: Element, update?: () => void}} */
 function partView(part, turn) {
-  if (part.kind === 'tool') return part.name.startsWith('ask_human_') ? answerCard(part) : toolCard(part, isDirect(turn));
+  if (part.kind === 'tool')
+    return part.name.startsWith('ask_human_') ? answerCard(part) : toolCard(part, isDirect(turn));
   if (part.kind === 'file') return { element: fileCard(part.file) };
   if (part.kind === 'note') return { element: h('small', 'note', sentence(part.text)) };
   const markdown = new Markdown();
@@ -28,7 +29,12 @@ function partView(part, turn) {
     label.textContent = part.done ? 'Reasoning' : 'Thinking…';
     if (element.open) draw();
   };
-  const element = h('details', { class: 'reasoning', ontoggle: update }, h('summary', '', label, icon('fold')), markdown.element);
+  const element = h(
+    'details',
+    { class: 'reasoning', ontoggle: update },
+    h('summary', '', label, icon('fold')),
+    markdown.element,
+  );
   return { element, update };
 }
 
@@ -54,7 +60,11 @@ export function turnView(turn, redo) {
   }
 
   function startEditing() {
-    const text = h('textarea', { name: 'text', rows: 4, 'aria-label': 'Edit message', required: !turn.files.length }, turn.text);
+    const text = h(
+      'textarea',
+      { name: 'text', rows: 4, 'aria-label': 'Edit message', required: !turn.files.length },
+      turn.text,
+    );
     const hint = h('small', '', 'This replaces the rest of the chat. What tools have done stays done.');
     const cancel = button('Cancel', () => (showPrompt(), edit.focus()));
     fill(

@@ -29,7 +29,9 @@ export class ThreadView {
     this.#redo = redo;
     this.jump.hidden = this.#earlier.hidden = true;
     const resizes = new ResizeObserver(() => this.#following && this.toEnd());
-    const nearTop = new IntersectionObserver(([seen]) => seen.isIntersecting && !this.#following && this.#showEarlier());
+    const nearTop = new IntersectionObserver(
+      ([seen]) => seen.isIntersecting && !this.#following && this.#showEarlier(),
+    );
     [this.#column, this.element].forEach((element) => resizes.observe(element));
     nearTop.observe(this.#earlier);
     signal.addEventListener('abort', () => [resizes, nearTop].forEach((observer) => observer.disconnect()));

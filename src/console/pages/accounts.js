@@ -19,7 +19,9 @@ const ROLES = {
 /** Up to the user's own. @param {string} chosen */
 function roleField(chosen) {
   const roles = Object.keys(ROLES);
-  const options = roles.slice(0, roles.indexOf(me.role) + 1).map((role) => [role, `${role}: ${ROLES[role].toLowerCase()}`]);
+  const options = roles
+    .slice(0, roles.indexOf(me.role) + 1)
+    .map((role) => [role, `${role}: ${ROLES[role].toLowerCase()}`]);
   return field('Role', select('role', options, chosen));
 }
 
@@ -51,14 +53,24 @@ export async function accountPanels(again) {
       },
     );
   const rows = tokens.map(({ name, user, role, created }) => {
-    const revoke = () => api('DELETE', `/api/tokens/${encodeURIComponent(name)}?${new URLSearchParams({ user })}`).then(again);
-    const sure = () => confirm('Revoke this token?', `Whatever uses “${name}” stops working at once.`, 'Revoke', revoke);
-    return item(named(name, role), `Acts for ${user} · made ${moment(created)}`, iconButton('trash', `Revoke ${name}`, sure));
+    const revoke = () =>
+      api('DELETE', `/api/tokens/${encodeURIComponent(name)}?${new URLSearchParams({ user })}`).then(again);
+    const sure = () =>
+      confirm('Revoke this token?', `Whatever uses “${name}” stops working at once.`, 'Revoke', revoke);
+    return item(
+      named(name, role),
+      `Acts for ${user} · made ${moment(created)}`,
+      iconButton('trash', `Revoke ${name}`, sure),
+    );
   });
   return [
     panel([me.name, `Signed in as ${me.role}.`, button('Change password', change)]),
     panel(
-      ['API tokens', 'For scripts, as Authorization: Bearer. A token reaches its user’s chats.', button('New token', create)],
+      [
+        'API tokens',
+        'For scripts, as Authorization: Bearer. A token reaches its user’s chats.',
+        button('New token', create),
+      ],
       items(rows, 'There are none.'),
     ),
   ];
@@ -75,10 +87,13 @@ export async function usersPanels(again) {
   const rows = users.map(({ name, role }) => {
     /** @param {string} method @param {object} [values] */
     const change = (method, values) =>
-      api(method, `/api/users/${encodeURIComponent(name)}`, values).then(name === me.name ? () => location.reload() : again);
+      api(method, `/api/users/${encodeURIComponent(name)}`, values).then(
+        name === me.name ? () => location.reload() : again,
+      );
     /** @param {string} title @param {HTMLElement[]} fields */
     const edit = (title, fields) => ask(title, fields, 'Save', (values) => change('PATCH', values));
-    const warning = 'Their logins, tokens and running turns end. Their chats stay on the disk, where nobody can open them.';
+    const warning =
+      'Their logins, tokens and running turns end. Their chats stay on the disk, where nobody can open them.';
     const actions = iconButton('more', `Actions for ${name}`, (anchor) =>
       menu(anchor, [
         ['shield', 'Change role', () => edit(`Role of ${name}`, [roleField(role)])],

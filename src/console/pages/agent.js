@@ -33,7 +33,8 @@ export async function modelPanels(again) {
     confirm('Remove the key?', 'A model that needs it will stop answering.', 'Remove', () =>
       save({ llm: { key: null } }).then(again),
     );
-  const remove = settings.llm.has_key && !settings.locked.includes('llm.key') ? [button('Remove key', forget, 'quiet')] : [];
+  const remove =
+    settings.llm.has_key && !settings.locked.includes('llm.key') ? [button('Remove key', forget, 'quiet')] : [];
   return [
     panel(
       ['Model', 'Test makes one real tool call, and stores nothing.'],

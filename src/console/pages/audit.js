@@ -54,5 +54,7 @@ export async function auditPanels() {
     more.hidden = entries.length < 50;
   }
   await load();
-  return [panel(['Audit log', 'Logins, changes, approvals and tool runs. The oldest make way for new ones.'], list, more)];
+  return [
+    panel(['Audit log', 'Logins, changes, approvals and tool runs. The oldest make way for new ones.'], list, more),
+  ];
 }

@@ -87,7 +87,8 @@ async function boxPanels(again) {
   const { model, certificate } = box;
   const sagged = box.history.some((/** @type {any} */ sample) => sample.under_voltage);
   const warnings = [
-    sagged && 'The power supply sagged in the last hour, which can corrupt the card. Use a stronger supply or a shorter cable.',
+    sagged &&
+      'The power supply sagged in the last hour, which can corrupt the card. Use a stronger supply or a shorter cable.',
     model && !model.reachable && `The model cannot be reached: ${model.error}`,
     Math.abs(Date.parse(box.time) - Date.now()) > 300_000 &&
       `The box’s clock says ${moment(box.time)}, and this device’s does not.`,

@@ -55,7 +55,11 @@ async function configPanel(again) {
   return panel(
     ['Configuration', `The file ${file.path}. A mistake in it is refused, and changes nothing.`],
     file.restart_needed.length > 0 &&
-      notice('warn', `Only a restart applies ${file.restart_needed.join(', ')}.`, button('Restart bothy', askToRestart)),
+      notice(
+        'warn',
+        `Only a restart applies ${file.restart_needed.join(', ')}.`,
+        button('Restart bothy', askToRestart),
+      ),
     ...file.warnings.map((/** @type {string} */ warning) => notice('warn', sentence(warning))),
     file.writable
       ? form([area], 'Check and apply', save, button('Discard', afresh))
@@ -74,7 +78,9 @@ async function scriptsPanel(again) {
     const said = [];
     for (const file of files) {
       const { run, notes } = await (
-        await upload('PUT', pathOf(file.name), file, { progress: (share) => toast(`${file.name}: ${Math.round(share * 100)}%`) })
+        await upload('PUT', pathOf(file.name), file, {
+          progress: (share) => toast(`${file.name}: ${Math.round(share * 100)}%`),
+        })
       ).json();
       said.push(`Saved ${run}.`, ...notes.map(sentence));
       await again();
@@ -97,7 +103,9 @@ async function scriptsPanel(again) {
   }
   const rows = scripts.map(({ name, run, bytes: size, modified }) => {
     const remove = () =>
-      confirm(`Delete ${name}?`, 'A command that runs it will fail.', 'Delete', () => api('DELETE', pathOf(name)).then(again));
+      confirm(`Delete ${name}?`, 'A command that runs it will fail.', 'Delete', () =>
+        api('DELETE', pathOf(name)).then(again),
+      );
     const actions = iconButton('more', `Actions for ${name}`, (anchor) =>
       menu(anchor, [
         ['edit', 'Edit', () => edit(name)],

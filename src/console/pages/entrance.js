@@ -7,7 +7,13 @@ import { field, form, input, newPassword, password } from '../app/forms.js';
 /** @param {HTMLElement} root @param {string} title @param {string} about @param {import('../app/dom.js').Child[]} children */
 function show(root, title, about, ...children) {
   document.title = `${title} · bothy`;
-  const trust = h('small', '', 'Did the browser warn you? ', h('a', { href: '/trust' }, 'Trust this box'), ' on this device.');
+  const trust = h(
+    'small',
+    '',
+    'Did the browser warn you? ',
+    h('a', { href: '/trust' }, 'Trust this box'),
+    ' on this device.',
+  );
   const head = h('div', '', h('h1', '', title), h('p', 'muted', about));
   fill(root, h('main', 'entrance', h('div', 'stack', logo(), head, ...children, trust)));
   [...root.querySelectorAll('input')].find(({ value }) => !value)?.focus();
@@ -57,7 +63,12 @@ export async function setUp(root) {
   if (!settings.llm.model) {
     await new Promise((resolve) => {
       const done = () => resolve(null);
-      show(root, 'Connect a model', 'Step 2 of 2. Tools also run without one.', modelForm(settings, done, button('Skip', done)));
+      show(
+        root,
+        'Connect a model',
+        'Step 2 of 2. Tools also run without one.',
+        modelForm(settings, done, button('Skip', done)),
+      );
     });
   }
   await loadMe();

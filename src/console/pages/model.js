@@ -23,7 +23,12 @@ const PROVIDERS = [
 export function modelForm({ llm, locked }, saved, ...buttons) {
   const controls = {
     provider: select('provider', PROVIDERS, llm.provider),
-    base_url: input('base_url', { value: llm.base_url, placeholder: ADDRESSES[llm.provider], inputmode: 'url', required: true }),
+    base_url: input('base_url', {
+      value: llm.base_url,
+      placeholder: ADDRESSES[llm.provider],
+      inputmode: 'url',
+      required: true,
+    }),
     key: input('key', { type: 'password', autocomplete: 'new-password' }),
     model: input('model', { value: llm.model, list: 'models' }),
     context_tokens: input('context_tokens', {
@@ -34,7 +39,8 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
     }),
   };
   const [models, results] = [h('datalist', { id: 'models' }), h('div', { class: 'steps', role: 'status' })];
-  const hasKey = () => llm.has_key && controls.provider.value === llm.provider && controls.base_url.value === llm.base_url;
+  const hasKey = () =>
+    llm.has_key && controls.provider.value === llm.provider && controls.base_url.value === llm.base_url;
   const describeKey = () => (controls.key.placeholder = hasKey() ? 'Stored. Type here to replace it' : '');
 
   /** @param {keyof typeof controls} name @param {string} label @param {string} [hint] */
@@ -44,7 +50,9 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
   }
 
   function changes() {
-    const free = Object.entries(controls).filter(([name, { disabled, value }]) => !disabled && (value || name !== 'key'));
+    const free = Object.entries(controls).filter(
+      ([name, { disabled, value }]) => !disabled && (value || name !== 'key'),
+    );
     return Object.fromEntries(
       free.map(([name, { value }]) => [name, (name === 'context_tokens' ? Number(value) : value) || null]),
     );
@@ -59,7 +67,10 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
     }
     /** @type {{name: string, ok: boolean, detail: string}[]} */
     const steps = trial.steps;
-    fill(results, ...steps.map(({ name, ok, detail }) => notice(ok ? 'good' : 'warn', h('b', '', name), sentence(detail))));
+    fill(
+      results,
+      ...steps.map(({ name, ok, detail }) => notice(ok ? 'good' : 'warn', h('b', '', name), sentence(detail))),
+    );
     if (controls.model.value || !trial.models.length) return;
     const choice = select('', [['', ''], ...trial.models.map((/** @type {string} */ name) => [name])]);
     choice.addEventListener('change', () => ((controls.model.value = choice.value), test.click()));
@@ -91,7 +102,8 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
     const { provider, base_url: address, model } = controls;
     const isBack = provider.value === llm.provider;
     address.placeholder = ADDRESSES[provider.value];
-    if (!address.disabled) address.value = isBack ? llm.base_url : provider.value === 'anthropic' ? address.placeholder : '';
+    if (!address.disabled)
+      address.value = isBack ? llm.base_url : provider.value === 'anthropic' ? address.placeholder : '';
     if (!model.disabled) model.value = (isBack && llm.model) || '';
     fill(results);
     describeKey();

@@ -9,10 +9,16 @@ import { dialog } from '../app/overlays.js';
 
 /** @param {[title: string, about?: string, action?: Child]} head @param {Child[]} children */
 export const panel = ([title, about, action], ...children) =>
-  h('section', 'panel stack', h('header', '', h('h2', '', title), action, about && h('p', 'muted', about)), ...children);
+  h(
+    'section',
+    'panel stack',
+    h('header', '', h('h2', '', title), action, about && h('p', 'muted', about)),
+    ...children,
+  );
 
 /** @param {Child} title @param {Child} detail @param {Child[]} controls */
-export const item = (title, detail, ...controls) => h('li', '', h('div', '', title, h('small', '', detail)), ...controls);
+export const item = (title, detail, ...controls) =>
+  h('li', '', h('div', '', title, h('small', '', detail)), ...controls);
 
 /** @param {Element[]} rows @param {string} none What to say if there are none. */
 export const items = (rows, none = '') => (rows.length ? h('ul', 'items', ...rows) : none && h('small', '', none));
@@ -22,7 +28,11 @@ export const named = (name, badge) => h('b', '', name, badge && h('span', 'badge
 
 /** A pair with no value is left out. @param {Record<string, Child>} values */
 export const pairs = (values) =>
-  h('dl', 'pairs', ...Object.entries(values).flatMap(([name, value]) => (value ? [h('dt', '', name), h('dd', '', value)] : [])));
+  h(
+    'dl',
+    'pairs',
+    ...Object.entries(values).flatMap(([name, value]) => (value ? [h('dt', '', name), h('dd', '', value)] : [])),
+  );
 
 /** @param {string} title @param {string} text @param {string} value */
 export const showOnce = (title, text, value) =>

@@ -39,7 +39,9 @@ export async function secretsPanels(again) {
     });
   const rows = secrets.map(({ name, updatedAt, proxyOnly }) => {
     const remove = () =>
-      confirm(`Delete ${name}?`, 'Whatever needs it will fail.', 'Delete', () => api('DELETE', pathOf(name)).then(again));
+      confirm(`Delete ${name}?`, 'Whatever needs it will fail.', 'Delete', () =>
+        api('DELETE', pathOf(name)).then(again),
+      );
     const actions = iconButton('more', `Actions for ${name}`, (anchor) =>
       menu(anchor, [
         ['edit', 'Replace', () => set(name)],
@@ -48,7 +50,8 @@ export async function secretsPanels(again) {
     );
     return item(named(name, proxyOnly && 'never released'), `Set ${moment(updatedAt)}`, actions);
   });
-  const about = 'A command gets only those that its configuration names. They are encrypted, but the key is on the same disk.';
+  const about =
+    'A command gets only those that its configuration names. They are encrypted, but the key is on the same disk.';
   return [
     panel(
       [

@@ -40,14 +40,22 @@ export const askToRestart = () => askToCycle('Restart bothy', 'restart');
 const askToReboot = () => askToCycle('Reboot', 'reboot');
 
 const askToShutDown = () =>
-  confirm('Shut the box down?', 'It starts again only when someone unplugs it and plugs it back in.', 'Shut down', async () => {
-    await api('POST', '/api/system/poweroff');
-    dialog('Shutting down', h('p', '', 'Unplug it once its activity light has gone out.'));
-  });
+  confirm(
+    'Shut the box down?',
+    'It starts again only when someone unplugs it and plugs it back in.',
+    'Shut down',
+    async () => {
+      await api('POST', '/api/system/poweroff');
+      dialog('Shutting down', h('p', '', 'Unplug it once its activity light has gone out.'));
+    },
+  );
 
 /** A file's field and its progress, and how to send it. @param {string} label @param {string} path */
 function uploader(label, path) {
-  const [file, bar] = [input('file', { type: 'file', required: true }), h('progress', { hidden: true, 'aria-label': 'Upload' })];
+  const [file, bar] = [
+    input('file', { type: 'file', required: true }),
+    h('progress', { hidden: true, 'aria-label': 'Upload' }),
+  ];
   /** @param {Record<string, string>} [headers] */
   async function send(headers) {
     bar.hidden = false;
@@ -77,12 +85,17 @@ function backUp() {
 function restore() {
   const { fields, send } = uploader('Backup', '/api/restore');
   const warning = h('p', '', 'The backup’s chats, accounts and certificates replace this box’s.');
-  ask('Restore', [warning, ...fields, field('Passphrase', password('passphrase', 'off'))], 'Restore', async ({ passphrase }) => {
-    const { warnings } = await send({ 'bothy-passphrase': encodeURIComponent(passphrase) });
-    awaitReturn(
-      `${warnings.map(sentence).join(' ')} Sign in with an account from the backup. If it came from another box, reload this page and trust that box’s root.`,
-    );
-  }).classList.add('danger');
+  ask(
+    'Restore',
+    [warning, ...fields, field('Passphrase', password('passphrase', 'off'))],
+    'Restore',
+    async ({ passphrase }) => {
+      const { warnings } = await send({ 'bothy-passphrase': encodeURIComponent(passphrase) });
+      awaitReturn(
+        `${warnings.map(sentence).join(' ')} Sign in with an account from the backup. If it came from another box, reload this page and trust that box’s root.`,
+      );
+    },
+  ).classList.add('danger');
 }
 
 /** @param {{version: string, slot: string, update?: Record<string, string>}} image @param {() => Promise<void>} again */
@@ -118,7 +131,10 @@ export async function systemPanels(again) {
   /** @param {string} name @param {string} about @param {() => unknown} act */
   const row = (name, about, act) => item(about, '', button(name, act));
   const power = managed
-    ? [row('Reboot', 'Start the whole box afresh.', askToReboot), row('Shut down', 'Make it safe to unplug.', askToShutDown)]
+    ? [
+        row('Reboot', 'Start the whole box afresh.', askToReboot),
+        row('Shut down', 'Make it safe to unplug.', askToShutDown),
+      ]
     : [];
   return [
     fault && notice('warn', sentence(fault)),
