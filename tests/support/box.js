@@ -30,7 +30,8 @@ export function isRunning(pid) {
 /**
  * A box that is not serving yet, for commands such as `check`. Options, all optional:
  * - `model`: from `startModel`, or any `{provider, url, name}`; passed as `serve`'s three flags.
- * - `config`: an object, or the file's exact text or bytes; or a function of the box that gives one.
+ * - `config`: an object, or the file's exact text or bytes; or a function of the box that gives one. Null leaves the file alone.
+ * - `configFile`: where that is, in the box's folder; default `agent.yaml`.
  * - `files`: `{name: content}`, written (executable) into the box's folder.
  * - `env`: added to an environment that holds only PATH and HOME.
  * - `listen`: default `127.0.0.1:0`; null leaves it to the configuration.
@@ -61,7 +62,7 @@ class Box {
   /** What the server has printed, over all its starts. */
   logs = '';
   port = 0;
-  #options = { config: {}, listen: '127.0.0.1:0', basePath: '/fisk/v1', binary: BINARY, runner: RUNNER };
+  #options = { config: {}, configFile: 'agent.yaml', listen: '127.0.0.1:0', basePath: '/fisk/v1', binary: BINARY, runner: RUNNER };
   #server;
   #clients = [];
   #dispatcher;
@@ -78,12 +79,15 @@ class Box {
 
   /** Replaces the given options and writes agent.yaml again. Other files are written only when given. */
   configure(options) {
-    const { config } = Object.assign(this.#options, options);
+    const { config, configFile } = Object.assign(this.#options, options);
     const value = typeof config === 'function' ? config(this) : config;
     const exact = typeof value === 'string' || Buffer.isBuffer(value);
-    // JSON is YAML. It is put in place whole, since a command may be reading the file.
-    writeFileSync(this.path('agent.new'), exact ? value : JSON.stringify(value, null, 2));
-    renameSync(this.path('agent.new'), this.path('agent.yaml'));
+    if (value !== null) {
+      // JSON is YAML. It is put in place whole, since a command may be reading the file.
+      writeFileSync(this.path('agent.new'), exact ? value : JSON.stringify(value, null, 2));
+      mkdirSync(dirname(this.path(configFile)), { recursive: true, mode: 0o700 });
+      renameSync(this.path('agent.new'), this.path(configFile));
+    }
     for (const [name, content] of Object.entries(options?.files ?? {})) {
       mkdirSync(dirname(this.path(name)), { recursive: true });
       writeFileSync(this.path(name), content, { mode: 0o755 });
@@ -91,7 +95,7 @@ class Box {
   }
 
   #spawn(args, env) {
-    const place = ['--config', this.path('agent.yaml'), '--state-dir', this.stateDir];
+    const place = ['--config', this.path(this.#options.configFile), '--state-dir', this.stateDir];
     const [program, ...rest] = [...this.#options.runner, this.#options.binary, ...args, ...place];
     const child = spawn(program, rest, {
       cwd: this.folder,
