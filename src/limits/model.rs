@@ -10,6 +10,9 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const CONNECT_HEAD_START: Duration = Duration::from_millis(250);
 /// A lookup blocks one of the few disk threads, so a dead resolver must not get them all.
 pub const LOOKUPS_MAX: usize = 2;
+/// To learn whether a name is local. A network's own names resolve at once, while behind a
+/// mandatory proxy public ones may never.
+pub const LOCAL_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each of a connection's buffers, and so also a response's headers.
 pub const CLIENT_BUFFER_BYTES: usize = 16 * KIB;
 /// TLS sessions kept for resumption. rustls keeps none for a figure under 16.

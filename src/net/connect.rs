@@ -1,37 +1,22 @@
 //! From a name to a TCP connection.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::lookup::resolve;
 use super::{NetError, Url};
 use crate::config::is_private;
-use crate::limits::model::{CONNECT_HEAD_START, LOOKUPS_MAX};
+use crate::limits::model::CONNECT_HEAD_START;
 
 pub async fn connect(url: &Url, allow_http: bool) -> Result<TcpStream, NetError> {
     let server = || url.authority().to_owned();
     let found = resolve(url).await.map_err(|cause| NetError::Lookup { server: server(), cause })?;
     let addresses = permitted(found, url, allow_http)?;
     first_to_answer(addresses).await.map_err(|cause| NetError::Connect { server: server(), cause })
-}
-
-async fn resolve(url: &Url) -> io::Result<Vec<SocketAddr>> {
-    static LOOKUPS: Semaphore = Semaphore::const_new(LOOKUPS_MAX);
-    if let Ok(ip) = url.host.parse() {
-        return Ok(vec![SocketAddr::new(ip, url.port)]);
-    }
-    let permit = LOOKUPS.acquire().await.map_err(io::Error::other)?;
-    let name = (url.host.clone(), url.port);
-    spawn_blocking(move || {
-        // The lookup cannot be cancelled, so it keeps the permit even if the caller leaves.
-        let _permit = permit;
-        Ok(name.to_socket_addrs()?.collect())
-    })
-    .await?
 }
 
 /// Judges addresses and not names, because a name can lead anywhere.

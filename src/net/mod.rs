@@ -5,6 +5,7 @@ pub mod checks;
 mod client;
 mod connect;
 mod error;
+mod lookup;
 pub mod pipe;
 pub mod sse;
 #[cfg(test)]
