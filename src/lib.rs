@@ -1,17 +1,21 @@
 //! An AI agent in a box. `docs/architecture.md` explains how the modules fit together.
 
 mod access;
+mod app;
 mod appliance;
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 mod cli;
 mod config;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod journal;
 mod limits;
 mod model;
 mod net;
 mod peers;
 mod record;
+mod shutdown;
+#[cfg(test)]
+mod simulation;
 mod store;
 #[cfg(test)]
 mod testing;

@@ -110,8 +110,8 @@ pub const QUEUE_MAX: usize = 5;
 pub const QUEUED_BYTES_MAX: usize = 128 * KIB;
 /// How long a caller waits for its reply while a question blocks its message. The message stays.
 pub const BEHIND_QUESTION_WAIT_MAX: Duration = Duration::from_secs(10 * 60);
-/// How soon a watcher of an idle thread notices a turn that another box began.
-pub const WATCH_CHECK: Duration = Duration::from_secs(2);
+/// How soon a follower of an idle thread notices a turn that another box began.
+pub const FOLLOWER_CHECK: Duration = Duration::from_secs(2);
 /// Turns that one observer may be behind by. It misses further ones, and the log says so.
 pub const OBSERVED_RUNS_MAX: usize = 32;
 pub const OBSERVED_TEXT_BYTES_MAX: usize = 64 * KIB;
@@ -128,8 +128,6 @@ pub const TURNS_BACK_MAX: usize = 10_000;
 pub const PROMPT_START_BYTES: usize = 2 * KIB;
 /// Pieces of a tool's output on their way to the live tail. The tool waits for more room.
 pub const LIVE_OUTPUT_PIECES_MAX: usize = 2;
-/// Requests for different threads are admitted side by side, in this many lanes.
-pub const ADMISSION_LANES: usize = 32;
 /// Stop requests that wait for one turn to end; further ones are answered at once.
 pub const STOP_WAITERS_MAX: usize = 16;
 /// Tries at a thread whose claim changes hands just then.

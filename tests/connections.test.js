@@ -1,4 +1,4 @@
-// Crowds, refusals and the memory of connections. Time limits: src/web/listener/tests/.
+// Crowds, refusals and the memory of connections. Time limits: src/web/http/listener/tests/.
 
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| bothy::checks::redact(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| bothy::fuzz::redact(input));

@@ -5,7 +5,7 @@
 mod accounts;
 mod audit;
 #[cfg(any(test, fuzzing))]
-pub mod checks;
+pub mod fuzz;
 mod guesses;
 mod logins;
 mod passwords;

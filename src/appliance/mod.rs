@@ -1,9 +1,9 @@
 //! Looking after the box that bothy runs on. `docs/operating.md` is the owner's view of this.
 
 pub mod backup;
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 pub mod devices;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod mdns;
 mod probe;
 mod restart;

@@ -3,11 +3,10 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::limits::appliance::RESTART_DRAIN_MAX;
-use crate::turn::Agent;
+use crate::shutdown::Shutdown;
 
 #[derive(Default)]
 pub struct Restart {
@@ -15,12 +14,13 @@ pub struct Restart {
 }
 
 impl Restart {
-    pub fn begin(&self, agent: Arc<Agent>) {
+    pub fn begin(&self, shutdown: &Shutdown) {
         self.is_wanted.store(true, Ordering::Relaxed);
-        agent.draining.cancel();
+        shutdown.draining.cancel();
+        let aborting = shutdown.aborting.clone();
         tokio::spawn(async move {
             tokio::time::sleep(RESTART_DRAIN_MAX).await;
-            agent.aborting.cancel();
+            aborting.cancel();
         });
     }
 

@@ -1,14 +1,14 @@
 //! Telling systemd that the server is ready and alive, only while it is.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use sd_notify::NotifyState;
 use tokio::time::{sleep, timeout};
 
 use super::probe;
+use crate::access::Access;
 use crate::limits::appliance::{PROBE_RETRY, PROBE_WAIT_MAX, PROBES_PER_WATCHDOG};
-use crate::turn::Agent;
+use crate::shutdown::Shutdown;
 
 pub fn is_supervising() -> bool {
     std::env::var_os("NOTIFY_SOCKET").is_some()
@@ -25,30 +25,30 @@ fn notify(state: NotifyState) {
     }
 }
 
-pub async fn report(listen: SocketAddr, agent: Arc<Agent>) {
-    agent.draining.run_until_cancelled(keep_reporting(listen, &agent)).await;
+pub async fn report(listen: SocketAddr, access: Access, shutdown: Shutdown) {
+    shutdown.draining.run_until_cancelled(keep_reporting(listen, &access)).await;
     notify(NotifyState::Stopping);
 }
 
-async fn keep_reporting(listen: SocketAddr, agent: &Agent) {
-    while !is_healthy(listen, agent).await {
+async fn keep_reporting(listen: SocketAddr, access: &Access) {
+    while !is_healthy(listen, access).await {
         sleep(PROBE_RETRY).await;
     }
     notify(NotifyState::Ready);
     let Some(watchdog) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     loop {
         sleep(watchdog / PROBES_PER_WATCHDOG).await;
-        if is_healthy(listen, agent).await {
+        if is_healthy(listen, access).await {
             notify(NotifyState::Watchdog);
         }
     }
 }
 
 /// Goes through the listener, TLS, the router and a disk thread, and never to the model.
-async fn is_healthy(listen: SocketAddr, agent: &Agent) -> bool {
+async fn is_healthy(listen: SocketAddr, access: &Access) -> bool {
     let look = async {
         probe::ask_health(listen).await?;
-        agent.access.accounts().await
+        access.accounts().await
     };
     let outcome = timeout(PROBE_WAIT_MAX, Box::pin(look)).await;
     let outcome = outcome.unwrap_or_else(|late| Err(late.into()));

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use super::banner::Banner;
 use super::storage::Storage;
 use super::{Outcome, Places, logging, resident, signals};
+use crate::app::{App, load_setup};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
 use crate::limits::READERS_DRAIN_WAIT_MAX;
 use crate::limits::nats::SWEEP_INTERVAL;
 use crate::tls::Certificates;
-use crate::turn::{Agent, Setup};
-use crate::web::{App, Listener};
+use crate::web::{self, Listener};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,24 +52,23 @@ pub async fn run(
     let certificates = Certificates::open(places.tls_settings(&config)?)?;
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
-    let agent = start_agent(config, &state_dir, &storage).await?;
+    let app = start(config, &state_dir, &storage, certificates.clone()).await?;
 
-    signals::drain_on_them(agent.clone())?;
+    signals::drain_on_them(app.clone())?;
     tokio::spawn(certificates.clone().keep_fresh());
     let (listen, http_listen) = (listener.local_addr(), plain.as_ref().map(Listener::local_addr));
     if let Some(plain) = plain {
         tokio::spawn(plain.serve_plain(
             certificates.clone(),
             listen.port(),
-            agent.draining.clone(),
+            app.shutdown.draining.clone(),
         ));
     }
-    let app = App::new(agent.clone(), certificates.clone(), state_dir.clone());
-    tokio::spawn(app.clone().keep_sampling());
-    let setup_code = agent.access.setup_code().await?;
+    tokio::spawn(app.health.clone().keep_sampling());
+    let setup_code = app.access.setup_code().await?;
     Banner {
         setup_code,
-        setup: &agent.setup(),
+        setup: &app.config.current(),
         state_dir: &state_dir,
         sessions: &storage.place,
         listen,
@@ -78,21 +77,22 @@ pub async fn run(
     }
     .show();
     if !no_mdns {
-        tokio::spawn(mdns::announce(listen, certificates.clone(), agent.draining.clone()));
+        tokio::spawn(mdns::announce(listen, certificates.clone(), app.shutdown.draining.clone()));
     }
     if systemd::is_supervising() {
-        tokio::spawn(systemd::report(listen, agent.clone()));
+        tokio::spawn(systemd::report(listen, app.access.clone(), app.shutdown.clone()));
     }
     resident::release_code();
-    let handler = app.clone().handler();
-    let serving = tokio::spawn(listener.serve(certificates, handler, agent.draining.clone()));
+    let handler = web::handler(app.clone());
+    let serving =
+        tokio::spawn(listener.serve(certificates, handler, app.shutdown.draining.clone()));
 
-    agent.draining.cancelled().await;
-    agent.drained().await;
+    app.shutdown.draining.cancelled().await;
+    app.shutdown.drained().await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
     let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
     storage.journal.close().await?;
-    Ok(app.care.restart.finish()?)
+    Ok(app.maintenance.restart.finish()?)
 }
 
 fn bind(address: SocketAddr) -> io::Result<Listener> {
@@ -100,29 +100,30 @@ fn bind(address: SocketAddr) -> io::Result<Listener> {
         .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))
 }
 
-async fn start_agent(
+async fn start(
     config: Config,
     state_dir: &Arc<Path>,
     Storage { journal, store, .. }: &Storage,
-) -> Result<Arc<Agent>, Box<dyn Error>> {
-    let setup = Setup::load(config, state_dir.clone(), store.clone()).await?;
+    certificates: Arc<Certificates>,
+) -> Result<Arc<App>, Box<dyn Error>> {
+    let setup = load_setup(config, state_dir.clone(), store.clone()).await?;
     for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
         tracing::warn!("{warning}");
     }
     setup.toolbox.clean_up_after_crash().await;
     let is_shared = setup.config.nats.is_some();
-    let agent = Agent::new(setup, journal.clone(), store.clone());
+    let app = App::new(setup, journal.clone(), store.clone(), certificates);
     match is_shared {
-        true => drop(tokio::spawn(keep_recovering(agent.clone()))),
-        false => agent.recover_all().await?,
+        true => drop(tokio::spawn(keep_recovering(app.clone()))),
+        false => app.threads.recover_all().await?,
     }
-    Ok(agent)
+    Ok(app)
 }
 
 /// Where boxes share a journal, another may die at any time.
-async fn keep_recovering(agent: Arc<Agent>) {
-    while !agent.draining.is_cancelled() {
-        if let Err(cause) = agent.recover_all().await {
+async fn keep_recovering(app: Arc<App>) {
+    while !app.shutdown.draining.is_cancelled() {
+        if let Err(cause) = app.threads.recover_all().await {
             tracing::debug!(error = %cause, "Could not look for interrupted turns");
         }
         tokio::time::sleep(SWEEP_INTERVAL).await;

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::turn::Agent;
+use crate::app::App;
 
 /// The first signal lets running turns reach their next model call. The second stops them.
-pub fn drain_on_them(agent: Arc<Agent>) -> io::Result<()> {
+pub fn drain_on_them(app: Arc<App>) -> io::Result<()> {
     let mut signals = ending_signals()?;
     tokio::spawn(async move {
         for (token, doing) in [
-            (&agent.draining, "Draining; a second signal stops the running turns"),
-            (&agent.aborting, "Stopping the running turns"),
+            (&app.shutdown.draining, "Draining; a second signal stops the running turns"),
+            (&app.shutdown.aborting, "Stopping the running turns"),
         ] {
             select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
             token.cancel();
-            tracing::info!(channel = "web", running = agent.running().len(), "{doing}");
+            tracing::info!(channel = "web", running = app.threads.running().len(), "{doing}");
         }
     });
     Ok(())

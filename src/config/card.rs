@@ -1,6 +1,7 @@
 //! The values on the agent's card, checked at start so that the route cannot fail on them.
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 use super::url;
 use crate::limits::config::{ICON_URL_BYTES_MAX, PROMPT_CHARS_MAX, PROMPTS_MAX};
 

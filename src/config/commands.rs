@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 use super::parameter::{self, Parameter};
 use super::template::{Piece, Template};
 use super::{secret_names, tool_name};

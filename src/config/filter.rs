@@ -2,7 +2,8 @@
 
 use regex_lite::Regex;
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {

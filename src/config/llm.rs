@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::field::{Fault, Field, choose};
+use super::fault::Fault;
+use super::field::{Field, choose};
 use super::{Overrides, Secret, url};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

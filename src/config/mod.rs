@@ -1,12 +1,13 @@
 //! The YAML configuration: Fisk AI's keys and bothy's own, checked, with defaults applied.
 
 mod card;
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 mod commands;
 mod duration;
+mod fault;
 mod field;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod harness;
 mod llm;
 mod nats;
@@ -26,8 +27,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use commands::Command;
+use fault::Fault;
 pub use field::suggest;
-use field::{Fault, Field, Reading};
+use field::{Field, Reading};
 pub use filter::Filter;
 pub use harness::{Builtin, Harness, Memory};
 pub use llm::{Budget, Llm, Provider, is_private};

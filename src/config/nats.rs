@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 use super::{Secret, is_plain_name};
 use crate::limits::nats::{REPLICAS_MAX, STREAM_NAME_BYTES_MAX};
 

@@ -3,7 +3,8 @@
 use regex_lite::Regex;
 use serde_json::{Number, Value};
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 use super::is_plain_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

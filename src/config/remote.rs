@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use hyper::header::{HeaderName, HeaderValue};
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 use super::{Filter, Secret, is_plain_name, secret_names, tool_name, url};
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use rustls::pki_types::DnsName;
 
-use super::field::{Fault, Field};
+use super::fault::Fault;
+use super::field::Field;
 use super::{Overrides, url};
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::field::Fault;
+use super::fault::Fault;
 use crate::limits::config::{DEPTH_MAX, EXPANDED_BYTES_MAX};
 
 #[derive(Clone)]

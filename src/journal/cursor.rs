@@ -117,7 +117,7 @@ impl TextReader {
     }
 
     /// Whether `text` in lower case contains `phrase`.
-    pub async fn holds(&mut self, text: &Text, phrase: &str) -> io::Result<bool> {
+    pub async fn contains(&mut self, text: &Text, phrase: &str) -> io::Result<bool> {
         self.open(text);
         let mut window = String::new();
         while let Some(piece) = self.piece().await? {

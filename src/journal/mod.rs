@@ -1,11 +1,11 @@
 //! Threads and claims. A thread is a list of records that only its claim's holder appends to.
 
-#[cfg(any(test, fuzzing))]
-pub mod checks;
+mod bounded_sled;
+mod claims;
 pub mod copy;
 mod cursor;
-mod frugal;
-mod holds;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod jetstream;
 mod line;
 pub mod local;
@@ -21,7 +21,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::record::{Head, Letter, Metadata, Millis, Record, Row, Seq, ThreadKey, ThreadKind};
+use crate::record::{
+    Head, Metadata, Millis, Record, Row, Seq, ThreadKey, ThreadKind, WaitingMessage,
+};
 
 pub use cursor::{Cursor, TextReader};
 
@@ -92,7 +94,8 @@ pub enum Signal {
     Stop,
     Title(String),
     Metadata(Metadata),
-    Letter(Box<Letter>),
+    #[serde(rename = "Letter")]
+    Message(Box<WaitingMessage>),
 }
 
 pub struct Signalled {

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use super::frugal::{FrugalSled, free_garbage};
+use super::bounded_sled::{BoundedSled, free_garbage};
 use super::log::Entry;
 use super::{Listing, Order};
 use crate::limits::ABANDONED_BATCH_MAX;
@@ -35,7 +35,7 @@ pub struct Table {
 }
 
 pub struct Db {
-    sled: FrugalSled,
+    sled: BoundedSled,
 }
 
 impl Table {
@@ -120,7 +120,7 @@ fn last_segment(key: &[u8]) -> (String, String) {
 
 impl Db {
     fn open(folder: PathBuf) -> io::Result<Self> {
-        Ok(Self { sled: FrugalSled::open(folder)? })
+        Ok(Self { sled: BoundedSled::open(folder)? })
     }
 
     /// Past a damaged byte sled drops all later changes without a word, so its count is checked.

@@ -26,7 +26,7 @@ use crate::store::{Blob, Spool};
 use endpoint::Endpoint;
 pub use reply::Reply;
 #[cfg(any(test, fuzzing))]
-pub use reply::checks;
+pub use reply::fuzz;
 
 pub struct Model {
     name: Arc<str>,

@@ -1,11 +1,11 @@
 //! The HTTP client, server-sent events, and bodies that are written as they are read.
 
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 mod client;
 mod connect;
 mod error;
 mod lookup;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod pipe;
 pub mod sse;
 #[cfg(test)]

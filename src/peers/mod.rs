@@ -1,7 +1,7 @@
 //! The bridge's client: it hands a task to a sub-agent and waits for what comes of it.
 
 #[cfg(any(test, fuzzing))]
-pub mod checks;
+pub mod fuzz;
 mod question;
 
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};

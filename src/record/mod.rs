@@ -3,17 +3,16 @@
 //! A record is small and stands alone. A longer value is written first, as [`Part`]s, and counts
 //! only once a later record points at it, so a crash never leaves half a value in use.
 
-mod letter;
 mod message;
 mod question;
 mod seen_ids;
 mod text;
 mod thread;
 mod unescape;
+mod waiting;
 
 use serde::{Deserialize, Serialize};
 
-pub use letter::{Letter, Manner, Via};
 pub use message::{
     Behavior, Block, Call, CallResult, EndUser, FileRef, Message, Prompt, Stop, ToolDefinition,
     Usage,
@@ -25,6 +24,7 @@ pub use seen_ids::SeenIds;
 pub use text::{Channel, Part, Text, escaped_bytes, split_escaped};
 pub use thread::{Address, Head, Row, ThreadKey, ThreadKind};
 pub use unescape::{Unescaper, unescape};
+pub use waiting::{Via, WaitingMessage, WhenBusy};
 
 /// The version of the records below. A thread with a higher one is refused untouched.
 pub const FORMAT: u32 = 1;
@@ -118,7 +118,7 @@ pub enum Record {
     /// A prompt that joins the turn once its calls have results.
     Queued(Prompt),
     /// A prompt that waits for a run of its own.
-    Deferred(Box<Letter>),
+    Deferred(Box<WaitingMessage>),
     /// The model's server failed, and is being asked again for this time.
     Retry(u32),
     Warning(Warning),

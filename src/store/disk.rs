@@ -29,14 +29,14 @@ pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 /// The journal writes, and everything syncs, through these two, where the crash simulation watches.
 pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     #[cfg(test)]
-    super::card::tell(None);
+    super::power_cut::tell(None);
     file.write_all_at(bytes, offset)
 }
 
 /// `how` is [`File::sync_data`] or [`File::sync_all`].
 pub fn sync(file: &File, how: fn(&File) -> io::Result<()>) -> io::Result<()> {
     #[cfg(test)]
-    if super::card::tell(Some(file)) {
+    if super::power_cut::tell(Some(file)) {
         return Ok(());
     }
     how(file)

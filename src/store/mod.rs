@@ -2,13 +2,13 @@
 //!
 //! A key is a path: segments joined by `/`, none empty or starting with a dot.
 
-#[cfg(test)]
-pub mod card;
 pub mod copy;
 pub mod disk;
 mod files;
 pub mod jetstream;
 mod local;
+#[cfg(test)]
+pub mod power_cut;
 mod spool;
 #[cfg(test)]
 mod tests;

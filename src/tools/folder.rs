@@ -19,6 +19,11 @@ pub fn thread_folder(state_dir: &Path, thread: &ThreadKey) -> PathBuf {
     state_dir.join("threads").join(&thread.account).join(&thread.session)
 }
 
+pub async fn remove_thread_folder(state_dir: &Path, thread: &ThreadKey) -> io::Result<()> {
+    let folder = thread_folder(state_dir, thread);
+    on_disk(move || disk::if_found(std::fs::remove_dir_all(folder)).map(drop)).await
+}
+
 /// No path or link leads out of it.
 #[derive(Clone)]
 pub struct Folder {

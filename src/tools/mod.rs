@@ -7,11 +7,11 @@ mod application;
 mod arguments;
 mod builtin;
 mod catalog;
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 mod cleanup;
 mod command;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gather;
 mod job;
 mod locks;
@@ -24,7 +24,6 @@ mod sandbox;
 mod tests;
 mod tool;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -34,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::{Redactor, Role, Secrets};
 use crate::config::{Agent, Config, Memory, suggest};
 use crate::record::{Address, FileRef, Prompted, ThreadKey, ToolDefinition};
-use crate::store::{Blob, Store, disk, on_disk};
+use crate::store::{Blob, Store, on_disk};
 
 use arguments::Arguments;
 use builtin::Native;
@@ -42,7 +41,7 @@ pub use builtin::human::answer_result;
 use builtin::memory::Memories;
 use catalog::{Catalog, Source};
 use folder::Folder;
-pub use folder::thread_folder;
+pub use folder::{remove_thread_folder, thread_folder};
 use gather::{Gathered, gather};
 use job::{Job, Setting};
 use process::Environment;
@@ -201,12 +200,6 @@ impl Toolbox {
     pub async fn open_file(&self, thread: &ThreadKey, name: &str, offset: u64) -> Option<Blob> {
         let (folder, name) = (thread_folder(&self.state_dir, thread), name.to_owned());
         on_disk(move || builtin::files::download(&folder, &name, offset)).await.ok()
-    }
-
-    /// Removes the folder of a deleted thread.
-    pub async fn forget(&self, thread: &ThreadKey) -> io::Result<()> {
-        let folder = thread_folder(&self.state_dir, thread);
-        on_disk(move || disk::if_found(std::fs::remove_dir_all(folder)).map(drop)).await
     }
 
     /// Checks a call and changes nothing. The error is the tool's result for the model.

@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::beats::{Beat, Beats};
-use super::feed::{Feed, Span};
-use super::run::Runner;
+use super::read::{Feed, MessageEvent, MessageFeed, Span, Thread};
+use super::writer::Writer;
 use crate::journal::TextReader;
 use crate::limits::{OBSERVED_RUNS_MAX, OBSERVED_TEXT_BYTES_MAX};
 use crate::record::{Asks, Reason};
@@ -66,11 +65,11 @@ pub enum Event {
 pub struct Registration(Arc<Registered>);
 
 struct Registered {
-    calls: mpsc::Sender<Call>,
+    deliveries: mpsc::Sender<Delivery>,
     runs: Arc<Semaphore>,
 }
 
-enum Call {
+enum Delivery {
     Watching(Arc<Channel>, oneshot::Sender<bool>),
     Emit(Arc<Channel>, Event),
 }
@@ -82,16 +81,16 @@ fn registered() -> MutexGuard<'static, Vec<Arc<Registered>>> {
 
 /// Registers `observer` for the whole process. It fails only if no thread can be started.
 pub fn observe(mut observer: impl Observer) -> io::Result<Registration> {
-    let (calls, mut waiting) = mpsc::channel(1);
+    let (deliveries, mut waiting) = mpsc::channel(1);
     std::thread::Builder::new().name("observer".into()).spawn(move || {
-        while let Some(call) = waiting.blocking_recv() {
-            let _ = catch_unwind(AssertUnwindSafe(|| match call {
-                Call::Watching(channel, reply) => drop(reply.send(observer.watching(&channel))),
-                Call::Emit(channel, event) => observer.emit(&channel, &event),
+        while let Some(delivery) = waiting.blocking_recv() {
+            let _ = catch_unwind(AssertUnwindSafe(|| match delivery {
+                Delivery::Watching(channel, reply) => drop(reply.send(observer.watching(&channel))),
+                Delivery::Emit(channel, event) => observer.emit(&channel, &event),
             }));
         }
     })?;
-    let new = Arc::new(Registered { calls, runs: Semaphore::new(OBSERVED_RUNS_MAX).into() });
+    let new = Arc::new(Registered { deliveries, runs: Semaphore::new(OBSERVED_RUNS_MAX).into() });
     registered().push(new.clone());
     Ok(Registration(new))
 }
@@ -102,84 +101,85 @@ impl Drop for Registration {
     }
 }
 
-impl Runner {
-    /// Offers the run that has just begun to every observer.
-    pub(super) fn tell_observers(&self) {
-        let state = &self.writer.state;
-        let Some(((seq, run), turn)) = state.run.as_ref().zip(state.turn) else { return };
-        for observer in registered().iter() {
-            let Ok(permit) = observer.runs.clone().try_acquire_owned() else {
-                tracing::warn!(
-                    "An observer is {OBSERVED_RUNS_MAX} turns behind, and misses this one"
-                );
-                continue;
-            };
-            let span = Span { turn: turn.seq, shown_from: *seq, run: *seq };
-            let feed = Feed::follow(self.thread(), Some(self.writer.tail().clone()), span);
-            let beats = Beats::new(feed, *seq, run.clone(), false);
-            let address = self.address();
-            let channel = Channel { name: address.channel(), account: address.key.account };
-            let calls = observer.calls.clone();
-            tokio::spawn(async move {
-                let _permit = permit;
-                if let Err(cause) = relay(beats, channel.into(), calls).await {
-                    tracing::warn!(error = %cause, "An observer missed a part of a turn");
-                }
-            });
-        }
+/// Offers the run that has just begun to every observer.
+pub(super) fn offer(thread: &Thread, writer: &Writer) {
+    let state = &writer.state;
+    let Some(((seq, run), turn)) = state.run.as_ref().zip(state.turn) else { return };
+    for observer in registered().iter() {
+        let Ok(permit) = observer.runs.clone().try_acquire_owned() else {
+            tracing::warn!("An observer is {OBSERVED_RUNS_MAX} turns behind, and misses this one");
+            continue;
+        };
+        let span = Span { turn: turn.seq, shown_from: *seq, run: *seq };
+        let feed = Feed::follow(thread.clone(), Some(writer.tail().clone()), span);
+        let feed = MessageFeed::new(feed, *seq, run.clone(), false);
+        let address = writer.address();
+        let channel = Channel { name: address.channel(), account: address.key.account };
+        let deliveries = observer.deliveries.clone();
+        tokio::spawn(async move {
+            let _permit = permit;
+            if let Err(cause) = relay(feed, channel.into(), deliveries).await {
+                tracing::warn!(error = %cause, "An observer missed a part of a turn");
+            }
+        });
     }
 }
 
 async fn relay(
-    mut beats: Beats,
+    mut feed: MessageFeed,
     channel: Arc<Channel>,
-    calls: mpsc::Sender<Call>,
+    deliveries: mpsc::Sender<Delivery>,
 ) -> io::Result<()> {
     let (reply, watching) = oneshot::channel();
-    let _ = calls.send(Call::Watching(channel.clone(), reply)).await;
-    let (mut texts, mut is_over) = (beats.texts(), watching.await != Ok(true));
+    let _ = deliveries.send(Delivery::Watching(channel.clone(), reply)).await;
+    let (mut texts, mut is_over) = (feed.texts(), watching.await != Ok(true));
     while !is_over {
-        let beat = beats.next().await;
-        is_over = matches!(beat, Beat::End(_));
-        for event in events_of(beat, &mut texts).await? {
-            let _ = calls.send(Call::Emit(channel.clone(), event)).await;
+        let event = feed.next().await;
+        is_over = matches!(event, MessageEvent::End(_));
+        for event in events_of(event, &mut texts).await? {
+            let _ = deliveries.send(Delivery::Emit(channel.clone(), event)).await;
         }
     }
     Ok(())
 }
 
-async fn events_of(beat: Beat, texts: &mut TextReader) -> io::Result<Vec<Event>> {
+async fn events_of(event: MessageEvent, texts: &mut TextReader) -> io::Result<Vec<Event>> {
     const CUT: usize = OBSERVED_TEXT_BYTES_MAX;
-    Ok(vec![match beat {
-        Beat::Prompt(prompt) => {
+    Ok(vec![match event {
+        MessageEvent::Prompt(prompt) => {
             Event::Prompt { text: texts.start_of(&prompt.text, CUT).await?, author: prompt.author }
         }
-        Beat::Reasoning(text) => Event::Reasoning { text: texts.start_of(&text, CUT).await? },
-        Beat::Said(blocks) => {
+        MessageEvent::Reasoning(text) => {
+            Event::Reasoning { text: texts.start_of(&text, CUT).await? }
+        }
+        MessageEvent::Said(blocks) => {
             let mut text = String::new();
             for block in &blocks {
                 text += &texts.start_of(block, CUT - text.len()).await?;
             }
             Event::Message { text }
         }
-        Beat::Started(call) => {
+        MessageEvent::Started(call) => {
             let arguments = texts.start_of(&call.arguments, CUT).await?;
             Event::ToolStart { id: call.id, name: call.name, arguments }
         }
-        Beat::Finished { call, result, .. } => Event::ToolEnd {
+        MessageEvent::Finished { call, result, .. } => Event::ToolEnd {
             id: call.id,
             name: call.name,
             result: texts.start_of(&result.output, CUT).await?,
             is_error: result.is_error,
         },
-        Beat::End(end) => {
+        MessageEvent::End(end) => {
             let stopped = end.reason() == Some(Reason::Stopped);
             let last = Event::End { stopped, error: end.error().map(Into::into) };
             let Some(open) = end.question else { return Ok(vec![last]) };
             let asks: Asks = texts.json(&open.asked.question.asks).await?;
             return Ok(vec![Event::Question { text: asks.message().to_owned() }, last]);
         }
-        Beat::Status(_) | Beat::Retrying(_) | Beat::Compacted | Beat::Warning(_) => {
+        MessageEvent::Status(_)
+        | MessageEvent::Retrying(_)
+        | MessageEvent::Compacted
+        | MessageEvent::Warning(_) => {
             return Ok(Vec::new());
         }
     }])

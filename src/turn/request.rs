@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::feed::Feed;
+use super::read::Feed;
 use crate::access::Caller;
 use crate::journal::ClaimError;
 use crate::limits::{KIB, QUEUED_BYTES_MAX, TURNS_MAX};
@@ -13,7 +13,7 @@ use crate::store::{Reader, Spool};
 pub struct Request {
     pub caller: Caller,
     pub address: Address,
-    pub wish: Wish,
+    pub input: Input,
     pub envelope: Envelope,
     /// The client's name for this run, and for the message that it streams into.
     pub run_id: Option<String>,
@@ -35,20 +35,30 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub(super) fn around(self, id: Option<String>, caller: &Caller, text: Text) -> Prompt {
+    pub fn around(self, id: Option<String>, caller: &Caller, text: Text) -> Prompt {
         let Self { author, end_user, agent, files, .. } = self;
         let author = author.unwrap_or_else(|| caller.name.clone());
         Prompt { id: id.unwrap_or_else(fresh_id), author, at: now(), text, files, agent, end_user }
     }
 }
 
-pub enum Wish {
+pub enum Input {
     Prompt(NewPrompt),
     /// The prompt is often an old one: clients resend their history.
     Answer(NewAnswer, Option<NewPrompt>),
     Compact,
     /// Begins the conversation anew. Its files stay.
     Reset,
+}
+
+impl Input {
+    /// A new message, and its id.
+    pub fn message(text: Spool) -> (Self, String) {
+        let id = fresh_id();
+        let prompt =
+            NewPrompt { id: Some(id.clone()), text, files: Vec::new(), intent: Intent::New };
+        (Self::Prompt(prompt), id)
+    }
 }
 
 pub struct NewPrompt {
@@ -119,7 +129,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub(super) fn of_claim(key: &ThreadKey, failure: ClaimError) -> Self {
+    pub fn of_claim(key: &ThreadKey, failure: ClaimError) -> Self {
         match failure {
             ClaimError::Held => Self::Claimed(key.session.clone()),
             ClaimError::NoThread => Self::NoThread,
@@ -129,11 +139,11 @@ impl Refusal {
 }
 
 impl Request {
-    pub fn new(caller: Caller, address: Address, wish: Wish) -> Self {
+    pub fn new(caller: Caller, address: Address, input: Input) -> Self {
         Self {
             caller,
             address,
-            wish,
+            input,
             envelope: Envelope::default(),
             run_id: None,
             message_id: None,

@@ -6,7 +6,7 @@ use crate::config::Budget;
 use crate::limits::ALLOWED_MAX;
 use crate::record::{
     Block, Call, Carried, Channel, Ending, Millis, Prompt, Question, Reason, Record, Run, Seq,
-    Stop, Text, Turn,
+    Stop, Text, Turn, WaitingMessage, WhenBusy,
 };
 
 /// The `prefix` of a reply that bothy made itself, for a direct run of a tool.
@@ -31,7 +31,7 @@ pub struct State {
     pub iterations: u32,
     /// Whether any call of this turn was answered or may have run.
     pub acted: bool,
-    pub(super) awaits_model: bool,
+    pub awaits_model: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -303,5 +303,21 @@ impl State {
             None if self.iterations >= budget.max_iterations => Step::OutOfIterations,
             None => Step::Model,
         }
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.carried.queue.len() + self.carried.deferred.len()
+    }
+
+    /// A command, a task for a sub-agent and a viewer's words each need a turn of their own.
+    pub fn can_be_joined_by(&self, message: &WaitingMessage) -> bool {
+        let is_command =
+            matches!(&message.prompt.text, Text::Inline(text) if text.starts_with('/'));
+        message.when_busy == WhenBusy::Join
+            && !(is_command || message.read_only || message.prompt.agent.is_some())
+            && self.carried.deferred.is_empty()
+            && self.is_open()
+            && !self.is_direct()
+            && self.run.as_ref().is_some_and(|(_, run)| !run.only_compacts)
     }
 }

@@ -24,11 +24,11 @@ impl Tally {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn count(&self, change: impl FnOnce(&mut Counts)) {
+    pub fn count(&self, change: impl FnOnce(&mut Counts)) {
         change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
-    pub(super) fn count_tokens(&self, usage: Usage) {
+    pub fn count_tokens(&self, usage: Usage) {
         self.count(|counts| {
             counts.input_tokens = counts.input_tokens.saturating_add(usage.input);
             counts.output_tokens = counts.output_tokens.saturating_add(usage.output);

@@ -4,17 +4,18 @@ use std::io;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokio::sync::mpsc;
+use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Agent;
-use super::slots::Slot;
-use super::state::State;
-use super::tail::{OpenTail, Tail};
-use crate::journal::{Claim, ClaimError, Claimed, Durability, Signalled};
-use crate::limits::{INLINE_BYTES_MAX, LIVE_TAIL_AGE, LIVE_TAIL_BYTES, PART_BYTES_MAX};
+use super::halt::{Halt, denial, failure, interrupted, lost_result};
+use super::live::{OpenTail, Tail};
+use super::read::Thread;
+use super::state::{Progress, State};
+use crate::journal::{Claim, Durability, Signal};
+use crate::limits::{INLINE_BYTES_MAX, LIVE_TAIL_AGE, LIVE_TAIL_BYTES, PART_BYTES_MAX, QUEUE_MAX};
 use crate::record::{
-    Channel, Ending, Head, Part, Record, Row, Seq, Text, ThreadKey, escaped_bytes, split_escaped,
+    Address, Block, Channel, Ending, Metadata, Part, Question, Reason, Record, Row, Run, Seq, Stop,
+    Text, ThreadKey, Usage, WaitingMessage, WhenBusy, escaped_bytes, split_escaped,
 };
 use crate::store::Spool;
 
@@ -30,24 +31,25 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Claims a thread, and first ends whatever a dead process left open in it.
+    /// `state` is the claimed thread's. Whatever a dead process left open in it is ended first.
     pub async fn open(
-        agent: &Agent,
-        key: &ThreadKey,
-        head: Option<Head>,
-        slot: Option<Slot>,
-    ) -> Result<(Self, mpsc::Receiver<Signalled>), ClaimError> {
-        let Claimed { claim, signals } = agent.journal.claim(key, head).await?;
-        let state = agent.thread(key, claim.row()).state().await?;
-        let tail = agent.tails.open(key, state.head, slot);
-        let mut writer =
-            Self { key: key.clone(), state, claim, tail, pending_bytes: 0, flush_at: None };
+        key: ThreadKey,
+        claim: Box<dyn Claim>,
+        state: State,
+        tail: OpenTail,
+    ) -> io::Result<Self> {
+        let mut writer = Self { key, state, claim, tail, pending_bytes: 0, flush_at: None };
         writer.recover().await?;
-        Ok((writer, signals))
+        Ok(writer)
     }
 
     pub fn row(&self) -> &Row {
         self.claim.row()
+    }
+
+    pub fn address(&self) -> Address {
+        let key = self.key.clone();
+        Address { kind: key.kind(), key, thread: self.row().thread.clone() }
     }
 
     pub fn tail(&self) -> &Arc<Tail> {
@@ -186,7 +188,7 @@ impl Writer {
         let stored = self.store(vec![Record::End(ending.clone())], Durability::Synced).await;
         let unwritten = stored.err().map(|cause| match ending.error {
             Some(_) => ending.clone(),
-            None => self.state.ending_for(cause.into()),
+            None => Halt::from(cause).ending(&self.state),
         });
         self.claim.release().await;
         let head = self.state.head;
@@ -199,5 +201,129 @@ impl Writer {
 
     pub async fn release(self) {
         self.claim.release().await;
+    }
+
+    /// Makes a block of the text that has streamed since the last one.
+    pub async fn close_block(&mut self, signature: Option<String>) -> io::Result<()> {
+        self.flush().await?;
+        let loose = self.state.reply.as_ref().and_then(|reply| reply.loose.clone());
+        let signature = match signature {
+            Some(signature) => Some(self.text(&signature).await?),
+            None => None,
+        };
+        let block = match (loose, &signature) {
+            (Some(text @ Text::Parts { channel: Channel::Text, .. }), _) => Block::Text(text),
+            (Some(text), _) => Block::Reasoning { text, signature },
+            (None, Some(_)) => Block::Reasoning { text: Text::Inline(String::new()), signature },
+            (None, None) => return Ok(()),
+        };
+        self.write(Record::Block(block)).await.map(drop)
+    }
+
+    /// Closes a model message that did not finish. Its calls never run.
+    pub async fn cut_reply(&mut self, stop: Stop) -> io::Result<()> {
+        let Some(reply) = &self.state.reply else { return Ok(()) };
+        if reply.stop.is_none() {
+            self.close_block(None).await?;
+            self.write(Record::ReplyEnd { stop, usage: Usage::default() }).await?;
+        }
+        match self.state.reply.as_ref().and_then(|reply| reply.stop) {
+            Some(Stop::Done | Stop::Pause) => Ok(()),
+            _ => self.cancel_calls("the model's message did not finish").await,
+        }
+    }
+
+    /// Gives every open call a result, without running any.
+    pub async fn cancel_calls(&mut self, why: &str) -> io::Result<()> {
+        while let Some(open) = self.state.calls.front() {
+            let id = &open.call.id;
+            let result = match (open.progress, &open.asked) {
+                (Progress::Waiting, Some(_)) => denial(id, &format!("not answered: {why}")),
+                (Progress::Waiting, None) => failure(id, Text::Inline(format!("not run: {why}"))),
+                _ => lost_result(id),
+            };
+            self.write(Record::Result(result)).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends a run that has nothing to do with the open question, if there is one, by putting it again.
+    pub async fn ask_again(&mut self) -> io::Result<Reason> {
+        let Some((_, asked)) = self.state.question() else { return Ok(Reason::Completed) };
+        let question = Question {
+            attempt: asked.question.attempt + u32::from(asked.answered),
+            ..asked.question.clone()
+        };
+        self.write(Record::Question(question)).await?;
+        Ok(Reason::Asked)
+    }
+
+    /// Ends a dead process's run. It calls no model and starts no tool.
+    async fn recover(&mut self) -> io::Result<()> {
+        if !self.state.needs_recovery() {
+            return Ok(());
+        }
+        self.cut_reply(Stop::Cut).await?;
+        while let Some(open) =
+            self.state.calls.iter().find(|open| open.progress != Progress::Waiting)
+        {
+            self.write(Record::Result(lost_result(&open.call.id))).await?;
+        }
+        tracing::warn!(session = self.key.session, "Ended an interrupted turn");
+        self.commit(vec![Record::End(interrupted().ending(&self.state))]).await.map(drop)
+    }
+
+    /// Says whether it was done.
+    pub async fn amend(&mut self, thread: Thread, signal: Signal) -> io::Result<bool> {
+        let record = match signal {
+            Signal::Stop => return Ok(false),
+            Signal::Message(message) => return self.take_message(message).await,
+            Signal::Title(title) => Record::Title(title),
+            Signal::Metadata(change) => {
+                // Damaged metadata is replaced, and must not fail the turn that was asked to do it.
+                let mut metadata = thread.metadata(self.row()).await.unwrap_or_default();
+                merge(&mut metadata, change);
+                Record::Metadata(self.json(&metadata).await?)
+            }
+        };
+        self.commit(vec![record]).await.map(|_| true)
+    }
+
+    /// Says whether it was taken. If not, its sender looks at the thread again.
+    pub async fn take_message(&mut self, mut message: Box<WaitingMessage>) -> io::Result<bool> {
+        let is_idle = !self.state.is_open() && self.state.question().is_none();
+        let refused = if is_idle {
+            message.when_busy != WhenBusy::Note
+        } else {
+            self.state.waiting() >= QUEUE_MAX
+        };
+        if refused {
+            return Ok(false);
+        }
+        let joins = self.state.can_be_joined_by(&message);
+        if let Text::Inline(text) = &message.prompt.text {
+            message.prompt.text = self.text(text).await?;
+        }
+        let records = if is_idle {
+            self.cancel_calls("the conversation moved on").await?;
+            let turn = self
+                .state
+                .next_turn(Run { only_notes: true, ..Run::new(None) }, Some(message.prompt));
+            vec![Record::Turn(turn), Record::End(Halt::from(Reason::Completed).ending(&self.state))]
+        } else if joins {
+            vec![Record::Queued(message.prompt)]
+        } else {
+            vec![Record::Deferred(message)]
+        };
+        self.commit(records).await.map(|_| true)
+    }
+}
+
+pub fn merge(metadata: &mut Metadata, change: Metadata) {
+    for (name, group) in change {
+        match (metadata.get_mut(&name), group) {
+            (Some(Value::Object(known)), Value::Object(group)) => known.extend(group),
+            (_, group) => drop(metadata.insert(name, group)),
+        }
     }
 }

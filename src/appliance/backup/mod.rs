@@ -1,7 +1,7 @@
 //! The state directory as one encrypted tar stream, and back. Everything here blocks.
 
 #[cfg(any(test, fuzzing))]
-pub mod checks;
+pub mod fuzz;
 mod pack;
 mod seal;
 mod unpack;

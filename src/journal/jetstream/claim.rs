@@ -10,15 +10,15 @@ use tokio_util::task::AbortOnDropHandle;
 use super::lease::{Lease, taken_over};
 use super::mirror::Mirror;
 use super::place::{Place, subject};
-use super::standing::{Holder, Look, Standing};
+use super::status::{Holder, Look, Status};
 use super::{Shared, signals};
-use crate::journal::holds::Hold;
+use crate::journal::claims::ClaimGuard;
 use crate::journal::{Claim, ClaimError, Claimed, Durability, line};
 use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE};
 use crate::record::{Head, Record, Row, ThreadKey, now, random_hex};
 
 struct JetStreamClaim {
-    hold: Hold,
+    hold: ClaimGuard,
     lease: Arc<Lease>,
     log: String,
     place: Place,
@@ -33,7 +33,7 @@ pub async fn take(
     key: &ThreadKey,
     head: Option<Head>,
 ) -> Result<Claimed, ClaimError> {
-    let (hold, signals) = shared.holds.take(key)?;
+    let (hold, signals) = shared.claims.take(key)?;
     let id = format!("{}.{}", shared.process, random_hex::<8>());
     let (lease, mut place, was_held) = win(shared, key, &id, head.as_ref()).await?;
     let tasks = [
@@ -70,10 +70,10 @@ async fn win(
     head: Option<&Head>,
 ) -> Result<(Arc<Lease>, Place, bool), ClaimError> {
     for _ in 0..CLAIM_ATTEMPTS_MAX {
-        let Look { revision, mut standing, live } = shared.look(key).await?;
-        shared.catch_up(key, &mut standing).await?;
+        let Look { revision, mut status, live } = shared.look(key).await?;
+        shared.catch_up(key, &mut status).await?;
         if live.is_some_and(|holder| !shared.is_mine(&holder)) {
-            let row = &standing.place.row;
+            let row = &status.place.row;
             if row.latest_turn.is_some() && row.ended.is_none() {
                 break;
             }
@@ -82,28 +82,28 @@ async fn win(
             continue;
         }
         let holder = Holder { id: id.to_owned(), since: now() };
-        let was_held = standing.holder.replace(holder).is_some();
-        if !standing.exists() {
+        let was_held = status.holder.replace(holder).is_some();
+        if !status.exists() {
             let log = subject(&shared.streams, "log", key);
-            shared.streams.logs.purge(&log, std::mem::take(&mut standing.place.at)).await?;
+            shared.streams.logs.purge(&log, std::mem::take(&mut status.place.at)).await?;
             match head {
-                Some(head) => begin_life(&mut standing, key, head),
+                Some(head) => begin_life(&mut status, key, head),
                 None if was_held => {}
                 None => return Err(ClaimError::NoThread),
             }
         }
-        let place = standing.place.clone();
-        if let Some(lease) = Lease::take(shared, key, revision, standing).await? {
+        let place = status.place.clone();
+        if let Some(lease) = Lease::take(shared, key, revision, status).await? {
             return Ok((lease, place, was_held));
         }
     }
     Err(ClaimError::Held)
 }
 
-fn begin_life(standing: &mut Standing, key: &ThreadKey, head: &Head) {
+fn begin_life(status: &mut Status, key: &ThreadKey, head: &Head) {
     let row = Row { session: key.session.clone(), created: head.at, ..Row::default() };
-    standing.format = head.format;
-    standing.place = Place { life: random_hex::<8>(), at: 0, row };
+    status.format = head.format;
+    status.place = Place { life: random_hex::<8>(), at: 0, row };
 }
 
 /// Writes to the log's end, after which no earlier holder can: the head of a new thread, else an

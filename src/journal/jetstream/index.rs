@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Shared;
-use super::standing::Standing;
+use super::status::Status;
 use crate::journal::log::Entry;
 use crate::journal::table::{Db, Source, Table};
 use crate::limits::nats::TABLE_BATCH_MAX;
@@ -108,17 +108,17 @@ impl Shared {
     }
 
     fn change(&self, key: ThreadKey, message: &Message) -> (ThreadKey, Option<Entry>, bool) {
-        let standing = Standing::of(message).unwrap_or_else(|cause| {
+        let status = Status::of(message).unwrap_or_else(|cause| {
             tracing::warn!(session = key.session, error = %cause, "Left a thread out of the table");
-            Standing::default()
+            Status::default()
         });
-        if !standing.exists() {
+        if !status.exists() {
             self.mirrors.forget_other_lives(&key, "");
         }
-        let row = &standing.place.row;
+        let row = &status.place.row;
         // Listed as active from its claim on. The log's own time returns at the release.
-        let updated = row.updated.max(standing.holder.as_ref().map_or(0, |holder| holder.since));
+        let updated = row.updated.max(status.holder.as_ref().map_or(0, |holder| holder.since));
         let entry = Entry { row: Row { updated, ..row.clone() }, bytes: 0 };
-        (key, standing.exists().then_some(entry), standing.holder.is_some())
+        (key, status.exists().then_some(entry), status.holder.is_some())
     }
 }

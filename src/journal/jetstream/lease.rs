@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Shared;
 use super::place::{Place, subject};
-use super::standing::{Holder, Standing};
+use super::status::{Holder, Status};
 use crate::journal::Signal;
 use crate::limits::nats::{APPENDS_PER_RENEWAL_MAX, LEASE_RENEWAL, LEASE_TRUSTED};
 use crate::record::ThreadKey;
@@ -22,7 +22,7 @@ pub struct Lease {
 }
 
 struct State {
-    standing: Standing,
+    status: Status,
     /// When the latest write that succeeded was begun.
     renewed: Instant,
     appends: u32,
@@ -39,13 +39,13 @@ impl Lease {
         shared: &Arc<Shared>,
         key: &ThreadKey,
         revision: Revision,
-        standing: Standing,
+        status: Status,
     ) -> io::Result<Option<Arc<Self>>> {
         let lease = Self {
             shared: shared.clone(),
             key: key.clone(),
             revision: Some(revision).into(),
-            state: State { standing, renewed: Instant::now(), appends: 0, lost: None }.into(),
+            state: State { status, renewed: Instant::now(), appends: 0, lost: None }.into(),
         };
         Ok(lease.write(false).await?.then(|| Arc::new(lease)))
     }
@@ -60,7 +60,7 @@ impl Lease {
         let (began, streams) = (Instant::now(), &self.shared.streams);
         let (json, appends) = {
             let state = self.state();
-            (serde_json::to_vec(&state.standing)?, state.appends)
+            (serde_json::to_vec(&state.status)?, state.appends)
         };
         let subject = subject(streams, "thread", &self.key);
         let Put::Stored(stored) = streams.values.put(&subject, after, &[&json]).await? else {
@@ -92,7 +92,7 @@ impl Lease {
     pub async fn advance(&self, place: &Place) -> io::Result<()> {
         let is_due = {
             let mut state = self.state();
-            state.standing.place.clone_from(place);
+            state.status.place.clone_from(place);
             state.appends += 1;
             state.appends >= APPENDS_PER_RENEWAL_MAX || state.renewed.elapsed() > LEASE_TRUSTED
         };
@@ -109,25 +109,25 @@ impl Lease {
         };
         if self.revision.lock().await.is_some() {
             tracing::warn!(session = self.key.session, error = %cause, "Lost a claim");
-            self.shared.holds.signal(&self.key, Signal::Stop).await;
+            self.shared.claims.signal(&self.key, Signal::Stop).await;
         }
     }
 
     /// Gives the thread up. Unless the holder `is_sure` where the log ends, the next one looks.
     pub async fn end(&self, is_sure: bool) -> io::Result<()> {
-        self.state().standing.holder = (!is_sure).then(Holder::default);
+        self.state().status.holder = (!is_sure).then(Holder::default);
         self.write(true).await.map(drop)
     }
 
     /// Removes the thread. Its value says so first, so that a crash leaves no half of it in use.
     pub async fn delete(&self) -> io::Result<()> {
-        let at = std::mem::take(&mut self.state().standing.place).at;
-        self.state().standing.place.at = at;
+        let at = std::mem::take(&mut self.state().status.place).at;
+        self.state().status.place.at = at;
         self.renew().await?;
         let Shared { streams, mirrors, .. } = &*self.shared;
         mirrors.forget_other_lives(&self.key, "");
         streams.logs.purge(&subject(streams, "log", &self.key), at).await?;
-        self.state().standing.place.at = 0;
+        self.state().status.place.at = 0;
         self.end(true).await
     }
 }

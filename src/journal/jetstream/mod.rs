@@ -10,7 +10,7 @@ mod lease;
 mod mirror;
 mod place;
 mod signals;
-mod standing;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::holds::Holds;
+use super::claims::Claims;
 use super::verify::{Verified, verify_log};
 use super::{ClaimError, Claimed, Journal, Listing, Log, Signal};
 use crate::record::{Head, Row, ThreadKey, fresh_id};
@@ -39,7 +39,7 @@ struct Shared {
     streams: Arc<Streams>,
     /// Starts the id of each of this process's claims.
     process: String,
-    holds: Holds,
+    claims: Claims,
     mirrors: Mirrors,
     index: Index,
 }
@@ -49,8 +49,8 @@ impl JetStreamJournal {
     pub async fn open(streams: Arc<Streams>, folder: &Path) -> io::Result<Self> {
         let (logs, source) = (folder.join("logs"), streams.clone());
         let mirrors = on_disk(|| Mirrors::open(logs, source)).await?;
-        let (index, holds) = (Index::open(folder.into(), &streams).await?, Holds::default());
-        Ok(Self(Arc::new(Shared { streams, process: fresh_id(), holds, mirrors, index })))
+        let (index, claims) = (Index::open(folder.into(), &streams).await?, Claims::default());
+        Ok(Self(Arc::new(Shared { streams, process: fresh_id(), claims, mirrors, index })))
     }
 
     /// Every thread that there is, or has been. For commands: it holds all their names.
@@ -89,12 +89,12 @@ impl Journal for JetStreamJournal {
     }
 
     async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
-        if let Some(row) = self.0.holds.row(key) {
+        if let Some(row) = self.0.claims.row(key) {
             return Ok(Some(row));
         }
         let mut look = self.0.look(key).await?;
-        self.0.catch_up(key, &mut look.standing).await?;
-        let row = Row { running: look.live.is_some(), ..look.standing.place.row };
+        self.0.catch_up(key, &mut look.status).await?;
+        let row = Row { running: look.live.is_some(), ..look.status.place.row };
         Ok((row.head > 0).then_some(row))
     }
 
@@ -126,8 +126,8 @@ impl Journal for JetStreamJournal {
     }
 
     async fn signal(&self, key: &ThreadKey, signal: Signal) -> io::Result<bool> {
-        match self.0.holds.row(key) {
-            Some(_) => Ok(self.0.holds.signal(key, signal).await),
+        match self.0.claims.row(key) {
+            Some(_) => Ok(self.0.claims.signal(key, signal).await),
             None => signals::send(&self.0, key, &signal).await,
         }
     }
@@ -139,9 +139,9 @@ impl Journal for JetStreamJournal {
             let marked = self.0.index.with(move |db| db.abandoned(&process, after.as_ref()));
             let (marked, mut void) = (marked.await?, Vec::new());
             after = marked.last().cloned();
-            for key in marked.into_iter().filter(|key| !self.0.holds.has(key)) {
+            for key in marked.into_iter().filter(|key| !self.0.claims.has(key)) {
                 let look = self.0.look(&key).await?;
-                void.extend((look.standing.holder.is_some() && look.live.is_none()).then_some(key));
+                void.extend((look.status.holder.is_some() && look.live.is_none()).then_some(key));
             }
             if !void.is_empty() || after.is_none() {
                 return Ok(void);

@@ -33,7 +33,7 @@ pub async fn serve(shared: Arc<Shared>, key: ThreadKey, holder: String) {
         let (shared, key) = (shared.clone(), key.clone());
         // A task of its own, since a stop is answered only after the claim has gone.
         tokio::spawn(async move {
-            let answer = if shared.holds.signal(&key, signal).await { DONE } else { b"" };
+            let answer = if shared.claims.signal(&key, signal).await { DONE } else { b"" };
             let _ = shared.streams.link().client.publish(reply, Bytes::from_static(answer)).await;
             drop(permit);
         });

@@ -1,7 +1,7 @@
 //! What only several boxes can do to each other. `tests/cluster*.test.js` do it to real processes.
 
 use super::place::subject;
-use super::standing::Holder;
+use super::status::Holder;
 use super::*;
 use crate::journal::Durability;
 use crate::journal::tests::{begin, head, key, listed, records, title, turn, write};
@@ -19,8 +19,8 @@ async fn boxes() -> (JetStreamJournal, JetStreamJournal, (Server, tempfile::Temp
 /// Leaves the thread as if its lease had run out, which its holder has yet to notice.
 async fn void_the_lease(journal: &JetStreamJournal) {
     let (mut look, streams) = (journal.0.look(&key("t")).await.unwrap(), &journal.0.streams);
-    look.standing.holder = Some(Holder::default());
-    let json = serde_json::to_vec(&look.standing).unwrap();
+    look.status.holder = Some(Holder::default());
+    let json = serde_json::to_vec(&look.status).unwrap();
     let subject = subject(streams, "thread", &key("t"));
     streams.values.put(&subject, look.revision, &[&json]).await.unwrap();
 }

@@ -8,18 +8,18 @@ use async_trait::async_trait;
 
 use super::Shared;
 use crate::journal::log::{self, Entry};
-use crate::journal::{Claim, ClaimError, Claimed, Durability, holds, line};
+use crate::journal::{Claim, ClaimError, Claimed, Durability, claims, line};
 use crate::record::{Head, Record, Row, ThreadKey, now};
 use crate::store::{disk, on_disk};
 
 /// Keeps other claimants out until it is dropped. Disk work takes it along, so a caller that
 /// stops waiting cannot free the thread under a write.
-struct Hold {
+struct ClaimGuard {
     shared: Arc<Shared>,
-    held: holds::Hold,
+    held: claims::ClaimGuard,
 }
 
-impl Hold {
+impl ClaimGuard {
     fn open(&self, head: Option<Head>) -> io::Result<Option<(File, Entry)>> {
         let (shared, key) = (&self.shared, &self.held.key);
         let path = shared.folders.log(key);
@@ -71,8 +71,8 @@ pub async fn take(
     key: ThreadKey,
     head: Option<Head>,
 ) -> Result<Claimed, ClaimError> {
-    let (held, signals) = shared.holds.take(&key)?;
-    let hold = Hold { shared, held };
+    let (held, signals) = shared.claims.take(&key)?;
+    let hold = ClaimGuard { shared, held };
     let (opened, hold) = on_disk(move || Ok((hold.open(head)?, hold))).await?;
     let (file, entry) = opened.ok_or(ClaimError::NoThread)?;
     hold.held.publish(&entry.row);
@@ -83,7 +83,7 @@ pub async fn take(
 }
 
 struct LocalClaim {
-    open: Arc<(Hold, File)>,
+    open: Arc<(ClaimGuard, File)>,
     entry: Entry,
     /// False once a write has failed or was abandoned: what the log ends in is then unknown.
     sound: bool,

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::holds::Holds;
+use super::claims::Claims;
 use super::table::{Db, Table};
 use super::{ClaimError, Claimed, Journal, Listing, Log, Signal, log};
 use crate::record::{FORMAT, Head, Row, ThreadKey, fresh_id};
@@ -31,7 +31,7 @@ struct Shared {
     table: Table,
     /// This process's name in the table's claims.
     holder: String,
-    holds: Holds,
+    claims: Claims,
     _lock: File,
 }
 
@@ -77,8 +77,8 @@ impl LocalJournal {
         disk::open_versioned(folders.root(), FORMAT)?;
         let _lock = lock(&folders.logs(), state_dir)?;
         let table = Table::open(folders.table(), Box::new(folders.clone()))?;
-        let (holder, holds) = (fresh_id(), Holds::default());
-        Ok(Self(Arc::new(Shared { folders, table, holder, holds, _lock })))
+        let (holder, claims) = (fresh_id(), Claims::default());
+        Ok(Self(Arc::new(Shared { folders, table, holder, claims, _lock })))
     }
 
     async fn on_disk<T: Send + 'static>(
@@ -97,7 +97,7 @@ impl Journal for LocalJournal {
     }
 
     async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
-        if let Some(row) = self.0.holds.row(key) {
+        if let Some(row) = self.0.claims.row(key) {
             return Ok(Some(row));
         }
         let key = key.clone();
@@ -109,7 +109,7 @@ impl Journal for LocalJournal {
         let mut rows = self.on_disk(move |shared| shared.list(&listing)).await?;
         for row in &mut rows {
             let key = ThreadKey { account: account.clone(), session: row.session.clone() };
-            if let Some(held) = self.0.holds.row(&key) {
+            if let Some(held) = self.0.claims.row(&key) {
                 // The place in the order stays the table's, or a cursor would skip or repeat rows.
                 *row = Row { updated: row.updated, ..held };
             }
@@ -122,7 +122,7 @@ impl Journal for LocalJournal {
     }
 
     async fn signal(&self, key: &ThreadKey, signal: Signal) -> io::Result<bool> {
-        Ok(self.0.holds.signal(key, signal).await)
+        Ok(self.0.claims.signal(key, signal).await)
     }
 
     async fn abandoned(&self, after: Option<ThreadKey>) -> io::Result<Vec<ThreadKey>> {

@@ -3,9 +3,9 @@
 mod anthropic;
 mod assembly;
 mod call;
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod json;
 mod openai;
 

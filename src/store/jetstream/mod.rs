@@ -2,7 +2,7 @@
 
 mod address;
 #[cfg(any(test, fuzzing))]
-pub mod checks;
+pub mod fuzz;
 mod link;
 mod store;
 mod stream;

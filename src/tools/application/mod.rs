@@ -1,7 +1,7 @@
 //! The commands of a Fisk-built application as tools.
 
 #[cfg(any(test, fuzzing))]
-pub mod checks;
+pub mod fuzz;
 mod introspect;
 mod leaf;
 

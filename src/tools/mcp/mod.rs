@@ -1,8 +1,8 @@
 //! The tools of MCP servers, over stdio and streamable HTTP. `docs/mcp.md` is the manual.
 
-#[cfg(any(test, fuzzing))]
-pub mod checks;
 mod connection;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod listing;
 mod message;

@@ -29,9 +29,9 @@ async fn files_are_written_listed_and_read() {
         assert_eq!(read, json!({"bytes": 11, "content": "a,°C\r\n1,2\n"}));
     }
     let folder = lab.folder();
-    lab.tools.forget(&lab.thread).await.unwrap();
+    remove_thread_folder(&lab.path("state"), &lab.thread).await.unwrap();
     assert!(!folder.exists());
-    lab.tools.forget(&lab.thread).await.unwrap();
+    remove_thread_folder(&lab.path("state"), &lab.thread).await.unwrap();
 }
 
 #[tokio::test]

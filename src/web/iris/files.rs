@@ -6,13 +6,14 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::access::Caller;
+use crate::app::App;
 use crate::limits::{FILE_BYTES_MAX, FILES_PER_MESSAGE_MAX};
-use crate::record::{Address, FileRef, Metadata};
+use crate::record::{Address, FileRef, Metadata, ThreadKind, is_safe_id};
 use crate::store::{find_file, save_file};
-use crate::web::App;
-use crate::web::call::{Call, json};
-use crate::web::failure::{Failure, Outcome};
-use crate::web::threads;
+use crate::web::http::context::{RequestContext, json};
+use crate::web::http::download;
+use crate::web::http::failure::{Failure, Outcome};
+use crate::web::http::turns::refused;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -39,64 +40,81 @@ fn checked_name(name: &str) -> Result<&str, Failure> {
     is_plain.then_some(name).ok_or_else(|| Failure::bad_request(cause))
 }
 
-pub async fn upload(call: Call, caller: Caller) -> Outcome {
-    let channel = call.query("channel").next().unwrap_or_default();
-    let address = call.channel(&caller, &channel).await?;
-    receive(call, &address, true).await
+pub async fn upload(ctx: RequestContext, caller: Caller) -> Outcome {
+    let channel = ctx.query("channel").next().unwrap_or_default();
+    let address = channel_address(&ctx, &caller, &channel).await?;
+    receive(ctx, &address, true).await
 }
 
-pub async fn receive(call: Call, address: &Address, may_be_empty: bool) -> Outcome {
-    let name = call.request.headers().get("x-filename");
+pub async fn receive(ctx: RequestContext, address: &Address, may_be_empty: bool) -> Outcome {
+    let name = ctx.request.headers().get("x-filename");
     let name = name.ok_or_else(|| Failure::bad_request("the X-Filename header is required"))?;
     let name = checked_name(&String::from_utf8_lossy(name.as_bytes()))?.to_owned();
-    if call.request.body().size_hint().lower() > FILE_BYTES_MAX {
+    if ctx.request.body().size_hint().lower() > FILE_BYTES_MAX {
         return Err(Failure::body_over(FILE_BYTES_MAX));
     }
-    let app = call.app.clone();
-    let (_body, agent) = (app.read_a_body()?, &app.agent);
+    let app = ctx.app.clone();
+    let (bodies, store) = (ctx.bodies.clone(), &app.store);
+    let _body = bodies.admit()?;
     // Made first, so that no file is kept that deleting a thread would not remove.
-    if agent.row(&address.key).await?.is_none() {
-        agent.describe(address, Metadata::new()).await.map_err(|refusal| app.refuse(refusal))?;
+    if app.threads.row(&address.key).await?.is_none() {
+        app.threads
+            .describe(address, Metadata::new())
+            .await
+            .map_err(|refusal| refused(&app, refusal))?;
     }
-    let file = save_file(&*agent.store, &address.key, &name, &mut call.into_reader()).await?;
+    let file = save_file(&**store, &address.key, &name, &mut ctx.into_reader()).await?;
     if file.bytes == 0 && !may_be_empty {
-        agent.store.remove_all(&address.key.blob_key(&file.name)).await?;
+        store.remove_all(&address.key.blob_key(&file.name)).await?;
         return Err(Failure::bad_request("the file is empty"));
     }
     Ok(json(&json!({ "local": local(address, &file) })))
 }
 
-pub async fn download(call: Call, caller: Caller) -> Outcome {
+pub async fn download(ctx: RequestContext, caller: Caller) -> Outcome {
     let served = async {
-        let address = call.channel(&caller, &call.params[0]).await?;
-        threads::files::serve(&call, &address.key, checked_name(&call.params[1])?).await
+        let address = channel_address(&ctx, &caller, &ctx.params[0]).await?;
+        download::serve(&ctx, &address.key, checked_name(&ctx.params[1])?).await
     };
     served.await.map_err(Failure::in_plain_text)
 }
 
-impl App {
-    /// Only this thread's own files: a name is never used as a path.
-    pub async fn attached(
-        &self,
-        address: &Address,
-        attachments: &[Attachment],
-    ) -> Result<Vec<FileRef>, Failure> {
-        if attachments.len() > FILES_PER_MESSAGE_MAX {
-            return Err(Failure::too_large(format!(
-                "the message has more than the limit of {FILES_PER_MESSAGE_MAX} attachments"
-            )));
-        }
-        let (folder, mut files) = (format!("{}/attachments/", address.channel()), Vec::new());
-        for Attachment { local } in attachments {
-            let name = local.strip_prefix(&folder).unwrap_or_default();
-            files.push(find_file(&*self.agent.store, &address.key, name).await?.ok_or_else(
-                || {
-                    Failure::bad_request(format!(
-                        "the attachment {local:.200} is no upload of this channel"
-                    ))
-                },
-            )?);
-        }
-        Ok(files)
+/// Only this thread's own files: a name is never used as a path.
+pub async fn attached(
+    app: &App,
+    address: &Address,
+    attachments: &[Attachment],
+) -> Result<Vec<FileRef>, Failure> {
+    if attachments.len() > FILES_PER_MESSAGE_MAX {
+        return Err(Failure::too_large(format!(
+            "the message has more than the limit of {FILES_PER_MESSAGE_MAX} attachments"
+        )));
     }
+    let (folder, mut files) = (format!("{}/attachments/", address.channel()), Vec::new());
+    for Attachment { local } in attachments {
+        let name = local.strip_prefix(&folder).unwrap_or_default();
+        files.push(find_file(&*app.store, &address.key, name).await?.ok_or_else(|| {
+            Failure::bad_request(format!(
+                "the attachment {local:.200} is no upload of this channel"
+            ))
+        })?);
+    }
+    Ok(files)
+}
+
+/// The caller's thread that Iris would call `channel`. It need not exist.
+pub async fn channel_address(
+    ctx: &RequestContext,
+    caller: &Caller,
+    channel: &str,
+) -> Result<Address, Failure> {
+    let named = [ThreadKind::Web, ThreadKind::Api].into_iter().find_map(|kind| {
+        Some((kind, channel.strip_prefix(kind.channel_prefix()).filter(|id| is_safe_id(id))?))
+    });
+    let (kind, id) = named.ok_or_else(|| {
+        Failure::bad_request(
+            "invalid channel: it is WEBUI- or SESSION-, then 1 to 128 letters, digits, `-` and `_`",
+        )
+    })?;
+    Ok(ctx.app.threads.address(&caller.account, kind, id).await?)
 }

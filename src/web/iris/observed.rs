@@ -8,8 +8,8 @@ use super::files;
 use super::words::{self, SORRY, STOPPED};
 use crate::peers::WireQuestion;
 use crate::record::{Address, Call, CallResult, Millis, Reason, Text, sha256_hex};
-use crate::turn::{Beat, Beats, End, OpenQuestion};
-use crate::web::pieces::Pieces;
+use crate::turn::{End, MessageEvent, MessageFeed, OpenQuestion};
+use crate::web::http::json_writer::JsonWriter;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Carrier {
@@ -19,7 +19,7 @@ pub enum Carrier {
 }
 
 pub struct Observed {
-    out: Pieces,
+    out: JsonWriter,
     address: Address,
     carrier: Carrier,
     bubble: String,
@@ -35,7 +35,7 @@ pub fn where_to_answer(address: &Address) -> String {
 }
 
 impl Observed {
-    pub fn new(out: Pieces, address: Address, carrier: Carrier) -> Self {
+    pub fn new(out: JsonWriter, address: Address, carrier: Carrier) -> Self {
         Self { out, address, carrier, bubble: next_bubble("") }
     }
 
@@ -60,32 +60,32 @@ impl Observed {
         self.out.sink.raw(if self.carrier == Carrier::Sse { "}\n\n" } else { "}\n" });
     }
 
-    pub fn begin_run(&mut self, beats: &Beats) {
-        self.out.texts = beats.texts();
-        self.bubble = next_bubble(&format!("{}.{}", beats.run.id, beats.seq));
-        if beats.is_a_turn() {
+    pub fn begin_run(&mut self, feed: &MessageFeed) {
+        self.out.texts = feed.texts();
+        self.bubble = next_bubble(&format!("{}.{}", feed.run.id, feed.seq));
+        if feed.is_a_turn() {
             self.begin_in_bubble("thinking");
             self.end();
         }
     }
 
-    pub async fn write(&mut self, beat: Beat, beats: &Beats) -> io::Result<()> {
-        match beat {
-            Beat::Reasoning(text) => {
+    pub async fn write(&mut self, event: MessageEvent, feed: &MessageFeed) -> io::Result<()> {
+        match event {
+            MessageEvent::Reasoning(text) => {
                 self.begin_in_bubble("thinking");
                 if self.carrier == Carrier::Sse {
                     self.out.text_field("text", &text).await?;
                 }
                 self.end();
             }
-            Beat::Said(texts) => self.say(&texts).await?,
-            Beat::Started(call) => self.tool(&call, None).await?,
-            Beat::Finished { call, result, duration_ms } => {
+            MessageEvent::Said(texts) => self.say(&texts).await?,
+            MessageEvent::Started(call) => self.tool(&call, None).await?,
+            MessageEvent::Finished { call, result, duration_ms } => {
                 self.files(&result);
                 self.tool(&call, Some((&result, duration_ms))).await?;
             }
-            Beat::End(end) if beats.is_a_turn() => {
-                self.conclude(&end, beats).await?;
+            MessageEvent::End(end) if feed.is_a_turn() => {
+                self.conclude(&end, feed).await?;
                 self.begin("end");
                 self.out.ending_fields(&end);
                 self.end();
@@ -96,12 +96,12 @@ impl Observed {
     }
 
     /// A turn's last `final`, which is all that a client of Iris's knows its end by.
-    async fn conclude(&mut self, end: &End, beats: &Beats) -> io::Result<()> {
+    async fn conclude(&mut self, end: &End, feed: &MessageFeed) -> io::Result<()> {
         let words = match self.out.question(end.question.as_ref()).await? {
             Some(question) => return self.ask(&question).await,
-            None if end.error().is_some() && !beats.has_cut_answer() => SORRY,
+            None if end.error().is_some() && !feed.has_cut_answer() => SORRY,
             // As in Iris, the answer comes once as a message and again as the answer.
-            None if !beats.answer.is_empty() => return self.say(&beats.answer).await,
+            None if !feed.answer.is_empty() => return self.say(&feed.answer).await,
             // Only a socket has a bubble to close.
             None if self.carrier == Carrier::Sse => return Ok(()),
             None if end.reason() == Some(Reason::Completed) => "_No reply_",

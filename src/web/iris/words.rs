@@ -10,12 +10,15 @@ use crate::limits::peers::STATUS_CHARS_MAX;
 use crate::peers::WireQuestion;
 use crate::record::{Call, CallResult, Millis, Reason};
 use crate::turn::{End, OpenQuestion};
-use crate::web::pieces::Pieces;
+use crate::web::http::json_writer::JsonWriter;
 
 pub const SORRY: &str = "_Sorry, something went wrong_";
 pub const STOPPED: &str = "_Stopped_";
+pub const CLEARED: &str = "_Context cleared — starting fresh_";
+pub const COMPACTING: &str = "_Compacting context..._";
+pub const NOTHING_COMPACTED: &str = "_Compaction complete_";
 
-impl Pieces {
+impl JsonWriter {
     /// The call's `label` argument, else its tool's name.
     pub async fn label(&mut self, call: &Call) -> io::Result<String> {
         #[derive(Deserialize)]

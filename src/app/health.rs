@@ -1,0 +1,174 @@
+//! How the box is doing: now, and once a minute for the last hour.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::UNIX_EPOCH;
+
+use serde::Serialize;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::config::LiveConfig;
+use crate::limits::TURNS_MAX;
+use crate::limits::web::{REACH_REMEMBERED, SAMPLE_EVERY, SAMPLES_MAX};
+use crate::record::{Millis, now, rfc3339};
+use crate::store::on_disk;
+use crate::tls::Certificates;
+use crate::tools::readings::Readings;
+use crate::turn::{Agent, Counts, Setup, Tally};
+
+pub struct Health {
+    sources: Sources,
+    started: Instant,
+    samples: Mutex<VecDeque<Sample>>,
+    reach: Mutex<Option<Reach>>,
+}
+
+struct Reach {
+    of: Weak<Setup>,
+    at: Instant,
+    error: Option<String>,
+}
+
+/// What the status is read from.
+pub struct Sources {
+    pub config: Arc<LiveConfig>,
+    pub certificates: Arc<Certificates>,
+    pub agent: Arc<Agent>,
+    pub tally: Arc<Tally>,
+    pub state_dir: Arc<Path>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Sample {
+    at: Millis,
+    rss_bytes: Option<u64>,
+    memory_available_bytes: Option<u64>,
+    cpu_celsius: Option<f64>,
+    load: Option<f64>,
+    under_voltage: Option<bool>,
+    slots_busy: usize,
+    /// Input and output since bothy started.
+    tokens: u64,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    pub version: &'static str,
+    pub bothy_uptime_seconds: u64,
+    #[serde(flatten)]
+    pub readings: Readings,
+    pub clock_trusted: bool,
+    pub certificate: Certificate,
+    pub model: Option<ModelStatus>,
+    pub slots_busy: usize,
+    pub slots_total: usize,
+    pub since_start: Counts,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Certificate {
+    names: Vec<String>,
+    expires: String,
+    #[serde(skip)]
+    pub expires_seconds: u64,
+    is_site: bool,
+    root_fingerprint: String,
+}
+
+#[derive(Serialize)]
+pub struct ModelStatus {
+    name: String,
+    pub reachable: bool,
+    error: Option<String>,
+}
+
+impl Health {
+    pub fn new(sources: Sources) -> Self {
+        Self {
+            sources,
+            started: Instant::now(),
+            samples: Mutex::default(),
+            reach: Mutex::default(),
+        }
+    }
+
+    /// The samples of the last hour, and one for `now`.
+    pub async fn history(&self, now: &Readings) -> Vec<Sample> {
+        let mut history = Vec::from(self.samples.lock().await.clone());
+        history.push(self.sample(now));
+        history
+    }
+
+    pub async fn keep_sampling(self: Arc<Self>) {
+        loop {
+            if let Ok(readings) = self.readings().await {
+                let sample = self.sample(&readings);
+                let mut samples = self.samples.lock().await;
+                if samples.len() == SAMPLES_MAX {
+                    samples.pop_front();
+                }
+                samples.push_back(sample);
+            }
+            tokio::time::sleep(SAMPLE_EVERY).await;
+        }
+    }
+
+    async fn readings(&self) -> io::Result<Readings> {
+        let state_dir = self.sources.state_dir.clone();
+        on_disk(move || Ok(Readings::take(&state_dir))).await
+    }
+
+    fn sample(&self, readings: &Readings) -> Sample {
+        let counts = self.sources.tally.counts();
+        Sample {
+            at: now(),
+            rss_bytes: readings.bothy_rss_bytes,
+            memory_available_bytes: readings.memory_available_bytes,
+            cpu_celsius: readings.cpu_celsius,
+            load: readings.load.map(|[minute, ..]| minute),
+            under_voltage: readings.under_voltage,
+            slots_busy: self.sources.agent.slots_busy(),
+            tokens: counts.input_tokens.saturating_add(counts.output_tokens),
+        }
+    }
+
+    pub async fn status(&self) -> io::Result<Status> {
+        let (setup, tls) = (self.sources.config.fresh().await, self.sources.certificates.status());
+        let expires = tls.expires.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Status {
+            version: env!("CARGO_PKG_VERSION"),
+            bothy_uptime_seconds: self.started.elapsed().as_secs(),
+            model: self.model_status(&setup).await,
+            readings: self.readings().await?,
+            clock_trusted: tls.clock_trusted,
+            certificate: Certificate {
+                names: tls.names,
+                expires: rfc3339(expires.as_millis() as Millis),
+                expires_seconds: expires.as_secs(),
+                is_site: tls.is_site,
+                root_fingerprint: self.sources.certificates.root_fingerprint(),
+            },
+            slots_busy: self.sources.agent.slots_busy(),
+            slots_total: TURNS_MAX,
+            since_start: self.sources.tally.counts(),
+            warnings: [tls.warnings, setup.toolbox.notes()].concat(),
+        })
+    }
+
+    /// The model's server is asked only while someone looks, and not too often.
+    async fn model_status(&self, setup: &Arc<Setup>) -> Option<ModelStatus> {
+        let model = setup.model.as_ref()?;
+        let (mut known, of) = (self.reach.lock().await, Arc::downgrade(setup));
+        known.take_if(|known| known.at.elapsed() > REACH_REMEMBERED || !known.of.ptr_eq(&of));
+        if known.is_none() {
+            let error = model.reach().await.err();
+            *known = Some(Reach { of, at: Instant::now(), error });
+        }
+        let error = known.as_ref()?.error.clone();
+        Some(ModelStatus { name: model.name().to_owned(), reachable: error.is_none(), error })
+    }
+}

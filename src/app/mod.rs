@@ -1,0 +1,100 @@
+//! The services of a running box, wired once.
+
+mod config;
+pub mod health;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use crate::access::{Access, Secrets};
+use crate::appliance::Restart;
+use crate::config::Web;
+use crate::journal::Journal;
+use crate::shutdown::Shutdown;
+use crate::store::Store;
+use crate::tls::Certificates;
+use crate::turn::{Agent, Services, Setup, Tally, Threads};
+
+pub use config::{LiveConfig, load_setup};
+use health::Health;
+
+pub struct App {
+    pub agent: Arc<Agent>,
+    pub threads: Arc<Threads>,
+    pub access: Access,
+    pub secrets: Secrets,
+    pub store: Arc<dyn Store>,
+    pub config: Arc<LiveConfig>,
+    /// As the server was started; a change needs a restart.
+    pub web: Web,
+    pub certificates: Arc<Certificates>,
+    pub health: Arc<Health>,
+    pub maintenance: Maintenance,
+    pub shutdown: Shutdown,
+    pub state_dir: Arc<Path>,
+}
+
+/// Keeps the owners' work on the box from overlapping.
+#[derive(Default)]
+pub struct Maintenance {
+    pub restart: Restart,
+    /// Held while the configuration is replaced.
+    pub editing: Mutex<()>,
+    /// Held by a backup, a restore or an update.
+    pub heavy_work: Arc<Mutex<()>>,
+}
+
+impl App {
+    pub fn new(
+        setup: Setup,
+        journal: Arc<dyn Journal>,
+        store: Arc<dyn Store>,
+        certificates: Arc<Certificates>,
+    ) -> Arc<Self> {
+        let (state_dir, web) = (setup.state_dir.clone(), setup.config.web.clone());
+        let (shutdown, tally) = (Shutdown::default(), Arc::new(Tally::default()));
+        let (access, secrets) =
+            (Access::new(store.clone()), Secrets::new(store.clone(), &state_dir));
+        let identity = setup.config.identity.clone();
+        let threads = Arc::new(Threads::new(
+            identity,
+            journal,
+            store.clone(),
+            state_dir.clone(),
+            shutdown.clone(),
+        ));
+        let config = Arc::new(LiveConfig::new(setup, store.clone(), secrets.clone()));
+        let agent = Arc::new(Agent::new(Services {
+            threads: threads.clone(),
+            store: store.clone(),
+            access: access.clone(),
+            configuration: config.clone(),
+            tally: tally.clone(),
+            shutdown: shutdown.clone(),
+        }));
+        let health = Arc::new(Health::new(health::Sources {
+            config: config.clone(),
+            certificates: certificates.clone(),
+            agent: agent.clone(),
+            tally,
+            state_dir: state_dir.clone(),
+        }));
+        let maintenance = Maintenance::default();
+        Arc::new(Self {
+            agent,
+            threads,
+            access,
+            secrets,
+            store,
+            config,
+            web,
+            certificates,
+            health,
+            maintenance,
+            shutdown,
+            state_dir,
+        })
+    }
+}

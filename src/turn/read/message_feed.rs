@@ -1,0 +1,148 @@
+//! A run in whole messages and calls, for readers that want no deltas.
+
+use super::event::{End, Event};
+use super::feed::Feed;
+use crate::journal::TextReader;
+use crate::record::{Call, CallResult, Channel, Millis, Prompt, Run, Seq, Stop, Text, Warning};
+use crate::turn::state::State;
+
+pub enum MessageEvent {
+    Prompt(Prompt),
+    Reasoning(Text),
+    /// The text of a model message that has ended.
+    Said(Vec<Text>),
+    Started(Call),
+    /// What a sub-agent says of its progress.
+    Status(String),
+    Finished {
+        call: Call,
+        result: CallResult,
+        duration_ms: Millis,
+    },
+    Retrying(u32),
+    Compacted,
+    Warning(Warning),
+    /// Always the last.
+    End(Box<End>),
+}
+
+pub struct MessageFeed {
+    pub run: Run,
+    /// Where the run begins.
+    pub seq: Seq,
+    pub is_reset: bool,
+    /// The latest model message's text, or the result of a direct run.
+    pub answer: Vec<Text>,
+    feed: Feed,
+    unsaid: Vec<Text>,
+    /// Where the open block began, and its size so far.
+    block: (Seq, u64),
+    call: Option<Call>,
+    /// It came next after a model message, which goes first.
+    held: Option<Event>,
+}
+
+impl From<Feed> for MessageFeed {
+    fn from(feed: Feed) -> Self {
+        Self::new(feed, 0, Run::new(None), false)
+    }
+}
+
+impl MessageFeed {
+    pub fn new(mut feed: Feed, seq: Seq, run: Run, is_reset: bool) -> Self {
+        // A call that waited for an answer is told of when it starts.
+        feed.announce_afresh();
+        let (answer, unsaid) = (Vec::new(), Vec::new());
+        Self { run, seq, is_reset, answer, feed, unsaid, block: (0, 0), call: None, held: None }
+    }
+
+    /// As of the latest record that it has read.
+    pub fn state(&self) -> &State {
+        self.feed.state()
+    }
+
+    pub fn texts(&self) -> TextReader {
+        self.feed.thread.texts()
+    }
+
+    /// As opposed to a reset, a compaction or a note.
+    pub fn is_a_turn(&self) -> bool {
+        !(self.is_reset || self.run.only_compacts || self.run.only_notes)
+    }
+
+    /// Whether a sub-agent answers in the model's place.
+    pub fn is_routed(&self) -> bool {
+        self.feed.state().is_routed()
+    }
+
+    /// Whether the model ran out of room in mid-answer. That fails the run, but the text is good.
+    pub fn has_cut_answer(&self) -> bool {
+        let stop = self.feed.state().reply.as_ref().and_then(|reply| reply.stop);
+        matches!(stop, Some(Stop::Length | Stop::ContextFull)) && !self.answer.is_empty()
+    }
+
+    /// Whether messages wait for a later run.
+    pub fn leaves_messages_waiting(&self) -> bool {
+        self.feed.state().waiting() > 0
+    }
+
+    /// Safe to cancel. Do not call it again after [`MessageEvent::End`].
+    pub async fn next(&mut self) -> MessageEvent {
+        loop {
+            let event = match self.held.take() {
+                Some(event) => event,
+                None => self.feed.next().await,
+            };
+            let ends_message =
+                matches!(event, Event::Prompt(_) | Event::Reply | Event::Call(_) | Event::End(_));
+            if ends_message && !self.unsaid.is_empty() {
+                self.held = Some(event);
+                self.answer = std::mem::take(&mut self.unsaid);
+                return MessageEvent::Said(self.answer.clone());
+            }
+            if let Some(whole) = self.take(event) {
+                return whole;
+            }
+        }
+    }
+
+    fn take(&mut self, event: Event) -> Option<MessageEvent> {
+        match event {
+            Event::Reply => self.answer.clear(),
+            Event::BlockStart(_, seq) => self.block = (seq, 0),
+            Event::Delta => self.block.1 += self.feed.text().len() as u64,
+            Event::BlockEnd(_) if self.run.only_compacts => {}
+            Event::BlockEnd(channel) => {
+                let ((first, bytes), last) = (self.block, self.feed.state().head);
+                let text = Text::Parts { channel, first, last, bytes };
+                if channel == Channel::Reasoning {
+                    return Some(MessageEvent::Reasoning(text));
+                }
+                self.unsaid.push(text);
+            }
+            Event::Output(_) => {
+                return self
+                    .is_routed()
+                    .then(|| MessageEvent::Status(self.feed.text().trim().to_owned()));
+            }
+            Event::Call(call) => {
+                self.call = Some(call.clone());
+                return (!self.is_routed()).then_some(MessageEvent::Started(call));
+            }
+            Event::Result { result, started, .. } => {
+                let call = self.call.take().filter(|_| !self.is_routed())?;
+                if self.feed.state().is_direct() {
+                    self.answer = vec![result.output.clone()];
+                }
+                let duration_ms = started.map_or(0, |started| result.at.saturating_sub(started));
+                return Some(MessageEvent::Finished { call, result, duration_ms });
+            }
+            Event::Prompt(prompt) => return Some(MessageEvent::Prompt(prompt)),
+            Event::Retry(number) => return Some(MessageEvent::Retrying(number)),
+            Event::Compacted => return Some(MessageEvent::Compacted),
+            Event::Warning(warning) => return Some(MessageEvent::Warning(warning)),
+            Event::End(end) => return Some(MessageEvent::End(end)),
+        }
+        None
+    }
+}

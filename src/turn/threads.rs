@@ -1,0 +1,317 @@
+//! The stored threads: finding, claiming, changing, stopping and deleting them.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::{OwnedMutexGuard, mpsc};
+
+use super::live::{Lanes, Slot, Tails};
+use super::read::{Feed, MessageFeed, Search, Span, Thread};
+use super::request::{Admitted, Refusal};
+use super::writer::Writer;
+use crate::journal::{ClaimError, Claimed, Journal, Listing, Signal, Signalled};
+use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, WITHDRAWN_MAX};
+use crate::record::{Address, FORMAT, Head, Metadata, Row, ThreadKey, ThreadKind, now, sha256_hex};
+use crate::shutdown::Shutdown;
+use crate::store::Store;
+use crate::tools;
+
+const WITHDRAWN: &str = "withdrawn";
+
+pub struct Threads {
+    pub(super) tails: Tails,
+    pub(super) shutdown: Shutdown,
+    identity: String,
+    journal: Arc<dyn Journal>,
+    store: Arc<dyn Store>,
+    state_dir: Arc<Path>,
+    lanes: Lanes,
+}
+
+impl Threads {
+    pub fn new(
+        identity: String,
+        journal: Arc<dyn Journal>,
+        store: Arc<dyn Store>,
+        state_dir: Arc<Path>,
+        shutdown: Shutdown,
+    ) -> Self {
+        let (tails, lanes) = (Tails::default(), Lanes::default());
+        Self { tails, shutdown, identity, journal, store, state_dir, lanes }
+    }
+
+    /// A thread of another identity does not exist for this threads.
+    pub async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
+        Ok(self.journal.row(key).await?.filter(|row| self.is_listed(row)))
+    }
+
+    fn is_listed(&self, row: &Row) -> bool {
+        // A thread whose first record is damaged no longer names its identity.
+        (row.identity == self.identity || row.identity.is_empty()) && row.head > 1
+    }
+
+    pub fn thread(&self, key: &ThreadKey, row: &Row) -> Thread {
+        Thread {
+            key: key.clone(),
+            head: row.head,
+            latest_turn: row.latest_turn,
+            journal: self.journal.clone(),
+        }
+    }
+
+    pub async fn list(
+        &self,
+        mut listing: Listing,
+        mut search: Option<&mut Search>,
+    ) -> io::Result<Vec<Row>> {
+        let mut found = Vec::new();
+        loop {
+            let rows = self.journal.list(listing.clone()).await?;
+            let is_last_page = rows.len() < listing.limit;
+            for row in rows {
+                listing.after = Some(listing.order.place(&row));
+                let key =
+                    ThreadKey { account: listing.account.clone(), session: row.session.clone() };
+                let is_wanted = match &mut search {
+                    _ if !self.is_listed(&row) => false,
+                    // A thread that cannot be read, or was just deleted, must not hide the others.
+                    Some(search) => {
+                        search.finds(&row, self.thread(&key, &row)).await.unwrap_or(false)
+                    }
+                    None => true,
+                };
+                found.extend(is_wanted.then_some(row));
+                if found.len() == listing.limit {
+                    return Ok(found);
+                }
+            }
+            if is_last_page {
+                return Ok(found);
+            }
+        }
+    }
+
+    pub fn head_for(&self, address: &Address) -> Head {
+        Head {
+            format: FORMAT,
+            account: address.key.account.clone(),
+            kind: address.kind,
+            identity: self.identity.clone(),
+            thread: address.thread.clone(),
+            at: now(),
+        }
+    }
+
+    /// Held while a claim is taken, so that a brief claim never makes a turn fail, and a
+    /// repeated request finds the first one's records.
+    pub async fn lane(&self, key: &ThreadKey) -> OwnedMutexGuard<()> {
+        self.lanes.enter(key).await
+    }
+
+    /// With a `head`, a thread that is not there yet is made. A turn brings its `slot`.
+    pub async fn claim(
+        &self,
+        key: &ThreadKey,
+        head: Option<Head>,
+        slot: Option<Slot>,
+    ) -> Result<(Writer, mpsc::Receiver<Signalled>), ClaimError> {
+        let Claimed { claim, signals } = self.journal.claim(key, head).await?;
+        let state = self.thread(key, claim.row()).state().await?;
+        let tail = self.tails.open(key, state.head, slot, self.shutdown.aborting.child_token());
+        Ok((Writer::open(key.clone(), claim, state, tail).await?, signals))
+    }
+
+    /// Fails while the disk is too full for anything new.
+    pub async fn ensure_room(&self) -> io::Result<()> {
+        self.journal.ensure_room().await
+    }
+
+    /// Takes a client's thread id, or the session id of a thread that exists.
+    pub async fn address(&self, account: &str, kind: ThreadKind, id: &str) -> io::Result<Address> {
+        if let Some(key) = ThreadKey::of_session(account, kind, id)
+            && let Some(row) = self.row(&key).await?
+        {
+            return Ok(Address { key, kind, thread: row.thread });
+        }
+        Ok(Address {
+            key: ThreadKey::of_thread(account, kind, &self.identity, id),
+            kind,
+            thread: id.to_owned(),
+        })
+    }
+
+    /// Ends the turns that a dead process left open. It calls no model and starts no tool.
+    pub async fn recover_all(&self) -> io::Result<()> {
+        let mut after = None;
+        loop {
+            let mut keys = self.journal.abandoned(after).await?;
+            for key in &keys {
+                self.recover(key).await;
+            }
+            after = keys.pop();
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn recover(&self, key: &ThreadKey) {
+        let _lane = self.lane(key).await;
+        match self.claim(key, None, None).await {
+            Ok((writer, _)) => writer.release().await,
+            Err(ClaimError::Storage(cause)) => {
+                tracing::error!(session = key.session, error = %cause, "Could not recover a thread")
+            }
+            Err(ClaimError::Held | ClaimError::NoThread) => {}
+        }
+    }
+
+    /// The running turn from its start, if there is one.
+    pub async fn rejoin(&self, key: &ThreadKey) -> io::Result<Option<Admitted>> {
+        let _lane = self.lane(key).await;
+        let tail = self.tails.get(key);
+        let Some(row) = self.row(key).await?.filter(|row| row.running || tail.is_some()) else {
+            return Ok(None);
+        };
+        let thread = self.thread(key, &row);
+        let state = thread.state().await?;
+        let Some(((seq, run), turn)) = state.run.zip(state.turn) else { return Ok(None) };
+        let span = Span {
+            turn: turn.seq,
+            shown_from: if run.only_compacts { seq } else { turn.seq },
+            run: seq,
+        };
+        Ok(Some(Admitted {
+            feed: Feed::follow(thread, tail, span).on_any_box(),
+            message_id: run.message_id,
+            repeat: true,
+        }))
+    }
+
+    /// Returns once the turn has ended, and says whether there was one.
+    pub async fn stop(&self, key: &ThreadKey) -> io::Result<bool> {
+        // First, since the lane and the journal may both be waiting for the disk or for NATS.
+        let tail = self.tails.get(key).filter(|tail| tail.live().slot.is_some());
+        tail.iter().for_each(|tail| tail.stop.cancel());
+        // A turn that is being admitted is stopped too.
+        drop(self.lane(key).await);
+        Ok(self.journal.signal(key, Signal::Stop).await? || tail.is_some())
+    }
+
+    /// The threads, of any account, that this process holds.
+    pub fn running(&self) -> Vec<ThreadKey> {
+        self.tails.keys()
+    }
+
+    pub async fn delete(self: &Arc<Self>, key: &ThreadKey) -> Result<(), Refusal> {
+        let (threads, key) = (self.clone(), key.clone());
+        let deleting = async move {
+            let _lane = threads.lane(&key).await;
+            let claimed = threads
+                .journal
+                .claim(&key, None)
+                .await
+                .map_err(|failure| Refusal::of_claim(&key, failure))?;
+            // A thread that cannot be read can still be deleted.
+            let state = threads.thread(&key, claimed.claim.row()).state().await.unwrap_or_default();
+            if let Some((call, _)) = state.question() {
+                threads.withdraw(&key, &call.id).await;
+            }
+            // The files go first, so that a crash leaves none that no thread names.
+            threads.store.remove_all(&key.blob_prefix()).await?;
+            tools::remove_thread_folder(&threads.state_dir, &key).await?;
+            Ok(claimed.claim.delete().await?)
+        };
+        self.shutdown.tasks.spawn(deleting).await.map_err(io::Error::from)?
+    }
+
+    /// The latest run as far as it has come. Its end has no ending if it is still running.
+    pub async fn latest_run(&self, key: &ThreadKey) -> io::Result<Option<MessageFeed>> {
+        let Some(row) = self.row(key).await? else { return Ok(None) };
+        let thread = self.thread(key, &row);
+        let state = thread.state().await?;
+        Ok(state.run.zip(state.turn).map(|((seq, run), turn)| {
+            let span = Span { turn: turn.seq, shown_from: seq, run: seq };
+            MessageFeed::new(Feed::follow(thread, None, span), seq, run, false)
+        }))
+    }
+
+    pub async fn rename(self: &Arc<Self>, key: &ThreadKey, title: String) -> Result<(), Refusal> {
+        self.amend(key, None, Signal::Title(title)).await
+    }
+
+    /// Merges each group of `change` into the thread's metadata, key by key. A thread that is not
+    /// there yet is made.
+    pub async fn describe(
+        self: &Arc<Self>,
+        address: &Address,
+        change: Metadata,
+    ) -> Result<(), Refusal> {
+        self.journal.ensure_room().await?;
+        self.amend(&address.key, Some(self.head_for(address)), Signal::Metadata(change)).await
+    }
+
+    async fn amend(
+        self: &Arc<Self>,
+        key: &ThreadKey,
+        head: Option<Head>,
+        signal: Signal,
+    ) -> Result<(), Refusal> {
+        let (threads, key) = (self.clone(), key.clone());
+        let amending = async move {
+            for _ in 0..CLAIM_ATTEMPTS_MAX {
+                let lane = threads.lane(&key).await;
+                if threads.amend_in_lane(&key, head.clone(), signal.clone()).await? {
+                    return Ok(());
+                }
+                drop(lane);
+                tokio::time::sleep(CLAIM_RETRY_PAUSE).await;
+            }
+            Err(Refusal::Claimed(key.session))
+        };
+        self.shutdown.tasks.spawn(amending).await.map_err(io::Error::from)?
+    }
+
+    /// Says whether it was done. If not, the claim is changing hands.
+    pub async fn amend_in_lane(
+        &self,
+        key: &ThreadKey,
+        head: Option<Head>,
+        signal: Signal,
+    ) -> Result<bool, Refusal> {
+        match self.claim(key, head, None).await {
+            Ok((mut writer, _)) => {
+                let done = writer.amend(self.thread(key, writer.row()), signal).await;
+                writer.release().await;
+                Ok(done?)
+            }
+            Err(ClaimError::Held) => Ok(self.journal.signal(key, signal).await?),
+            Err(failure) => Err(Refusal::of_claim(key, failure)),
+        }
+    }
+
+    /// Notes a question that was open when its thread was deleted. A page may still show it, so a
+    /// new thread of the same id must not give another call its id.
+    ///
+    /// A failure is logged and no more: a full disk must not keep a thread from being deleted.
+    async fn withdraw(&self, key: &ThreadKey, call: &str) {
+        let add = |marks: &mut Option<Vec<String>>| {
+            let marks = marks.get_or_insert_default();
+            marks.insert(0, mark(key, call));
+            marks.truncate(WITHDRAWN_MAX);
+        };
+        if let Err(cause) = self.store.update(WITHDRAWN, add).await {
+            tracing::warn!(session = key.session, error = %cause, "Could not withdraw a question");
+        }
+    }
+
+    pub async fn was_withdrawn(&self, key: &ThreadKey, call: &str) -> io::Result<bool> {
+        let marks: Option<Vec<String>> = self.store.read(WITHDRAWN).await?;
+        Ok(marks.is_some_and(|marks| marks.contains(&mark(key, call))))
+    }
+}
+
+fn mark(key: &ThreadKey, call: &str) -> String {
+    sha256_hex(&[&key.account, &key.session, call])
+}

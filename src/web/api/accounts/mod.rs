@@ -1,0 +1,5 @@
+//! Logging in, users and their tokens.
+
+pub mod login;
+pub mod tokens;
+pub mod users;

@@ -1,0 +1,65 @@
+//! The owner's list of users.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::access::{Account, Caller, Role};
+use crate::web::http::context::{RequestContext, created, json, no_content};
+use crate::web::http::failure::Outcome;
+
+fn shown(account: &Account) -> Value {
+    json!({ "name": account.name, "role": account.role })
+}
+
+pub async fn list(ctx: RequestContext, _: Caller) -> Outcome {
+    let accounts = ctx.app.access.accounts().await?;
+    Ok(json(&json!({ "users": accounts.iter().map(shown).collect::<Vec<_>>() })))
+}
+
+pub async fn add(mut ctx: RequestContext, caller: Caller) -> Outcome {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Form {
+        name: String,
+        role: Role,
+        password: String,
+    }
+    let Form { name, role, password } = ctx.json_body().await?;
+    let account = ctx.app.access.add_user(&name, role, &password).await?;
+    ctx.audit(&caller, "user.add", &format!("{} as {role}", account.name)).await;
+    Ok(created(&shown(&account)))
+}
+
+pub async fn change(mut ctx: RequestContext, caller: Caller) -> Outcome {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Form {
+        role: Option<Role>,
+        password: Option<String>,
+    }
+    let Form { role, password } = ctx.json_body().await?;
+    let access = &ctx.app.access;
+    let mut account = access.account_named(Some(&ctx.params[0])).await?;
+    if let Some(password) = password {
+        access.set_password(&account, &password).await?;
+        ctx.audit(&caller, "user.password", &account.name).await;
+    }
+    if let Some(role) = role {
+        access.set_role(&account, role).await?;
+        ctx.audit(&caller, "user.role", &format!("{} as {role}", account.name)).await;
+        account.role = role;
+    }
+    Ok(json(&shown(&account)))
+}
+
+/// Also stops the user's turns. Their threads stay on the disk, where no account reaches them.
+pub async fn remove(ctx: RequestContext, caller: Caller) -> Outcome {
+    let app = &ctx.app;
+    let account = app.access.account_named(Some(&ctx.params[0])).await?;
+    app.access.remove_user(&account).await?;
+    ctx.audit(&caller, "user.remove", &account.name).await;
+    for key in app.threads.running().iter().filter(|key| key.account == account.id) {
+        app.threads.stop(key).await?;
+    }
+    Ok(no_content())
+}

@@ -1,0 +1,92 @@
+//! Finding a request's route in a table, and letting only the right roles reach it.
+
+use std::future::Future;
+use std::pin::Pin;
+
+use hyper::header::{ALLOW, HeaderValue};
+use hyper::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+
+use super::auth;
+use super::context::RequestContext;
+use super::failure::{Failure, Outcome, Wording};
+use crate::access::{Caller, Role};
+use Serve::{For, Open};
+
+type Serving = Pin<Box<dyn Future<Output = Outcome> + Send>>;
+
+pub enum Serve {
+    Open(fn(RequestContext) -> Serving),
+    /// For this role and those above it.
+    For(Role, fn(RequestContext, Caller) -> Serving),
+}
+
+/// A method, a path and its handler. The first that matches is used.
+pub struct Route(pub &'static str, pub &'static str, pub Serve);
+
+pub struct Found {
+    pub wording: Wording,
+    route: Result<(&'static Serve, Vec<String>), Failure>,
+}
+
+/// Each table comes with the path to look for in it. The first one words a refusal.
+pub fn find<'a>(
+    method: &Method,
+    tables: impl Iterator<Item = (&'a str, &'static [Route], Wording)>,
+) -> Found {
+    let method = if method == Method::HEAD { &Method::GET } else { method };
+    let (mut allowed, mut first) = (Vec::new(), None);
+    for (path, table, wording) in tables {
+        first.get_or_insert(wording);
+        for Route(takes, pattern, serve) in table {
+            match match_path(pattern, path) {
+                Some(params) if method == *takes => {
+                    return Found { wording, route: Ok((serve, params)) };
+                }
+                Some(_) => allowed.push(*takes),
+                None => {}
+            }
+        }
+    }
+    let failure = match HeaderValue::from_str(&allowed.join(", ")) {
+        Ok(allow) if !allowed.is_empty() => {
+            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method not allowed")
+                .with_header(ALLOW, allow)
+        }
+        _ => Failure::not_found("not found"),
+    };
+    Found { wording: first.unwrap_or(Wording::Json), route: Err(failure) }
+}
+
+fn match_path(pattern: &str, path: &str) -> Option<Vec<String>> {
+    let (mut segments, mut params) = (path.split('/'), Vec::new());
+    for wanted in pattern.split('/') {
+        match segments.next()? {
+            segment if wanted.starts_with('{') && !segment.is_empty() => {
+                params.push(percent_decode_str(segment).decode_utf8_lossy().into_owned())
+            }
+            segment if segment == wanted => {}
+            _ => return None,
+        }
+    }
+    segments.next().is_none().then_some(params)
+}
+
+impl Found {
+    pub async fn serve(self, ctx: RequestContext) -> Outcome {
+        if let Ok((Open(handle), params)) = self.route {
+            return handle(RequestContext { params, ..ctx }).await;
+        }
+        // Before 404, so that strangers learn nothing of the routes.
+        let (caller, credential) = auth::identify(&ctx.app, &ctx.request).await?;
+        ctx.peer.mark_authenticated();
+        match self.route? {
+            (For(role, handle), params) if caller.role >= *role => {
+                let access = ctx.app.access.clone();
+                let response = handle(RequestContext { params, ..ctx }, caller).await?;
+                Ok(response.map(|body| body.until(|| access.revoked(credential))))
+            }
+            _ => Err(Failure::forbidden(format!("a {} may not do this", caller.role))),
+        }
+    }
+}
