@@ -27,7 +27,7 @@ impl Account {
     }
 
     pub fn caller(self) -> Caller {
-        Caller { account: self.id, name: self.name, role: self.role }
+        Caller { account: self.id, name: self.name, role: self.role, token: None }
     }
 
     fn new(name: &str, role: Role, password_hash: Option<String>) -> Self {

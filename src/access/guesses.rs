@@ -19,7 +19,6 @@ pub struct Guesses(Mutex<Vec<(IpAddr, Instant)>>);
 pub struct Guess<'a> {
     guesses: &'a Guesses,
     from: IpAddr,
-    pub is_first: bool,
 }
 
 impl Guesses {
@@ -31,7 +30,6 @@ impl Guesses {
         let (mut debts, now) = (self.debts(), Instant::now());
         debts.retain(|(_, forgiven)| *forgiven > now);
         let known = debts.iter_mut().find(|(address, _)| *address == from);
-        let is_first = known.is_none();
         match known {
             Some((_, forgiven)) => {
                 let wait = (*forgiven - now).saturating_sub(GUESS_PAUSE * (GUESSES_AT_ONCE - 1));
@@ -48,7 +46,7 @@ impl Guesses {
                 debts.push((from, now + GUESS_PAUSE));
             }
         }
-        Ok(Guess { guesses: self, from, is_first })
+        Ok(Guess { guesses: self, from })
     }
 }
 

@@ -3,7 +3,7 @@
 //! All of it is read from the store at each use, so commands and other boxes can change it.
 
 mod accounts;
-mod audit;
+pub mod audit;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod guesses;
@@ -27,6 +27,7 @@ use crate::limits::access::REVOCATION_CHECK;
 use crate::store::Store;
 
 pub use accounts::Account;
+pub use audit::{Audit, Entry};
 pub use secrets::{NewSecret, Redacting, Redactor, SecretDrop, SecretError, Secrets, Source};
 
 /// In rising order of rights.
@@ -56,6 +57,8 @@ pub struct Caller {
     pub account: String,
     pub name: String,
     pub role: Role,
+    /// The name of the token that was used. `None` for a login.
+    pub token: Option<String>,
 }
 
 /// What a request proves its caller with.
@@ -84,6 +87,7 @@ pub enum AccessError {
 #[derive(Clone)]
 pub struct Access {
     store: Arc<dyn Store>,
+    pub audit: Audit,
     shared: Arc<Shared>,
 }
 
@@ -92,12 +96,27 @@ struct Shared {
     revoked: Notify,
     guesses: guesses::Guesses,
     hashing: Arc<Mutex<()>>,
-    auditing: Mutex<()>,
 }
 
 impl Access {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, shared: Arc::default() }
+        Self { audit: Audit::new(store.clone()), store, shared: Arc::default() }
+    }
+
+    pub async fn audit(&self, who: &str, action: &str, detail: &str) {
+        self.audit.record(Entry::new(who, action, detail)).await;
+    }
+
+    /// Newest first.
+    pub async fn audit_log(&self, before: u64, limit: usize) -> io::Result<Vec<audit::Logged>> {
+        let filter = audit::Filter { before: Some(before), ..audit::Filter::default() };
+        let (mut search, mut entries) = (self.audit.search(filter).await?, Vec::new());
+        while entries.len() < limit
+            && let Some(entry) = search.next().await?
+        {
+            entries.push(entry);
+        }
+        Ok(entries)
     }
 
     pub async fn identify(&self, credential: &Credential) -> io::Result<Option<Caller>> {

@@ -3,7 +3,10 @@
 use std::io;
 use std::net::IpAddr;
 
-use super::{Access, AccessError, Account};
+use tokio::sync::OwnedMutexGuard;
+
+use super::audit::{LOGIN_FAILED, UNKNOWN};
+use super::{Access, AccessError, Account, Entry};
 use crate::limits::access::{
     PASSWORD_BYTES_MAX, PASSWORD_CHARS_MIN, PASSWORD_COST, PASSWORD_WAIT_MAX,
 };
@@ -17,7 +20,8 @@ impl Access {
                  {PASSWORD_BYTES_MAX} bytes"
             )));
         }
-        self.with_digest(password, |digest| bcrypt::hash(digest, PASSWORD_COST)).await
+        let turn = self.turn_to_hash().await?;
+        with_digest(turn, password, |digest| bcrypt::hash(digest, PASSWORD_COST)).await
     }
 
     /// Without a name it tries the first owner. An unknown name takes as long as a known one.
@@ -27,7 +31,6 @@ impl Access {
         name: Option<&str>,
         password: &str,
     ) -> Result<Account, AccessError> {
-        let guess = self.shared.guesses.begin(from)?;
         let account = match self.account_named(name).await {
             Err(AccessError::Missing(_)) => None,
             found => Some(found?),
@@ -37,33 +40,38 @@ impl Access {
             Some(hash) => bcrypt::verify(digest, &hash),
             None => bcrypt::hash(digest, PASSWORD_COST).map(|_| false),
         };
-        match (self.with_digest(password, check).await?, account) {
+        // Counted only when its turn comes, so that right passwords which wait are no guesses.
+        let turn = self.turn_to_hash().await?;
+        let guess = self.shared.guesses.begin(from)?;
+        match (with_digest(turn, password, check).await?, account) {
             (true, Some(account)) => {
                 guess.was_right();
                 Ok(account)
             }
-            // Only the first of a series, and never the name as typed, which may be a password.
             (_, account) => {
-                if let Some(account) = account.filter(|_| guess.is_first) {
-                    self.audit(&account.name, "login.failed", &format!("from {from}")).await;
-                }
+                // Never the name as typed, which may be a password.
+                let who = account.as_ref().map_or(UNKNOWN, |account| &account.name);
+                self.audit.record(Entry::new(who, LOGIN_FAILED, &format!("from {from}"))).await;
                 Err(AccessError::Wrong("wrong password"))
             }
         }
     }
 
-    /// bcrypt reads only 72 bytes, so it gets the password's digest.
-    async fn with_digest<T: Send + 'static>(
-        &self,
-        password: &str,
-        work: impl FnOnce(String) -> bcrypt::BcryptResult<T> + Send + 'static,
-    ) -> Result<T, AccessError> {
+    async fn turn_to_hash(&self) -> Result<OwnedMutexGuard<()>, AccessError> {
         let waiting = self.shared.hashing.clone().lock_owned();
         let turn = tokio::time::timeout(PASSWORD_WAIT_MAX, waiting).await;
-        let turn = turn.map_err(|_| AccessError::TooSoon(PASSWORD_WAIT_MAX))?;
-        let digest = sha256_hex(&["bothy password", password]);
-        // The lock goes with the work, so that callers who hang up cannot fill the disk threads.
-        let working = tokio::task::spawn_blocking(move || (work(digest), turn).0);
-        Ok(working.await.map_err(io::Error::from)?.map_err(io::Error::other)?)
+        turn.map_err(|_| AccessError::TooSoon(PASSWORD_WAIT_MAX))
     }
+}
+
+/// bcrypt reads only 72 bytes, so it gets the password's digest.
+async fn with_digest<T: Send + 'static>(
+    turn: OwnedMutexGuard<()>,
+    password: &str,
+    work: impl FnOnce(String) -> bcrypt::BcryptResult<T> + Send + 'static,
+) -> Result<T, AccessError> {
+    let digest = sha256_hex(&["bothy password", password]);
+    // The lock goes with the work, so that callers who hang up cannot fill the disk threads.
+    let working = tokio::task::spawn_blocking(move || (work(digest), turn).0);
+    Ok(working.await.map_err(io::Error::from)?.map_err(io::Error::other)?)
 }

@@ -3,7 +3,8 @@
 use std::io;
 use std::net::IpAddr;
 
-use super::{Access, AccessError, Account, Role};
+use super::audit::{LOGIN_FAILED, UNKNOWN};
+use super::{Access, AccessError, Account, Entry, Role};
 use crate::limits::access::{NAME_BYTES_MAX, PASSWORD_CHARS_MIN};
 use crate::record::{random_hex, sha256_hex};
 
@@ -48,6 +49,8 @@ impl Access {
         // Digests, so that the time taken says nothing about the code.
         let digest = |code: &str| sha256_hex(&[&code.trim().to_ascii_lowercase()]);
         if digest(code) != digest(&wanted) {
+            let detail = format!("from {from}, with a wrong setup code");
+            self.audit.record(Entry::new(UNKNOWN, LOGIN_FAILED, &detail)).await;
             return Err(AccessError::Wrong("wrong setup code"));
         }
         guess.was_right();

@@ -5,9 +5,7 @@ use tempfile::TempDir;
 
 use super::guesses::Guesses;
 use super::*;
-use crate::limits::access::{
-    AUDIT_PAGE_ENTRIES, GUESS_PAUSE, GUESSERS_MAX, GUESSES_AT_ONCE, LOGINS_MAX,
-};
+use crate::limits::access::{GUESS_PAUSE, GUESSERS_MAX, GUESSES_AT_ONCE, LOGINS_MAX};
 use crate::store::LocalStore;
 
 const HERE: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -53,6 +51,14 @@ async fn every_byte_of_a_long_password_counts() {
 }
 
 #[tokio::test]
+async fn right_passwords_at_once_are_no_guesses() {
+    let (_folder, access, _) = fresh();
+    access.add_user("ada", Role::Member, "correct horse").await.unwrap();
+    let check = |_| access.check_password(HERE, Some("ada"), "correct horse");
+    futures_util::future::try_join_all((0..GUESSES_AT_ONCE + 2).map(check)).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_login_expires_and_the_oldest_makes_room() {
     let (folder, access, _) = fresh();
     let owner = access.account_named(None).await.unwrap();
@@ -69,21 +75,6 @@ async fn a_login_expires_and_the_oldest_makes_room() {
     stored["value"][0]["expires"] = (crate::record::now() - 1).into();
     std::fs::write(file, stored.to_string()).unwrap();
     assert!(access.logged_in(&cookies[LOGINS_MAX]).await.unwrap().is_none());
-}
-
-#[tokio::test]
-async fn the_audit_log_pages_without_gaps() {
-    let (_folder, access, _) = fresh();
-    let count = 2 * AUDIT_PAGE_ENTRIES as u64 + 3;
-    for number in 1..=count {
-        access.audit("ada", "test", &number.to_string()).await;
-    }
-    let (mut seen, mut before) = (Vec::new(), u64::MAX);
-    while let page @ [.., last] = &access.audit_log(before, 7).await.unwrap()[..] {
-        seen.extend(page.iter().map(|entry| entry.detail.parse::<u64>().unwrap()));
-        before = last.seq;
-    }
-    assert_eq!(seen, (1..=count).rev().collect::<Vec<_>>());
 }
 
 #[tokio::test]

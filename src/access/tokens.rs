@@ -107,6 +107,10 @@ impl Access {
             return Ok(None);
         };
         let account = self.account(&token.account).await?;
-        Ok(account.map(|account| Caller { role: account.role.min(token.role), ..account.caller() }))
+        Ok(account.map(|account| Caller {
+            role: account.role.min(token.role),
+            token: Some(token.name),
+            ..account.caller()
+        }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::KIB;
+use super::{KIB, VALUE_BYTES_MAX};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -31,10 +31,24 @@ pub const GUESS_PAUSE: Duration = Duration::from_secs(5);
 /// Addresses remembered. One more replaces the one that is closest to being forgiven.
 pub const GUESSERS_MAX: usize = 256;
 
-/// The newest page is rewritten with each entry, so it is short.
-pub const AUDIT_PAGE_ENTRIES: usize = 32;
-pub const AUDIT_PAGES: u64 = 128;
-pub const AUDIT_DETAIL_BYTES_MAX: usize = 400;
+/// The audit log's head is full from here on. It is rewritten with each entry, so it should fit
+/// one block of the card.
+pub const AUDIT_HEAD_BYTES: usize = 3 * KIB;
+/// A page is full from here on. A reader holds one of each series.
+pub const AUDIT_PAGE_BYTES: usize = 64 * KIB;
+/// The start and the end of 200,000 runs.
+pub const AUDIT_ACTIONS_KEPT: u64 = 400_000;
+/// Some 40,000 entries: two weeks of a poll each minute.
+pub const AUDIT_READ_PAGES: u64 = 128;
+/// Some 20,000 entries.
+pub const AUDIT_FAILED_LOGIN_PAGES: u64 = 32;
+/// Holds 64 KiB of arguments and a program's name, even if JSON escapes all of it.
+pub const AUDIT_DETAIL_JSON_BYTES_MAX: usize = 400 * KIB;
+/// Entries that wait in memory while the store fails. Past it, they go to the system's log.
+pub const AUDIT_BACKLOG_BYTES_MAX: usize = 128 * KIB;
+const _: () = assert!(
+    AUDIT_PAGE_BYTES + AUDIT_HEAD_BYTES + AUDIT_DETAIL_JSON_BYTES_MAX + 16 * KIB <= VALUE_BYTES_MAX
+);
 pub const AUDIT_LISTING_MAX: usize = 200;
 
 pub const SECRETS_MAX: usize = 128;
