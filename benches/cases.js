@@ -14,8 +14,9 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 /**
  * @typedef {object} Case
  * @property {string} name
- * @property {number} [pastLimitKiB] How far it may pass the build's limit. Without this it may add 1 MiB to another case.
+ * @property {number} [pastLimitKiB] How far it may pass 8 MiB. Without this it may also add no more than 1 MiB to another case.
  * @property {string} [against] That case, if it is not the first.
+ * @property {boolean} [quick] One of the few that CI measures.
  * @property {boolean} [timed] Whether CPU and delay are reported: the turn does little but stream.
  * @property {boolean} [firstStart] Measured in the process that made the CA; otherwise after a restart.
  * @property {boolean} [secureModel] The model is reached over TLS too.
@@ -31,13 +32,13 @@ const PIECE = LINE.repeat(100).slice(0, 4000);
 
 /** The first is the one that the others' memory is compared with. @type {Case[]} */
 export const CASES = [
-  { name: 'new threads', pastLimitKiB: 0, timed: true },
+  { name: 'new threads', quick: true, pastLimitKiB: 0, timed: true },
   { name: 'first start', pastLimitKiB: 0, firstStart: true },
   { name: 'model over TLS', pastLimitKiB: 0, secureModel: true },
-  { name: 'after using the console', pastLimitKiB: 0, console: true },
+  { name: 'after using the console', quick: true, pastLimitKiB: 0, console: true },
   { name: '500 KB of history', timed: true, historyBytes: MB / 2 },
-  { name: '5 MB of history', timed: true, historyBytes: 5 * MB },
-  { name: '32 connections', pastLimitKiB: 0, connections: 32 },
+  { name: '5 MB of history', quick: true, timed: true, historyBytes: 5 * MB },
+  { name: '32 connections', quick: true, pastLimitKiB: 0, connections: 32 },
   { name: '100 connections', pastLimitKiB: (100 - 32) * 64, connections: 100 },
   { name: '20 MB reply', replyBytes: 20 * MB },
   { name: '30 MB resent', body: resending(30 * MB) },
@@ -47,7 +48,7 @@ export const CASES = [
   { name: '20 sockets and an upload', pastLimitKiB: 0, sockets: 20, replyBytes: 200_000 },
   { name: '20 sockets, an upload and 8 MB replies', pastLimitKiB: 1024, sockets: 20, replyBytes: 8 * MB },
   { name: '20 MB attachment', body: attaching(20 * MB) },
-  { name: 'a line of tool output', pastLimitKiB: 0, call: call('line') },
+  { name: 'a line of tool output', quick: true, pastLimitKiB: 0, call: call('line') },
   { name: '1 GB of tool output', against: 'a line of tool output', call: call('flood') },
 ];
 

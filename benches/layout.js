@@ -1,5 +1,5 @@
 // @ts-check
-// Prints cross/layout.ld for the unstripped binaries that it is given. cross/lay-out runs this.
+// Prints cross/layout.ld for the unstripped binary that it is given. cross/lay-out runs this.
 //
 // It looks for few words, or pairs of words, that occur in the names of much code that did not run
 // and of none that did. Unlike whole names, those outlast most changes to the code.
@@ -100,7 +100,7 @@ function cover(wanted, spared) {
  */
 const section = (name, patterns) => `  .text.${name} : {\n${patterns.map((pattern) => `    *(.text.*${pattern}*)\n`).join('')}  }\n`;
 
-const code = (await Promise.all(process.argv.slice(2).map((path) => readCode(resolve(path))))).flat();
+const code = await readCode(resolve(process.argv[2]));
 let sections = section('merged', MERGED);
 /** @type {Code[]} */
 let unplaced = [];

@@ -11,22 +11,19 @@ import { shared } from './shared.js';
 import { speed } from './speed.js';
 import { wear } from './wear.js';
 
-const LIMITS_KIB = { static: 8 * 1024, host: 10 * 1024 };
-
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
-  options: { host: { type: 'boolean', default: false }, only: { type: 'string', default: '' } },
+  options: { quick: { type: 'boolean', default: false }, only: { type: 'string', default: '' } },
 });
-const build = options.host ? 'host' : 'static';
 const only = new RegExp(options.only);
 
 /** @type {Record<string, () => Promise<string[] | void>>} */
-const PARTS = { memory: () => memory(LIMITS_KIB[build], only), speed: () => speed(only), shared, scale, wear };
+const PARTS = { memory: () => memory(({ name, quick }) => (options.quick ? quick === true : only.test(name))), speed: () => speed(only), shared, scale, wear };
 const parts = positionals.length > 0 ? positionals : Object.keys(PARTS);
 for (const part of parts) if (!Object.hasOwn(PARTS, part)) throw new Error(`${part} is none of ${Object.keys(PARTS).join(', ')}`);
 
 const machine = `${cpus().length} cores of ${cpus()[0].model}, Linux ${parseFloat(release())}, Node ${process.versions.node}`;
-console.log(`## Figures\n\nThe ${build} build, ${(statSync(BINARY).size / 1e6).toFixed(1)} MB, on ${machine}.`);
+console.log(`## Figures\n\nThe static build, ${(statSync(BINARY).size / 1e6).toFixed(1)} MB, on ${machine}.`);
 
 const excesses = [];
 for (const part of parts) excesses.push(...((await PARTS[part]()) ?? []));

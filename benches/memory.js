@@ -6,28 +6,28 @@ import { measureBothy } from './bothy.js';
 import { CASES } from './cases.js';
 import { mib, table } from './report.js';
 
+const LIMIT_KIB = 8 * 1024;
 /** How far a heavy case may rise above the one that it is compared with. */
 const GROWTH_KIB_MAX = 1024;
 
 /**
  * Returns what passed a limit.
- * @param {number} limitKiB
- * @param {RegExp} only Chooses among the cases after the first.
+ * @param {(chosen: import('./cases.js').Case) => boolean} isWanted Chooses among the cases after the first.
  * @returns {Promise<string[]>}
  */
-export async function memory(limitKiB, only) {
+export async function memory(isWanted) {
   const row = table('Peak RSS with five turns, MiB', ['Case', ...PROTOCOLS]);
   /** @type {string[]} */
   const excesses = [];
   /** @type {Record<string, number[]>} */
   const peaksKiB = {};
-  const wanted = CASES.filter(({ name }) => only.test(name)).flatMap(({ name, against }) => [name, against]);
+  const wanted = CASES.filter(isWanted).flatMap(({ name, against }) => [name, against]);
   for (const chosen of CASES.filter(({ name }, index) => index === 0 || wanted.includes(name))) {
     peaksKiB[chosen.name] = [];
     const usualKiB = peaksKiB[chosen.against ?? CASES[0].name];
     for (const [index, protocol] of PROTOCOLS.entries()) {
       const { peakKiB } = await inScope((/** @type {object} */ scope) => measureBothy(scope, chosen, protocol));
-      const allowedKiB = chosen.pastLimitKiB === undefined ? usualKiB[index] + GROWTH_KIB_MAX : limitKiB + chosen.pastLimitKiB;
+      const allowedKiB = chosen.pastLimitKiB === undefined ? Math.min(usualKiB[index] + GROWTH_KIB_MAX, LIMIT_KIB) : LIMIT_KIB + chosen.pastLimitKiB;
       if (!(peakKiB <= allowedKiB)) excesses.push(`${chosen.name}, ${protocol}: ${peakKiB} KiB is over ${allowedKiB} KiB`);
       peaksKiB[chosen.name].push(peakKiB);
     }
