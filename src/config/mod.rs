@@ -17,6 +17,7 @@ mod settings;
 mod template;
 #[cfg(test)]
 mod tests;
+mod timezone;
 mod unsupported;
 mod url;
 mod web;
@@ -61,6 +62,8 @@ pub struct Config {
     pub icon: Option<String>,
     pub icon_url: Option<String>,
     pub prompts: Vec<String>,
+    /// The lab's own, in which people name times.
+    pub timezone: jiff::tz::TimeZone,
     /// A Fisk-built application: an absolute path, or a name on `PATH`.
     pub application_path: Option<String>,
     pub root_directory: Option<PathBuf>,
@@ -236,7 +239,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
     let root = root.with_keys(
         "identity system_prompt description display_name icon icon_url prompts application_path \
          root_directory global_flags include exclude nats_context llm expose tls harness commands \
-         mcp_clients mcp_servers agents remote_tools remote_agents telemetry",
+         mcp_clients mcp_servers agents remote_tools remote_agents telemetry timezone",
     )?;
     let root_directory = enter_root_directory(&root)?;
     let identity = root.get("identity").parsed(|text| match is_plain_name(text) {
@@ -253,6 +256,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         icon: card::short_text(&root.get("icon"), ICON_BYTES_MAX)?,
         icon_url: card::icon_url(&root.get("icon_url"))?,
         prompts: card::prompts(&root.get("prompts"))?,
+        timezone: timezone::read(&root.get("timezone"))?,
         application_path: root.get("application_path").parsed(|text| Ok(root.program(text)))?,
         root_directory,
         global_flags: root.get("global_flags").texts()?,
