@@ -16,6 +16,7 @@ pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Re
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
     let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();
     warnings.extend(notes);
+    crate::tools::mcp::end_sessions().await;
     for warning in warnings {
         eprintln!("warning: {warning}");
     }

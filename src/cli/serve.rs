@@ -91,6 +91,7 @@ pub async fn run(
     app.shutdown.drained().await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
     let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
+    crate::tools::mcp::end_sessions().await;
     storage.journal.close().await?;
     Ok(app.maintenance.restart.finish()?)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::fault::Fault;
 use super::field::{Field, choose};
-use super::{Overrides, Secret, url};
+use super::{Overrides, Proxy, Secret, url};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
@@ -58,6 +58,7 @@ pub struct Llm {
     /// Plain HTTP beyond loopback and private addresses.
     pub allow_http: bool,
     pub ca_file: Option<PathBuf>,
+    pub proxy: Proxy,
     /// None: ask the server.
     pub context_tokens: Option<u64>,
     /// `thinking.enabled`. None: no parameter is sent.
@@ -77,7 +78,7 @@ pub struct Budget {
     pub call_timeout: Duration,
 }
 
-pub(super) fn read(llm: Field, overrides: &Overrides) -> Result<Llm, Fault> {
+pub(super) fn read(llm: Field, overrides: &Overrides, proxy: &Proxy) -> Result<Llm, Fault> {
     let llm = llm.with_keys(
         "provider model base_url allow_http ca_file context_tokens thinking reasoning_effort \
          no_prompt_cache no_tool_search budget",
@@ -95,6 +96,7 @@ pub(super) fn read(llm: Field, overrides: &Overrides) -> Result<Llm, Fault> {
         api_key: inherited_key(provider, llm.reading.variable),
         allow_http,
         ca_file: llm.get("ca_file").existing_file()?,
+        proxy: proxy.clone(),
         context_tokens: llm.get("context_tokens").count()?,
         thinking,
         reasoning_effort: llm.get("reasoning_effort").text()?,

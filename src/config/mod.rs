@@ -12,6 +12,7 @@ mod harness;
 mod llm;
 mod nats;
 mod parameter;
+mod proxy;
 mod remote;
 mod settings;
 mod template;
@@ -36,6 +37,7 @@ pub use harness::{Builtin, Harness, Memory};
 pub use llm::{Budget, Llm, Provider, is_private};
 pub use nats::Nats;
 pub use parameter::{Parameter, ParameterKind};
+pub use proxy::Proxy;
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
 pub use settings::Settings;
 pub use template::{Piece, Template};
@@ -239,7 +241,8 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
     let root = root.with_keys(
         "identity system_prompt description display_name icon icon_url prompts application_path \
          root_directory global_flags include exclude nats_context llm expose tls harness commands \
-         mcp_clients mcp_servers agents remote_tools remote_agents telemetry timezone",
+         mcp_clients mcp_servers agents remote_tools remote_agents telemetry timezone proxy \
+         no_proxy",
     )?;
     let root_directory = enter_root_directory(&root)?;
     let identity = root.get("identity").parsed(|text| match is_plain_name(text) {
@@ -247,6 +250,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         false => Err(format!("must be letters, digits, `-` and `_`, not `{text}`")),
     })?;
     let harness = harness::read(root.get("harness"))?;
+    let proxy = proxy::read(&root)?;
     Ok(Config {
         path: None,
         identity: identity.unwrap_or("bothy".into()),
@@ -263,13 +267,13 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         include: Filter::read(root.get("include"), "tools tags")?,
         exclude: Filter::read(root.get("exclude"), "tools tags")?,
         nats: nats::read(&root)?,
-        llm: llm::read(root.get("llm"), overrides)?,
+        llm: llm::read(root.get("llm"), overrides, &proxy)?,
         web: web::read(root.get("expose"), overrides)?,
         tls: web::read_tls(root.get("tls"))?,
         commands: commands::read(root.get("commands"), harness.tool_timeout)?,
         harness,
-        mcp_clients: remote::read_mcp(&root)?,
-        agents: remote::read_agents(root.get("agents"))?,
+        mcp_clients: remote::read_mcp(&root, &proxy)?,
+        agents: remote::read_agents(root.get("agents"), &proxy)?,
         warnings: Vec::new(),
         overrides: overrides.clone(),
         set_keys: set_keys(&root, overrides),

@@ -7,7 +7,7 @@ use hyper::header::{HeaderName, HeaderValue};
 
 use super::fault::Fault;
 use super::field::Field;
-use super::{Filter, Secret, is_plain_name, secret_names, tool_name, url};
+use super::{Filter, Proxy, Secret, is_plain_name, secret_names, tool_name, url};
 
 #[derive(Clone, Debug)]
 pub struct McpClient {
@@ -24,6 +24,7 @@ pub struct McpClient {
     pub secrets: Vec<String>,
     /// As for the model, and only with `url`.
     pub ca_file: Option<PathBuf>,
+    pub proxy: Proxy,
     pub allow_http: bool,
 }
 
@@ -49,12 +50,13 @@ pub struct Agent {
     pub secrets: Vec<String>,
     pub token: Option<Secret>,
     pub ca_file: Option<PathBuf>,
+    pub proxy: Proxy,
 }
 
-pub(super) fn read_mcp(root: &Field) -> Result<Vec<McpClient>, Fault> {
+pub(super) fn read_mcp(root: &Field, proxy: &Proxy) -> Result<Vec<McpClient>, Fault> {
     let mut clients: Vec<McpClient> = Vec::new();
     for field in [root.get("mcp_clients").items()?, root.get("mcp_servers").items()?].concat() {
-        let client = mcp_client(field.clone())?;
+        let client = mcp_client(field.clone(), proxy)?;
         if clients.iter().any(|other| other.name == client.name || other.alias == client.alias) {
             return Err(field.fault("repeats the name or alias of an earlier server"));
         }
@@ -63,7 +65,7 @@ pub(super) fn read_mcp(root: &Field) -> Result<Vec<McpClient>, Fault> {
     Ok(clients)
 }
 
-fn mcp_client(field: Field) -> Result<McpClient, Fault> {
+fn mcp_client(field: Field, proxy: &Proxy) -> Result<McpClient, Fault> {
     let field = field
         .with_keys("name alias command args env url headers timeout include exclude confirm secrets ca_file allow_http")?;
     let confirm = field.get("confirm").choice(&[
@@ -83,6 +85,7 @@ fn mcp_client(field: Field) -> Result<McpClient, Fault> {
         secrets: secret_names(&field)?,
         confirm: confirm.unwrap_or(McpConfirm::UnlessReadOnly),
         ca_file: field.get("ca_file").existing_file()?,
+        proxy: proxy.clone(),
         allow_http: field.get("allow_http").flag()?.unwrap_or(false),
     })
 }
@@ -117,11 +120,11 @@ fn expanded_map(field: &Field) -> Result<Vec<(String, Secret)>, Fault> {
     field.entries()?.iter().map(|(name, value)| Ok(((*name).into(), value.expanded()?))).collect()
 }
 
-pub(super) fn read_agents(agents: Field) -> Result<Vec<Agent>, Fault> {
-    agents.entries()?.into_iter().map(|(name, field)| agent(name, field)).collect()
+pub(super) fn read_agents(agents: Field, proxy: &Proxy) -> Result<Vec<Agent>, Fault> {
+    agents.entries()?.into_iter().map(|(name, field)| agent(name, field, proxy)).collect()
 }
 
-fn agent(name: &str, field: Field) -> Result<Agent, Fault> {
+fn agent(name: &str, field: Field, proxy: &Proxy) -> Result<Agent, Fault> {
     let field = field.with_keys("bridge_url description secrets token ca_file")?;
     if !is_plain_name(name) {
         return Err(field.fault("must be named with letters, digits, `-` and `_`"));
@@ -134,5 +137,6 @@ fn agent(name: &str, field: Field) -> Result<Agent, Fault> {
         secrets: secret_names(&field)?,
         token: token.is_set().then(|| token.expanded()).transpose()?,
         ca_file: field.get("ca_file").existing_file()?,
+        proxy: proxy.clone(),
     })
 }

@@ -2,6 +2,8 @@
 
 use hyper::Uri;
 
+const CREDENTIALS: &str = "must not hold a user name or password";
+
 /// An `http` or `https` address with a host. The error never repeats it, as it may hold a secret.
 pub fn parse(text: &str) -> Result<Uri, String> {
     let malformed = || "must be an address such as https://host or http://127.0.0.1:11434".into();
@@ -10,13 +12,21 @@ pub fn parse(text: &str) -> Result<Uri, String> {
         return Err(malformed());
     };
     if authority.as_str().contains('@') {
-        return Err("must not hold a user name or password".into());
+        return Err(CREDENTIALS.into());
     }
-    let bad_port = authority.as_str() != authority.host() && authority.port_u16().is_none();
-    if authority.host().trim_matches(['[', ']']).is_empty() || bad_port {
+    if authority.host().trim_matches(['[', ']']).is_empty() {
         return Err(malformed());
     }
-    Ok(uri)
+    match authority.as_str().strip_prefix(authority.host()).unwrap_or("?") {
+        "" => Ok(uri),
+        ":" => Err("has no port after its `:`".into()),
+        _ if authority.port_u16().is_some_and(|port| port > 0) => Ok(uri),
+        // What looks like a port is then the start of a password.
+        _ if text.contains('@') => Err(CREDENTIALS.into()),
+        rest => Err(rest.strip_prefix(':').map_or_else(malformed, |port| {
+            format!("has the port `{port}`, which is not a number from 1 to 65535")
+        })),
+    }
 }
 
 /// An address that paths are added to, without its trailing slash.

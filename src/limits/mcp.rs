@@ -37,5 +37,10 @@ pub const RETRY_WAIT_MAX: Duration = Duration::from_secs(30);
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// A server that keeps announcing changes is asked no more often than this.
 pub const CHECK_GAP: Duration = Duration::from_millis(250);
-/// For what only tidies up: delivering a cancellation, or a dead server's last words.
+/// The wait before a stream is taken up again, if the server names none, and the least.
+pub const RESUME_WAIT: Duration = Duration::from_secs(1);
+pub const RESUME_WAIT_MIN: Duration = Duration::from_millis(50);
+/// Failed attempts in a row. A server may itself end the stream any number of times in a call.
+pub const RESUME_FAILURES_MAX: u32 = 3;
+/// For what only tidies up: a cancellation, a session's end, or a dead server's last words.
 pub const COURTESY_WAIT: Duration = Duration::from_secs(2);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{KIB, MIB, TEXT_BYTES_MAX};
+use super::{KIB, MIB, TEXT_BYTES_MAX, TURNS_MAX};
 
 /// To resolve a name, connect and finish TLS, over a poor link.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -13,10 +13,25 @@ pub const LOOKUPS_MAX: usize = 2;
 /// To learn whether a name is local. A network's own names resolve at once, while behind a
 /// mandatory proxy public ones may never.
 pub const LOCAL_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+/// A name whose lookup took longer is taken as not local for this long, without another.
+pub const UNRESOLVED_KEPT: Duration = Duration::from_secs(60);
+pub const UNRESOLVED_NAMES_MAX: usize = 16;
+/// For a `.local` name: long enough to ask three times, as Wi-Fi loses multicast packets.
+pub const MULTICAST_TIMEOUT: Duration = Duration::from_secs(4);
+/// A host's IPv4 address may come in a packet of its own, this much after its IPv6 one.
+pub const MULTICAST_IPV4_WAIT: Duration = Duration::from_millis(150);
+/// Connections kept open to one server between requests: one for each turn.
+pub const IDLE_CONNECTIONS_MAX: usize = TURNS_MAX;
+/// Less than the minute after which proxies and firewalls commonly forget an idle connection.
+pub const IDLE_CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// The wait, in the background, for a body to end after its last event.
+pub const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Each of a connection's buffers, and so also a response's headers.
 pub const CLIENT_BUFFER_BYTES: usize = 16 * KIB;
 /// TLS sessions kept for resumption. rustls keeps none for a figure under 16.
 pub const CLIENT_SESSIONS_MAX: usize = 16;
+/// An event's id, which goes back in a header. A longer one is passed over.
+pub const EVENT_ID_BYTES_MAX: usize = KIB;
 /// An event's buffer is given back once it has grown past this.
 pub const EVENT_KEPT_BYTES: usize = 16 * KIB;
 

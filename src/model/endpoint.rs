@@ -34,7 +34,7 @@ impl Endpoint {
             provider: llm.provider,
             call_timeout: llm.budget.call_timeout,
             spool_dir,
-            client: Client::new(llm.ca_file.clone(), llm.allow_http),
+            client: Client::new(llm.ca_file.clone(), llm.allow_http, llm.proxy.clone()),
             base: base.with_path(api_root(llm.provider, base.path())),
             headers: headers(llm.provider, key.as_deref())?,
             key,

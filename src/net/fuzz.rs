@@ -16,7 +16,7 @@ pub fn sse(input: &[u8]) {
             }
         }
         events.extend(parser.unfinished().map(|last| [last.name.to_vec(), last.data.to_vec()]));
-        Ok::<_, TooLong>(events)
+        Ok::<_, TooLong>((events, parser.bookmark))
     };
     let whole = events(usize::MAX);
     assert_eq!(events(1), whole);

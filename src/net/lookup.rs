@@ -2,27 +2,40 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::Url;
+use super::{Url, multicast};
 use crate::config::is_private;
-use crate::limits::model::{LOCAL_LOOKUP_TIMEOUT, LOOKUPS_MAX};
+use crate::limits::model::{
+    CONNECT_HEAD_START, LOCAL_LOOKUP_TIMEOUT, LOOKUPS_MAX, UNRESOLVED_KEPT, UNRESOLVED_NAMES_MAX,
+};
 
 impl Url {
     /// Whether the host is this machine or on the local network: a `.local` name, or one whose
-    /// addresses are all private. A name that cannot be resolved is not. Each call looks it up.
-    #[allow(dead_code)]
+    /// addresses are all private. A name that cannot be resolved is not.
     pub async fn is_local(&self) -> bool {
+        /// Names that the resolver was silent about, and when. Each request would wait again.
+        static UNRESOLVED: Mutex<Vec<(String, Instant)>> = Mutex::new(Vec::new());
+        let unresolved = || UNRESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
         if is_link_local_name(&self.host) {
             return true;
         }
-        let Ok(Ok(found)) = timeout(LOCAL_LOOKUP_TIMEOUT, resolve(self)).await else {
+        unresolved().retain(|(_, since)| since.elapsed() < UNRESOLVED_KEPT);
+        if unresolved().iter().any(|(host, _)| *host == self.host) {
+            return false;
+        }
+        let Ok(found) = timeout(LOCAL_LOOKUP_TIMEOUT, ask_system(self)).await else {
+            let mut names = unresolved();
+            names.insert(0, (self.host.clone(), Instant::now()));
+            names.truncate(UNRESOLVED_NAMES_MAX);
             return false;
         };
-        !found.is_empty() && found.iter().all(|address| is_private(address.ip()))
+        found.is_ok_and(|found| !found.is_empty() && found.iter().all(|at| is_private(at.ip())))
     }
 }
 
@@ -32,6 +45,28 @@ fn is_link_local_name(host: &str) -> bool {
 }
 
 pub async fn resolve(url: &Url) -> io::Result<Vec<SocketAddr>> {
+    match is_link_local_name(&url.host) {
+        true => Box::pin(ask_system_and_links(url)).await,
+        false => ask_system(url).await,
+    }
+}
+
+/// The static binary's C library knows no mDNS. The system still goes first, for `/etc/hosts`,
+/// systemd-resolved and sites whose own domain ends in `.local`.
+async fn ask_system_and_links(url: &Url) -> io::Result<Vec<SocketAddr>> {
+    let mut system = pin!(ask_system(url));
+    let mut links = pin!(multicast::resolve(&url.host, url.port));
+    match timeout(CONNECT_HEAD_START, &mut system).await {
+        Ok(Ok(found)) => Ok(found),
+        Ok(Err(_)) => links.await,
+        Err(_) => tokio::select! {
+            Ok(found) = system => Ok(found),
+            found = &mut links => found,
+        },
+    }
+}
+
+async fn ask_system(url: &Url) -> io::Result<Vec<SocketAddr>> {
     static LOOKUPS: Semaphore = Semaphore::const_new(LOOKUPS_MAX);
     if let Ok(ip) = url.host.parse() {
         return Ok(vec![SocketAddr::new(ip, url.port)]);

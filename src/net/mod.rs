@@ -1,15 +1,18 @@
 //! The HTTP client, server-sent events, and bodies that are written as they are read.
 
 mod client;
-mod connect;
+mod connector;
 mod error;
-mod lookup;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod lookup;
+mod multicast;
 pub mod pipe;
 pub mod sse;
+mod tcp;
 #[cfg(test)]
 pub mod test_server;
+mod trust;
 mod url;
 
 pub use client::{Client, Response};

@@ -1,6 +1,8 @@
 //! Reads server-sent events from bytes that may be cut anywhere.
 
-use crate::limits::model::EVENT_KEPT_BYTES;
+use std::time::Duration;
+
+use crate::limits::model::{EVENT_ID_BYTES_MAX, EVENT_KEPT_BYTES};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -24,10 +26,21 @@ enum Part {
     Field,
     Name,
     Data,
+    Id,
+    Retry,
     Ignored,
 }
 
-/// Holds one event's data and nothing else: comments and other fields pass through.
+/// What a server has said about taking its stream up again after a break.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bookmark {
+    /// That of the last whole event that had one. Empty if there is none.
+    pub id: Vec<u8>,
+    /// How long to wait first.
+    pub retry: Option<Duration>,
+}
+
+/// Holds one event's data and the bookmark: comments and other fields pass through.
 pub struct Parser {
     data_bytes_max: usize,
     part: Part,
@@ -35,6 +48,11 @@ pub struct Parser {
     name: Name,
     /// Each finished line ends in a line feed.
     data: Vec<u8>,
+    /// The value of the `id` or `retry` line being read.
+    value: Vec<u8>,
+    /// It counts only once its event is whole, or a break would lose that event.
+    next_id: Option<Vec<u8>>,
+    pub bookmark: Bookmark,
     after_colon: bool,
     after_cr: bool,
     delivered: bool,
@@ -49,6 +67,9 @@ impl Parser {
             field: Name::new(),
             name: Name::new(),
             data: Vec::new(),
+            value: Vec::new(),
+            next_id: None,
+            bookmark: Bookmark::default(),
             after_colon: false,
             after_cr: false,
             delivered: false,
@@ -60,6 +81,12 @@ impl Parser {
     /// that `is_whole`.
     pub fn ending_early_if(self, is_whole: fn(&[u8]) -> bool) -> Self {
         Self { is_whole, ..self }
+    }
+
+    /// Forgets the event that a break cut short, and keeps the bookmark.
+    pub fn restart(&mut self) {
+        let (bookmark, is_whole) = (std::mem::take(&mut self.bookmark), self.is_whole);
+        *self = Self { bookmark, is_whole, ..Self::new(self.data_bytes_max) };
     }
 
     /// Takes bytes from the front of `input` until an event is whole. `None`: all are taken.
@@ -113,6 +140,10 @@ impl Parser {
             }
             Part::Data => self.data.extend_from_slice(bytes),
             Part::Name => extend_name(&mut self.name, bytes),
+            Part::Id | Part::Retry if self.value.len() + bytes.len() <= EVENT_ID_BYTES_MAX => {
+                self.value.extend_from_slice(bytes);
+            }
+            Part::Id | Part::Retry => self.part = Part::Ignored,
             Part::Field | Part::Ignored => {}
         }
         Ok(())
@@ -127,9 +158,12 @@ impl Parser {
 
     fn begin_value(&mut self) {
         self.after_colon = true;
+        self.value.clear();
         self.part = match self.field.strip_prefix(BOM).unwrap_or(&self.field) {
             b"data" => Part::Data,
             b"event" => Part::Name,
+            b"id" => Part::Id,
+            b"retry" => Part::Retry,
             // llama-server has reported failures in a field of this name, and then ended normally.
             b"error" => {
                 self.name.clear();
@@ -146,6 +180,10 @@ impl Parser {
     /// Returns whether the line ended an event.
     fn end_line(&mut self) -> Result<bool, TooLong> {
         if self.part == Part::Field && self.field.is_empty() {
+            if let Some(id) = self.next_id.take() {
+                // The old one's room takes the next.
+                self.value = std::mem::replace(&mut self.bookmark.id, id);
+            }
             if self.data.is_empty() {
                 self.name.clear();
             }
@@ -154,8 +192,14 @@ impl Parser {
         if self.part == Part::Field {
             self.extend_line(b":")?;
         }
-        if self.part == Part::Data {
-            self.data.push(b'\n');
+        match self.part {
+            Part::Data => self.data.push(b'\n'),
+            Part::Id => self.next_id = Some(std::mem::take(&mut self.value)),
+            Part::Retry => {
+                let millis = str::from_utf8(&self.value).ok().and_then(|it| it.parse().ok());
+                self.bookmark.retry = millis.map(Duration::from_millis).or(self.bookmark.retry);
+            }
+            Part::Field | Part::Name | Part::Ignored => {}
         }
         self.part = Part::Field;
         self.field.clear();
@@ -190,6 +234,21 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn the_bookmark_is_that_of_the_last_whole_event() {
+        let stream = b"id: a\nretry: 250\ndata: \n\nretry: soon\nid: b\r\n\r\nid: c\ndata: cut sh";
+        for step in 1..=stream.len() {
+            let mut parser = Parser::new(100);
+            for mut piece in stream.chunks(step) {
+                while parser.next(&mut piece).unwrap().is_some() {}
+            }
+            parser.restart();
+            assert_eq!(parser.next(&mut &b"data: new\n\n"[..]).unwrap().unwrap().data, b"new");
+            let retry = Some(Duration::from_millis(250));
+            assert_eq!(parser.bookmark, Bookmark { id: b"b".into(), retry });
+        }
+    }
 
     fn parse(stream: &[u8], step: usize, limit: usize) -> Result<Vec<(String, String)>, TooLong> {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

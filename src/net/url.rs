@@ -1,5 +1,7 @@
 //! The address of a server that bothy calls.
 
+use hyper::Uri;
+
 /// An `http` or `https` URL. It has no `Display`, since a path or query may hold a secret.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url {
@@ -14,13 +16,17 @@ pub struct Url {
 impl Url {
     /// The error completes a sentence that begins with the name of the setting.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let uri = crate::config::parse_url(text)?;
+        Ok(Self::of(&crate::config::parse_url(text)?))
+    }
+
+    /// For an address that is known to have a host.
+    pub(super) fn of(uri: &Uri) -> Self {
         let (secure, authority) =
             (uri.scheme_str() == Some("https"), uri.authority().expect("it has a host"));
         let port = authority.port_u16().unwrap_or(if secure { 443 } else { 80 });
         let host = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
         let (path, query) = (uri.path().to_owned(), uri.query().map(str::to_owned));
-        Ok(Self { secure, host, port, authority: authority.to_string(), path, query })
+        Self { secure, host, port, authority: authority.to_string(), path, query }
     }
 
     pub fn host(&self) -> &str {
@@ -49,6 +55,23 @@ impl Url {
             false => Self::parse(location),
         };
         to.ok().filter(|to| (to.secure, &to.host, to.port) == (self.secure, &self.host, self.port))
+    }
+
+    pub(super) fn uri(&self) -> hyper::http::Result<Uri> {
+        let scheme = if self.secure { "https" } else { "http" };
+        Uri::builder()
+            .scheme(scheme)
+            .authority(&*self.authority)
+            .path_and_query(self.target())
+            .build()
+    }
+
+    /// With the port even where it is the scheme's own.
+    pub(super) fn host_and_port(&self) -> String {
+        match self.host.contains(':') {
+            true => format!("[{}]:{}", self.host, self.port),
+            false => format!("{}:{}", self.host, self.port),
+        }
     }
 
     pub(super) fn target(&self) -> String {
@@ -81,7 +104,11 @@ mod tests {
             ("localhost:11434", "must be an address such as"),
             ("ftp://pi", "must be an address such as"),
             ("http://me:secret@pi", "user name or password"),
-            ("http://pi:70000", "must be an address such as"),
+            ("http://pi:70000", "the port `70000`"),
+            ("http://pi:11434v1", "the port `11434v1`"),
+            ("http://[::1]:0/v1", "the port `0`"),
+            ("http://pi:/v1", "no port after its `:`"),
+            ("http://me:se/cret@pi", "user name or password"),
             ("http://p i", "must be an address such as"),
             ("http://[]", "must be an address such as"),
         ] {

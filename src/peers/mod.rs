@@ -97,7 +97,7 @@ pub async fn send(
         Say::Task(text) => body["text"] = text.into(),
         Say::Answer(question, answer) => body["answer"] = json!(WireAnswer::new(question, answer)),
     }
-    let client = Client::new(agent.ca_file.clone(), false);
+    let client = Client::new(agent.ca_file.clone(), false, agent.proxy.clone());
     let peer = Peer { agent, client, conversation, status, redactor };
     let asking = timeout(ERRAND_MAX, peer.ask(body.to_string()));
     let cause = match stop.run_until_cancelled(asking).await {

@@ -15,7 +15,7 @@ pub mod fuzz;
 mod gather;
 mod job;
 mod locks;
-mod mcp;
+pub mod mcp;
 mod process;
 mod quote;
 pub mod readings;

@@ -52,6 +52,11 @@ impl Events {
         self.response.header("content-type").unwrap_or("no content type")
     }
 
+    /// The reply is whole, so its connection may serve the next call.
+    pub fn release(self) {
+        self.response.release();
+    }
+
     pub fn note_progress(&mut self) {
         self.last_progress = self.last_bytes;
     }

@@ -132,7 +132,9 @@ impl Reply {
             decoder.finish(&mut self.assembly);
         }
         self.assembly.finish(stop);
-        self.events = None;
+        if let Some(events) = self.events.take() {
+            events.release();
+        }
         Ok(())
     }
 }

@@ -3,6 +3,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::*;
+use crate::limits::model::CONNECT_TIMEOUT;
 use crate::net::test_server::{Answer, TestServer, serve};
 
 async fn get(client: &Client, url: &str) -> Result<Response, NetError> {
@@ -36,7 +37,7 @@ async fn tls_trusts_the_ca_file_as_windows_saves_it() {
     let (port, pem) = tls_server().await;
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
-    let client = Client::new(Some(file.path().into()), false);
+    let client = Client::new(Some(file.path().into()), false, Proxy::default());
     let url = Url::parse(&format!("https://127.0.0.1:{port}")).unwrap();
 
     let sent = "0123456789".repeat(50_000);
@@ -51,21 +52,27 @@ async fn tls_trusts_the_ca_file_as_windows_saves_it() {
 #[tokio::test]
 async fn an_unknown_issuer_and_a_useless_ca_file_are_named() {
     let url = format!("https://127.0.0.1:{}", tls_server().await.0);
-    let unknown = get(&Client::new(None, false), &url).await.err().unwrap();
+    let unknown = get(&Client::new(None, false, Proxy::default()), &url).await.err().unwrap();
     assert!(unknown.to_string().contains("ca_file") && !unknown.is_transient(), "{unknown}");
 
     let empty = tempfile::NamedTempFile::new().unwrap();
-    let useless = get(&Client::new(Some(empty.path().into()), false), &url).await.err().unwrap();
+    let useless = get(&Client::new(Some(empty.path().into()), false, Proxy::default()), &url)
+        .await
+        .err()
+        .unwrap();
     assert!(useless.to_string().ends_with("it holds no PEM certificate"), "{useless}");
 
-    let endless = get(&Client::new(Some("/dev/zero".into()), false), &url).await.err().unwrap();
+    let endless = get(&Client::new(Some("/dev/zero".into()), false, Proxy::default()), &url)
+        .await
+        .err()
+        .unwrap();
     assert!(endless.to_string().ends_with("larger than the limit of 1024 KiB"), "{endless}");
 }
 
 #[tokio::test]
 async fn a_cut_body_gives_what_came_and_then_an_error() {
     let server = TestServer::start(|_, _| Answer::new(200, "content-length: 9\r\n", "half")).await;
-    let mut response = get(&Client::new(None, false), &server.url).await.unwrap();
+    let mut response = get(&Client::new(None, false, Proxy::default()), &server.url).await.unwrap();
     assert_eq!(response.chunk().await.unwrap().unwrap(), "half");
     let cut = response.chunk().await.unwrap_err();
     assert!(cut.is_transient() && cut.to_string().contains("127.0.0.1"), "{cut}");
@@ -74,7 +81,7 @@ async fn a_cut_body_gives_what_came_and_then_an_error() {
 #[tokio::test]
 async fn a_long_body_is_refused_and_dropping_hangs_up() {
     let server = TestServer::start(|_, _| Answer::new(200, "", "12345").then_stall()).await;
-    let mut response = get(&Client::new(None, false), &server.url).await.unwrap();
+    let mut response = get(&Client::new(None, false, Proxy::default()), &server.url).await.unwrap();
     assert!(matches!(response.whole(4).await, Err(NetError::TooLong { .. })));
     drop(response);
     timeout(CONNECT_TIMEOUT, server.left.notified()).await.unwrap();

@@ -1,6 +1,7 @@
 //! The tools of MCP servers, over stdio and streamable HTTP. `docs/mcp.md` is the manual.
 
 mod connection;
+mod farewell;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod http;
@@ -28,6 +29,7 @@ use crate::limits::mcp::START_WAIT;
 use crate::record::{ThreadKey, ToolDefinition};
 use crate::store::Store;
 
+pub use farewell::end_sessions;
 use server::Server;
 
 /// A tool as its server knows it.

@@ -199,7 +199,8 @@ impl Server {
                     .map_err(|cause| format!("cannot run {program}: {cause}"))
             }
             McpTransport::Http { url, headers } => {
-                let client = Client::new(self.config.ca_file.clone(), self.config.allow_http);
+                let McpClient { ca_file, allow_http, proxy, .. } = &self.config;
+                let client = Client::new(ca_file.clone(), *allow_http, proxy.clone());
                 Ok(Transport::Http(Http::new(client, url, headers, self.doubt.clone())?.into()))
             }
         }

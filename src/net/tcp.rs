@@ -14,9 +14,13 @@ use crate::limits::model::CONNECT_HEAD_START;
 
 pub async fn connect(url: &Url, allow_http: bool) -> Result<TcpStream, NetError> {
     let server = || url.authority().to_owned();
-    let found = resolve(url).await.map_err(|cause| NetError::Lookup { server: server(), cause })?;
+    let found = resolve(url)
+        .await
+        .map_err(|cause| NetError::Lookup { server: server(), cause: cause.to_string() })?;
     let addresses = permitted(found, url, allow_http)?;
-    first_to_answer(addresses).await.map_err(|cause| NetError::Connect { server: server(), cause })
+    first_to_answer(addresses)
+        .await
+        .map_err(|cause| NetError::Connect { server: server(), cause: cause.to_string() })
 }
 
 /// Judges addresses and not names, because a name can lead anywhere.
