@@ -118,6 +118,12 @@ describe('accounts', { concurrency: 3 }, () => {
     assert.ok(entries.some(({ action }) => action === 'login.failed'));
   });
 
+  test('of 20 right passwords at once from one address, none is refused', async (t) => {
+    const box = await startBox(t);
+    await addUser(box, 'ada', 'member');
+    await Promise.all(Array.from({ length: 20 }, () => expect(tryLogin(box, 'ada'), 200)));
+  });
+
   test('a cookie works only for the box’s own pages', async (t) => {
     const listed = 'https://app.test';
     const box = await startBox(t, { config: { expose: { agent: { web: { origins: [listed] } } } } });

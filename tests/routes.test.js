@@ -92,6 +92,7 @@ const ROWS = [
   ['PATCH /api/settings', OWNER, 400],
   ['POST /api/model/test', OWNER, 400],
   ['GET /api/audit', OWNER, 200],
+  ['GET /api/audit.csv', OWNER, 200],
 
   ['GET /api/config', OWNER, 200],
   ['PUT /api/config', OWNER, 400, { unknown_key: 1 }],

@@ -103,20 +103,9 @@ impl Access {
         Self { audit: Audit::new(store.clone()), store, shared: Arc::default() }
     }
 
+    /// Records an action of somebody who is no [`Caller`].
     pub async fn audit(&self, who: &str, action: &str, detail: &str) {
         self.audit.record(Entry::new(who, action, detail)).await;
-    }
-
-    /// Newest first.
-    pub async fn audit_log(&self, before: u64, limit: usize) -> io::Result<Vec<audit::Logged>> {
-        let filter = audit::Filter { before: Some(before), ..audit::Filter::default() };
-        let (mut search, mut entries) = (self.audit.search(filter).await?, Vec::new());
-        while entries.len() < limit
-            && let Some(entry) = search.next().await?
-        {
-            entries.push(entry);
-        }
-        Ok(entries)
     }
 
     pub async fn identify(&self, credential: &Credential) -> io::Result<Option<Caller>> {

@@ -22,8 +22,9 @@ pub const PASSWORD_CHARS_MIN: usize = 8;
 pub const PASSWORD_BYTES_MAX: usize = KIB;
 /// OWASP's least for bcrypt. Each step more doubles the wait on a small board.
 pub const PASSWORD_COST: u32 = 10;
-/// Passwords are checked one at a time, and a check waits this long for its turn.
-pub const PASSWORD_WAIT_MAX: Duration = Duration::from_secs(10);
+/// Passwords are checked one at a time, and a check waits this long for its turn. A class that
+/// signs in at once must fit, on a board that takes half a second for each.
+pub const PASSWORD_WAIT_MAX: Duration = Duration::from_secs(30);
 /// One address gets this many wrong guesses at once,
 pub const GUESSES_AT_ONCE: u32 = 10;
 /// and then one for each such pause.
@@ -49,7 +50,10 @@ pub const AUDIT_BACKLOG_BYTES_MAX: usize = 128 * KIB;
 const _: () = assert!(
     AUDIT_PAGE_BYTES + AUDIT_HEAD_BYTES + AUDIT_DETAIL_JSON_BYTES_MAX + 16 * KIB <= VALUE_BYTES_MAX
 );
-pub const AUDIT_LISTING_MAX: usize = 200;
+/// How soon entries that could not be written are tried again.
+pub const AUDIT_RETRY_PAUSE: Duration = Duration::from_secs(10);
+pub const AUDIT_LISTING_DEFAULT: u64 = 50;
+pub const AUDIT_LISTING_MAX: u64 = 200;
 
 pub const SECRETS_MAX: usize = 128;
 /// Iris's limit for one value.

@@ -11,9 +11,12 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use super::Caller;
-use crate::limits::access::{AUDIT_BACKLOG_BYTES_MAX, AUDIT_DETAIL_JSON_BYTES_MAX};
+use crate::limits::access::{
+    AUDIT_BACKLOG_BYTES_MAX, AUDIT_DETAIL_JSON_BYTES_MAX, AUDIT_RETRY_PAUSE,
+};
 use crate::record::{Millis, now};
 use crate::store::Store;
 
@@ -42,7 +45,6 @@ impl Entry {
         Self { who: who.into(), action: action.into(), detail: detail.into(), ..Self::default() }
     }
 
-    #[allow(dead_code, reason = "the routes and the executor are about to use it")]
     pub fn by(caller: &Caller, action: &str, detail: &str) -> Self {
         Self { token: caller.token.clone(), ..Self::new(&caller.name, action, detail) }
     }
@@ -88,15 +90,18 @@ struct Shared {
     /// Entries that are not written yet, oldest first. On a slow disk they share one write.
     backlog: Mutex<Vec<Logged>>,
     writing: tokio::sync::Mutex<()>,
+    /// Held by the one task that tries a failed write again.
+    retrying: tokio::sync::Mutex<()>,
 }
 
 impl Audit {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self(Arc::new(Shared { store, backlog: Mutex::default(), writing: Default::default() }))
+        let (backlog, writing, retrying) = Default::default();
+        Self(Arc::new(Shared { store, backlog, writing, retrying }))
     }
 
     /// Returns once the entry is durable, or the store has failed: a broken store must not keep
-    /// anyone from stopping a pump. The entry is then written with the next one.
+    /// anyone from stopping a pump. The entry is then written when the store is back.
     ///
     /// It takes its time and its place at the call, and is written even if nobody waits.
     pub fn record(&self, entry: Entry) -> impl Future<Output = ()> + Send + use<> {
@@ -104,8 +109,17 @@ impl Audit {
         let detail = fitted(detail);
         let logged = Logged { seq: 0, time: now(), who, token, action, detail, run, read_only };
         self.0.backlog().push(logged);
-        let writing = tokio::spawn(self.0.clone().write_backlog());
-        async { drop(writing.await) }
+        let (shared, (tried, has_tried)) = (self.0.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let mut is_written = shared.write_backlog().await;
+            let _ = tried.send(());
+            let Ok(_alone) = shared.retrying.try_lock() else { return };
+            while !is_written {
+                tokio::time::sleep(AUDIT_RETRY_PAUSE).await;
+                is_written = shared.write_backlog().await;
+            }
+        });
+        async { drop(has_tried.await) }
     }
 
     /// The entries that pass `filter`, newest first.
@@ -119,10 +133,13 @@ impl Shared {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn write_backlog(self: Arc<Self>) {
+    /// Says whether all of it is written.
+    async fn write_backlog(&self) -> bool {
         let _one_at_a_time = self.writing.lock().await;
         let mut entries = std::mem::take(&mut *self.backlog());
-        let Err(cause) = Box::pin(pages::append(&self.store, &mut entries)).await else { return };
+        let Err(cause) = Box::pin(pages::append(&self.store, &mut entries)).await else {
+            return true;
+        };
         tracing::error!(error = %cause, waiting = entries.len(), "Could not write the audit log");
 
         let mut bytes: usize = entries.iter().map(pages::stored_bytes).sum();
@@ -134,6 +151,7 @@ impl Shared {
             tracing::error!(who, action, detail, "This is missing from the audit log");
         }
         self.backlog().splice(..0, entries);
+        false
     }
 }
 

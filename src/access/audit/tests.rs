@@ -146,6 +146,18 @@ async fn writers_side_by_side_on_a_failing_store_lose_and_repeat_nothing() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_entry_is_written_when_the_store_is_back_though_none_follows() {
+    let (store, audit) = fresh();
+    store.fails_every.store(1, Ordering::Relaxed);
+    audit.record(numbered(3, 0)).await;
+    tokio::time::sleep(AUDIT_RETRY_PAUSE * 3).await;
+    assert_eq!(all(&audit).await, []);
+    store.fails_every.store(0, Ordering::Relaxed);
+    tokio::time::sleep(AUDIT_RETRY_PAUSE * 2).await;
+    assert_eq!(numbers(&all(&audit).await), [3]);
+}
+
 #[tokio::test]
 async fn floods_of_reads_and_failed_logins_push_out_only_their_own() {
     let (store, audit) = fresh();

@@ -1,6 +1,7 @@
 //! The routes that are bothy's own, for the console and for scripts. `docs/protocols.md` lists the requests and replies.
 
 pub mod accounts;
+pub mod audit;
 pub mod console;
 pub mod maintenance;
 pub mod metrics;
@@ -11,8 +12,6 @@ pub mod status;
 use serde_json::json;
 
 use crate::access::{Caller, Role};
-use crate::limits::access::AUDIT_LISTING_MAX;
-use crate::record::rfc3339;
 use crate::web::http::context::{RequestContext, json};
 use crate::web::http::failure::Outcome;
 
@@ -44,20 +43,4 @@ pub async fn tools(ctx: RequestContext, caller: Caller) -> Outcome {
         })
     });
     Ok(json(&json!({ "tools": shown.collect::<Vec<_>>() })))
-}
-
-pub async fn audit(ctx: RequestContext, _: Caller) -> Outcome {
-    let before = ctx.query_number("before")?.unwrap_or(u64::MAX);
-    let limit = ctx.query_number("limit")?.map_or(50, |limit| limit as usize);
-    let entries = ctx.app.access.audit_log(before, limit.min(AUDIT_LISTING_MAX)).await?;
-    let shown = entries.into_iter().map(|entry| {
-        json!({
-            "seq": entry.seq,
-            "time": rfc3339(entry.time),
-            "who": entry.who,
-            "action": entry.action,
-            "detail": entry.detail,
-        })
-    });
-    Ok(json(&json!({ "entries": shown.collect::<Vec<_>>() })))
 }

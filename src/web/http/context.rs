@@ -11,7 +11,7 @@ use hyper::{Request, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::access::Caller;
+use crate::access::{Caller, Entry};
 use crate::app::App;
 use crate::limits::listener::OPEN_STREAMS_MAX;
 use crate::limits::web::{BODY_SILENCE_MAX, SMALL_BODY_BYTES_MAX};
@@ -58,7 +58,7 @@ impl RequestContext {
     }
 
     pub async fn audit(&self, caller: &Caller, action: &str, detail: &str) {
-        self.app.access.audit(&caller.name, action, detail).await;
+        self.app.access.audit.record(Entry::by(caller, action, detail)).await;
     }
 
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {

@@ -3,6 +3,7 @@
 pub mod auth;
 pub mod body;
 pub mod context;
+pub mod csv;
 pub mod download;
 pub mod failure;
 pub mod guard;

@@ -153,6 +153,7 @@ pub async fn delete(ctx: RequestContext, caller: Caller) -> Outcome {
     let (address, threads) = (conversation(&ctx, &caller, &ctx.params[0]).await?, &ctx.app.threads);
     threads.row(&address.key).await?.ok_or_else(unknown_job)?;
     threads.delete(&address.key).await.map_err(|refusal| refused(&ctx.app, refusal))?;
+    ctx.audit(&caller, "thread.delete", &address.key.session).await;
     Ok(json(&json!({ "status": "ok" })))
 }
 

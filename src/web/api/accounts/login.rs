@@ -5,7 +5,7 @@ use std::time::Duration;
 use hyper::header::SET_COOKIE;
 use serde::Deserialize;
 
-use crate::access::{AccessError, Account, Caller};
+use crate::access::{AccessError, Account, Caller, Entry};
 use crate::limits::access::LOGIN_LIFE;
 use crate::web::http::auth;
 use crate::web::http::context::{RequestContext, ok};
@@ -21,7 +21,7 @@ pub async fn set_up(mut ctx: RequestContext) -> Outcome {
     let Form { code, user, password } = ctx.json_body().await?;
     let (access, from) = (&ctx.app.access, ctx.peer.remote().ip());
     let account = access.set_up(from, &code, &user, &password).await.map_err(not_a_login)?;
-    welcome(&ctx, &account, "setup").await
+    welcome(&ctx, &account, "setup", None).await
 }
 
 pub async fn log_in(mut ctx: RequestContext) -> Outcome {
@@ -37,7 +37,7 @@ pub async fn log_in(mut ctx: RequestContext) -> Outcome {
     let user = user.filter(|user| !user.trim().is_empty());
     let (access, from) = (&ctx.app.access, ctx.peer.remote().ip());
     let account = access.check_password(from, user.as_deref(), &password).await?;
-    welcome(&ctx, &account, "login").await
+    welcome(&ctx, &account, "login", None).await
 }
 
 pub async fn log_out(ctx: RequestContext, caller: Caller) -> Outcome {
@@ -60,7 +60,7 @@ pub async fn change_password(mut ctx: RequestContext, caller: Caller) -> Outcome
     let checked = access.check_password(from, Some(&caller.name), &current).await;
     let account = checked.map_err(not_a_login)?;
     access.set_password(&account, &password).await?;
-    welcome(&ctx, &account, "user.password").await
+    welcome(&ctx, &account, "user.password", caller.token).await
 }
 
 /// A 401 would tell a page that its login has ended.
@@ -71,10 +71,16 @@ fn not_a_login(error: AccessError) -> Failure {
     }
 }
 
-async fn welcome(ctx: &RequestContext, account: &Account, action: &str) -> Outcome {
+async fn welcome(
+    ctx: &RequestContext,
+    account: &Account,
+    action: &str,
+    token: Option<String>,
+) -> Outcome {
     let access = &ctx.app.access;
     let cookie = access.log_in(account).await?;
-    access.audit(&account.name, action, &format!("from {}", ctx.peer.remote().ip())).await;
+    let detail = format!("from {}", ctx.peer.remote().ip());
+    access.audit.record(Entry { token, ..Entry::new(&account.name, action, &detail) }).await;
     with_cookie(&cookie, LOGIN_LIFE)
 }
 

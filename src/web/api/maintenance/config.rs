@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use super::conflict;
-use crate::access::Caller;
+use crate::access::{Caller, Entry};
 use crate::app::{App, load_setup};
 use crate::config::{Config, ConfigError};
 use crate::limits::config::FILE_BYTES_MAX;
@@ -108,7 +108,7 @@ pub async fn put(mut ctx: RequestContext, caller: Caller) -> Outcome {
     // Its own task, so that a client who leaves cannot part the file from what is running.
     let replacing = tokio::spawn(Box::pin(async move {
         replace(&app, text, revision).await?;
-        app.access.audit(&caller.name, "config", "").await;
+        app.access.audit.record(Entry::by(&caller, "config", "")).await;
         Ok::<_, Failure>(caller)
     }));
     get(ctx, replacing.await.map_err(io::Error::from)??).await

@@ -20,6 +20,7 @@ pub use listing::list;
 pub async fn delete(ctx: RequestContext, caller: Caller) -> Outcome {
     let (key, _) = stored(&ctx.app, &caller, &ctx.params[0]).await?;
     ctx.app.threads.delete(&key).await.map_err(|refusal| refused(&ctx.app, refusal))?;
+    ctx.audit(&caller, "thread.delete", &key.session).await;
     tracing::info!(channel = "web", session = key.session, remote = %ctx.peer.remote(), "Deleted a stored conversation");
     Ok(no_content())
 }

@@ -5,7 +5,7 @@ pub mod drops;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::access::{Caller, NewSecret, Role, SecretError, Secrets, Source};
+use crate::access::{Caller, Entry, NewSecret, Role, SecretError, Secrets, Source};
 use crate::limits::web::SECRET_BODY_BYTES_MAX;
 use crate::record::{rfc3339, sha256_hex};
 use crate::web::http::auth;
@@ -27,17 +27,18 @@ pub async fn list(ctx: RequestContext, _: Caller) -> Outcome {
 }
 
 pub async fn read(ctx: RequestContext) -> Outcome {
-    let (name, reader) = (&ctx.params[0], reader(&ctx).await?);
+    let (name, (who, token)) = (&ctx.params[0], reader(&ctx).await?);
     ctx.peer.mark_authenticated();
     Secrets::check_name(name)?;
     let value = ctx.app.secrets.release(name).await?;
-    ctx.app.access.audit(&reader, "secret.read", name).await;
+    let entry = Entry { token, read_only: true, ..Entry::new(&who, "secret.read", name) };
+    ctx.app.access.audit.record(entry).await;
     Ok(json(&json!({ "value": value })))
 }
 
 /// An owner, or a sub-agent whose configuration names the secret. That is all that a sub-agent's
-/// token opens on this box.
-async fn reader(ctx: &RequestContext) -> Result<String, Failure> {
+/// token opens on this box. Gives the reader's name, and that of an owner's token.
+async fn reader(ctx: &RequestContext) -> Result<(String, Option<String>), Failure> {
     let setup = ctx.app.config.current();
     let given = auth::bearer(ctx.request.headers()).map(|token| sha256_hex(&[token]));
     let mut holders = setup.config.agents.iter().filter(|agent| {
@@ -47,13 +48,13 @@ async fn reader(ctx: &RequestContext) -> Result<String, Failure> {
     if holders.clone().next().is_none() {
         let (caller, _) = auth::identify(&ctx.app, &ctx.request).await?;
         let refusal = Failure::forbidden(format!("a {} may not do this", caller.role));
-        return (caller.role == Role::Owner).then_some(caller.name).ok_or(refusal);
+        return (caller.role == Role::Owner).then_some((caller.name, caller.token)).ok_or(refusal);
     }
     let is_wanted = |name: &String| Secrets::variable(name) == Secrets::variable(&ctx.params[0]);
     let agent = holders.find(|agent| agent.secrets.iter().any(is_wanted));
     let agent =
         agent.ok_or_else(|| Failure::forbidden("that is not among this agent's `secrets`"))?;
-    Ok(format!("(agent {})", agent.name))
+    Ok((format!("(agent {})", agent.name), None))
 }
 
 pub async fn put(mut ctx: RequestContext, caller: Caller) -> Outcome {

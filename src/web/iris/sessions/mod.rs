@@ -185,6 +185,7 @@ pub async fn change(mut ctx: RequestContext, caller: Caller) -> Outcome {
 pub async fn delete(ctx: RequestContext, caller: Caller) -> Outcome {
     let (address, _) = session(&ctx.app, &caller, &ctx.params[0]).await?;
     ctx.app.threads.delete(&address.key).await.map_err(|refusal| refused(&ctx.app, refusal))?;
+    ctx.audit(&caller, "thread.delete", &address.key.session).await;
     Ok(json(&json!({ "status": "ok" })))
 }
 
