@@ -29,6 +29,14 @@ pub const FILE_BYTES_MAX: u64 = 25 * MIB as u64;
 pub const CALLS_PER_REPLY_MAX: usize = 64;
 /// Below this much free disk nothing new is taken, so that running turns can still end.
 pub const DISK_FREE_BYTES_MIN: u64 = 32 * MIB as u64;
+/// Set aside for when something else fills the disk. Half of it holds 10,000 audit entries.
+pub const RESERVE_BYTES: u64 = 4 * MIB as u64;
+/// Freed beside a write's own bytes, for its folder and the file system's records.
+pub const RESERVE_SLACK_BYTES: u64 = 32 * KIB as u64;
+/// Another program may take the freed space first.
+pub const RESERVE_ATTEMPTS_MAX: usize = 3;
+/// A value that grows past this, as the audit log's pages do, gets only half of the reserve.
+pub const RESERVE_SMALL_VALUE_BYTES: usize = 16 * KIB;
 
 /// Threads for disk work. A sync holds one, so a slow card must not hold them all.
 pub const DISK_THREADS_MAX: usize = TURNS_MAX + 1;

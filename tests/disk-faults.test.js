@@ -1,7 +1,7 @@
 // A disk that is full, read-only or damaged, under the real binary.
 
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, readFileSync, readdirSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { isDeepStrictEqual } from 'node:util';
@@ -55,6 +55,36 @@ for (const [how, leaveBytes] of [['nearly full', 8 * MIB], ['full to the last by
     });
   }
 }
+
+test('on a disk that keeps filling, people sign in, revoke a token and delete, and all of it is in the audit log', async (t) => {
+  const { box, card } = await boxOnCard(t);
+  const form = { user: 'ada', password: 'correct horse' };
+  await (await box.api.post('/api/users', { name: form.user, role: 'owner', password: form.password })).expect(201);
+  const leaked = box.client({ token: await box.createToken('leaked') });
+  const whileFull = async (request, status) => (card.fill(), (await request()).expect(status));
+  const logIn = () => box.client({ token: null }).post('/login', form);
+
+  const [cookie] = (await whileFull(logIn, 200)).headers['set-cookie'][0].split(';');
+  const ada = box.client({ token: null, headers: { cookie } });
+  await whileFull(() => ada.delete('/api/tokens/leaked'), 204);
+  await (await leaked.get('/api/me')).expect(401);
+  await whileFull(() => box.api.delete(`sessions/${sessionId('spare')}`), 204);
+  card.fill();
+  await box.restart();
+  await whileFull(logIn, 200);
+  card.fill();
+  assert.equal((await box.run(['token', 'revoke', 'test'])).code, 0);
+
+  const { entries } = await ada.json('/api/audit?limit=5');
+  assert.deepEqual(entries.map(({ action }) => action).reverse(), ['login', 'token.revoke', 'thread.delete', 'login', 'token.revoke']);
+
+  const reserve = join(box.stateDir, '.reserve');
+  truncateSync(reserve);
+  assert.deepEqual(await (await whileFull(logIn, 507)).json(), { error: "the box's disk is full" });
+  card.free();
+  await (await logIn()).expect(200);
+  assert.equal(statSync(reserve).size, 4 * MIB);
+});
 
 test('with no table and no room for one, the listing pages as before', async (t) => {
   const { box, card } = await boxOnCard(t);

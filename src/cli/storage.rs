@@ -15,7 +15,7 @@ use crate::journal::jetstream::{CACHES, JetStreamJournal};
 use crate::journal::local::{LocalJournal, lock_state_dir};
 use crate::limits::nats::START_RETRY_PAUSE;
 use crate::store::jetstream::{JetStreamStore, Streams};
-use crate::store::{LocalStore, Store, disk};
+use crate::store::{LocalStore, Reserve, Store, disk};
 
 /// A server's.
 pub struct Storage {
@@ -57,6 +57,7 @@ impl Places {
         let (_lock, caches) =
             (lock_state_dir(&state_dir).map_err(unusable)?, state_dir.join(CACHES));
         if let Some(nats) = nats {
+            set_reserve_aside(&state_dir);
             let (journal, streams) = Box::pin(wait_for(nats, &caches)).await?;
             let place = format!("the NATS stream {}", streams.logs.name);
             let (journal, store) = (Arc::new(journal), Arc::new(JetStreamStore(streams)));
@@ -66,12 +67,19 @@ impl Places {
         let journal = Arc::new(LocalJournal::open(&state_dir).map_err(unusable)?);
         let store = self.local_store()?;
         store.sweep()?;
+        set_reserve_aside(&state_dir);
         Ok(Storage {
             journal,
             store,
             place: state_dir.join("journal").display().to_string(),
             _lock,
         })
+    }
+}
+
+fn set_reserve_aside(state_dir: &Path) {
+    if let Err(error) = Reserve::of(state_dir).create() {
+        tracing::warn!(%error, "No space is set aside for signing in on a full disk");
     }
 }
 

@@ -107,18 +107,29 @@ pub fn open_versioned(folder: &Path, known: u32) -> io::Result<()> {
     refuse_newer(&folder.display().to_string(), found, known)
 }
 
-/// Fails with `StorageFull` unless `bytes` more leave the reserve free.
+/// Why nothing more is taken, in words that anybody may see. The system's own may hold paths.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoRoom(pub String);
+
+impl From<NoRoom> for io::Error {
+    fn from(cause: NoRoom) -> Self {
+        Self::new(io::ErrorKind::StorageFull, cause)
+    }
+}
+
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Fails with [`NoRoom`] unless `bytes` more leave [`DISK_FREE_BYTES_MIN`] free.
 pub fn ensure_room(folder: &Path, bytes: u64) -> io::Result<()> {
     let disk = rustix::fs::statvfs(folder)?;
     let free = disk.f_bavail.saturating_mul(disk.f_frsize);
     if free >= DISK_FREE_BYTES_MIN + bytes {
         return Ok(());
     }
-    Err(io::Error::new(
-        io::ErrorKind::StorageFull,
-        format!(
-            "the box's disk is nearly full ({} MiB free); delete some threads",
-            free / MIB as u64
-        ),
-    ))
+    let mib = free / MIB as u64;
+    Err(NoRoom(format!("the box's disk is nearly full ({mib} MiB free); delete some threads"))
+        .into())
 }

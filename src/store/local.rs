@@ -9,11 +9,12 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::disk::{self, if_found, on_disk};
-use super::{Blob, FORMAT, Store, check_key, check_value};
-use crate::limits::COPY_CHUNK_BYTES;
+use super::{Blob, FORMAT, Reserve, Share, Store, check_key, check_value};
+use crate::limits::{COPY_CHUNK_BYTES, RESERVE_SMALL_VALUE_BYTES};
 
 pub struct LocalStore {
     root: PathBuf,
+    reserve: Reserve,
 }
 
 impl LocalStore {
@@ -21,7 +22,7 @@ impl LocalStore {
     pub fn open(state_dir: &Path) -> io::Result<Self> {
         let root = state_dir.join("store");
         disk::open_versioned(&root, FORMAT)?;
-        Ok(Self { root })
+        Ok(Self { root, reserve: Reserve::of(state_dir) })
     }
 
     /// Removes the blobs that a dead server left half written. Blocks.
@@ -69,7 +70,7 @@ impl Store for LocalStore {
         new: Option<Vec<u8>>,
     ) -> io::Result<bool> {
         check_value(key, new.as_deref())?;
-        let (root, path) = (self.root.clone(), self.path(key)?);
+        let (root, reserve, path) = (self.root.clone(), self.reserve.clone(), self.path(key)?);
         on_disk(move || {
             let lock = File::open(root)?;
             lock.lock()?;
@@ -77,7 +78,12 @@ impl Store for LocalStore {
                 return Ok(false);
             }
             match new {
-                Some(bytes) => disk::replace(&path, &bytes)?,
+                Some(bytes) => {
+                    let before = expected.map_or(0, |expected| expected.len());
+                    let is_bulk = bytes.len() > before.max(RESERVE_SMALL_VALUE_BYTES);
+                    let share = if is_bulk { Share::Half } else { Share::All };
+                    reserve.cover(bytes.len(), share, || disk::replace(&path, &bytes))?;
+                }
                 None if expected.is_none() => {}
                 None => fs::remove_file(&path).and_then(|()| disk::sync_parent(&path))?,
             }

@@ -9,6 +9,7 @@ pub mod jetstream;
 mod local;
 #[cfg(test)]
 pub mod power_cut;
+mod reserve;
 mod spool;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use crate::limits::{SWAP_ATTEMPTS_MAX, VALUE_BYTES_MAX};
 pub use disk::on_disk;
 pub use files::{SNIFFED_BYTES, file_title, find_file, is_file_name, media_type, save_file};
 pub use local::LocalStore;
+pub use reserve::{Reserve, Share};
 pub use spool::{ReadSeek, Spool};
 
 /// The version of the store's layout and of the JSON values in it.

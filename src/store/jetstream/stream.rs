@@ -22,7 +22,7 @@ use tokio::time::Instant;
 use super::FORMAT;
 use super::link::{Link, Silence, away};
 use crate::record::random_hex;
-use crate::store::disk::refuse_newer;
+use crate::store::disk::{NoRoom, refuse_newer};
 
 /// A message's place in its stream. 0 stands for none.
 pub type Revision = u64;
@@ -148,10 +148,8 @@ impl Stream {
         let Some(ApiError { err_code, description, .. }) = answer.error else { return Ok(answer) };
         let cause = format!("the NATS stream {}: {description}", self.name);
         Err(match err_code {
-            ACCOUNT_FULL | SERVER_FULL => io::Error::new(io::ErrorKind::StorageFull, cause),
-            STORE_FAILED if description.starts_with("maximum") => {
-                io::Error::new(io::ErrorKind::StorageFull, cause)
-            }
+            ACCOUNT_FULL | SERVER_FULL => NoRoom(cause).into(),
+            STORE_FAILED if description.starts_with("maximum") => NoRoom(cause).into(),
             NO_STREAM => {
                 away(format!("the stream {} is gone; a restart makes a new one", self.name))
             }

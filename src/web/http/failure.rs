@@ -10,6 +10,7 @@ use crate::access::{AccessError, SecretError};
 use crate::limits::web::RETRY_AFTER_SECONDS;
 use crate::limits::{KIB, MIB};
 use crate::net::pipe::Pipe;
+use crate::store::disk::{NoRoom, is_full};
 
 pub type Outcome = Result<Response<Pipe>, Failure>;
 
@@ -157,7 +158,7 @@ impl Failure {
 impl From<io::Error> for Failure {
     fn from(cause: io::Error) -> Self {
         let status = match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            _ if cause.get_ref().is_some_and(|inner| inner.is::<NoRoom>()) => {
                 StatusCode::INSUFFICIENT_STORAGE
             }
             io::ErrorKind::FileTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -165,11 +166,14 @@ impl From<io::Error> for Failure {
             io::ErrorKind::NotConnected => return Self::unavailable(cause.to_string()),
             // The cause may hold paths, which are the owner's business.
             kind => {
-                let message = format!("the box's storage failed ({kind}); its log says more");
-                return Self {
-                    logged: Some(cause.to_string()),
-                    ..Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+                let failure = match is_full(&cause) {
+                    true => Self::new(StatusCode::INSUFFICIENT_STORAGE, "the box's disk is full"),
+                    false => Self::new(
+                        StatusCode::INTERNAL_SERVER_ERROR,
+                        format!("the box's storage failed ({kind}); its log says more"),
+                    ),
                 };
+                return Self { logged: Some(cause.to_string()), ..failure };
             }
         };
         Self::new(status, cause.to_string())
