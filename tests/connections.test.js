@@ -3,11 +3,12 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { test } from 'node:test';
 import tls from 'node:tls';
 import { promisify } from 'node:util';
+import { RUNNER } from './support/box.js';
 import { PROTOCOLS, atEnd, gate, promptBody, sessionId, startBox, startModel, waitFor, withDeadline } from './support/index.js';
 
 const CONNECTIONS_MAX = 128;
@@ -62,6 +63,34 @@ test('a user gets in when descriptors run out before seats do', async (t) => {
   for (let count = 0; count < 60; count += 1) await dawdler(t, box, '');
   await box.waitForLog(/Cannot accept a connection/);
   await (await box.client({ token: null }).get('/health')).expect(200);
+});
+
+test('a user gets in when something else has taken nearly every descriptor', async (t) => {
+  const box = await startBox(t);
+  const inUse = readdirSync(`/proc/${box.pid}/fd`).length;
+  await promisify(execFile)('prlimit', ['--pid', box.pid, `--nofile=${inUse + 2}`]);
+  for (let count = 0; count < 4; count += 1) await dawdler(t, box, '');
+  await box.waitForLog(/Cannot accept a connection; retrying/);
+  await (await box.client({ token: null }).get('/health')).expect(200);
+});
+
+test('idle connections leave the descriptors that a command and its cleanup need', async (t) => {
+  const valve = { name: 'valve', directory: '.', run: ['sh', '-c', 'echo open; exec sleep 600'], cleanup: ['touch', 'closed'] };
+  const box = await startBox(t, { config: { commands: [valve] }, runner: ['prlimit', '--nofile=128', ...RUNNER] });
+  const crowd = async () => {
+    for (let count = 0; count < 140; count += 1) await dawdler(t, box, '');
+    // Connections are accepted in order, so all the others have been by now.
+    await (await box.client().get('/health')).expect(200);
+  };
+  await crowd();
+  const turn = await box.api.turn('t', '/valve');
+  await turn.until(({ type, data }) => type.startsWith('data-') && JSON.stringify(data).includes('open\\n'));
+  await crowd();
+
+  assert.ok(readdirSync(`/proc/${box.pid}/fd`).length <= 80);
+  await box.api.post(`sessions/${sessionId('t')}/stop`);
+  await turn.finished();
+  assert.ok(existsSync(box.path('closed')), box.logs);
 });
 
 test('authenticated uploads are never evicted: a full house answers 503', async (t) => {

@@ -8,6 +8,9 @@ use super::{BODY_CHUNK_BYTES, KIB};
 pub const CONNECTIONS_MAX: usize = 128;
 /// On `http_listen`, which serves two small pages.
 pub const PLAIN_CONNECTIONS_MAX: usize = 16;
+/// File descriptors that the process must be allowed for those limits to hold. With fewer they
+/// shrink in proportion, which leaves most descriptors to turns, commands and cleanups.
+pub const DESCRIPTORS_WANTED: u64 = 4 * CONNECTIONS_MAX as u64;
 /// Connections past the limit, kept just long enough to be told 503.
 pub const REFUSALS_MAX: usize = 8;
 /// Streamed responses and sockets, over all connections.

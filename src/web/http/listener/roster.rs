@@ -2,15 +2,16 @@
 
 use std::future::Future;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::limits::listener::{NEWCOMER_GRACE, OPEN_STREAMS_MAX, REFUSALS_MAX};
+use crate::limits::listener::{DESCRIPTORS_WANTED, NEWCOMER_GRACE, OPEN_STREAMS_MAX, REFUSALS_MAX};
 
 /// The other end of one connection.
 #[derive(Clone)]
@@ -96,6 +97,7 @@ pub(super) struct Roster {
     entries: Entries,
     streams: Arc<Semaphore>,
     seats: TaskTracker,
+    warned: Once,
 }
 
 /// A place in the roster. The socket owns it, so it outlasts an upgrade.
@@ -122,6 +124,7 @@ impl Roster {
             entries: Entries::default(),
             streams: Semaphore::new(OPEN_STREAMS_MAX).into(),
             seats: TaskTracker::new(),
+            warned: Once::new(),
         }
     }
 
@@ -151,13 +154,30 @@ impl Roster {
         locked(&self.entries).push((peer, task));
     }
 
+    /// Asked each time, since `prlimit` can change the limit of a running process.
+    fn seats_now(&self) -> usize {
+        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let share = self.connections_max as u64 * allowed.min(DESCRIPTORS_WANTED);
+        share.div_ceil(DESCRIPTORS_WANTED) as usize
+    }
+
     /// Returns whether there is a seat. If not, there is at least room to be refused.
     fn make_room(&self) -> bool {
         let is_refused = |(peer, _): &(Peer, AbortHandle)| peer.activity().refused;
         let mut entries = locked(&self.entries);
         let refusals = entries.iter().filter(|entry| is_refused(entry)).count();
-        if entries.len() - refusals < self.connections_max {
+        let seats = self.seats_now();
+        if entries.len() - refusals < seats {
             return true;
+        }
+        if seats < self.connections_max {
+            self.warned.call_once(|| {
+                tracing::warn!(
+                    connections = seats,
+                    "Cannot accept a connection without closing another; raise the limit of open \
+                     files to {DESCRIPTORS_WANTED}"
+                );
+            });
         }
         if let Some((_, index)) = first_to_go(&entries) {
             entries.remove(index).1.abort();
