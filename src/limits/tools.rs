@@ -19,6 +19,8 @@ pub const ARGV_BYTES_MAX: usize = 64 * KIB;
 
 /// From SIGTERM to SIGKILL: time to park an instrument, while a person waits for the stop.
 pub const TERMINATE_GRACE: Duration = Duration::from_secs(3);
+/// How often, within that time, it is checked whether everything has ended.
+pub const TERMINATE_CHECK: Duration = Duration::from_millis(20);
 /// How long a command's children may go on printing after it has exited.
 pub const LINGER: Duration = Duration::from_secs(1);
 /// A process stuck in a driver outlasts SIGKILL; its turn does not wait for it.

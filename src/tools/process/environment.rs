@@ -22,8 +22,13 @@ pub struct Environment {
 impl Environment {
     /// The harmless variables of this process, and those that the owner named.
     pub fn inherit(config: &Config, secrets: Secrets) -> Self {
-        let fixed =
-            [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LLMFORMAT", "1"), ("FISK_AI", "1")];
+        let fixed = [
+            ("PATH", "/usr/local/bin:/usr/bin:/bin"),
+            ("LLMFORMAT", "1"),
+            ("FISK_AI", "1"),
+            // Or Python holds back what it prints to a pipe, and loses it at SIGTERM.
+            ("PYTHONUNBUFFERED", "1"),
+        ];
         let named = config.harness.env.iter().map(String::as_str);
         let names = ["PATH", "HOME", "LANG", "TZ"].into_iter().chain(named);
         let inherited = names.filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));

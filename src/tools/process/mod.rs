@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Redactor;
-use crate::limits::tools::{LINGER, TERMINATE_GRACE};
+use crate::limits::tools::LINGER;
 
 use capture::Capture;
 pub use capture::{Kept, abridged, whole_characters};
@@ -53,15 +53,12 @@ pub async fn run(
         }
     };
     let ended = capture.during(ending).await?;
-    let grace = match ended {
-        Ended::Exited(_) => LINGER,
-        Ended::Stopped | Ended::TimedOut(_) => {
-            session.terminate();
-            TERMINATE_GRACE
-        }
-    };
-    let quiet = async { tokio::join!(capture.read_to_end(), session.leader.wait()) };
-    let _ = timeout(grace, quiet).await;
+    if let Ended::Exited(_) = ended {
+        stop.run_until_cancelled(timeout(LINGER, capture.read_to_end())).await;
+    }
+    if !capture.during(session.terminate()).await {
+        tracing::warn!("Killing a program that did not end after SIGTERM");
+    }
     session.kill().await;
     Ok((ended, capture.finish()))
 }

@@ -3,16 +3,20 @@
 //! The program leads a session. A small shell, the warden, holds a pipe from this process and kills
 //! the session when the pipe closes, as it does on a drop, a panic and `kill -9` alike.
 
+use std::fs;
 use std::io::{self, PipeWriter, Write};
 use std::process::Stdio;
 
+use rustix::process::Pid;
 use tokio::process::{Child, Command};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use crate::limits::tools::REAP_WAIT;
+use crate::limits::tools::{REAP_WAIT, TERMINATE_CHECK, TERMINATE_GRACE};
 
 pub struct Session {
     pub leader: Child,
+    /// The leader's process id, which names the session even after the leader has gone.
+    id: Pid,
     warden: Child,
     orders: PipeWriter,
 }
@@ -48,25 +52,52 @@ impl Session {
         // SAFETY: between fork and exec, `enter` makes system calls and formats a number on the
         // stack. It takes no lock and allocates nothing.
         unsafe { command.pre_exec(enter) };
-        Ok(Self { leader: command.spawn()?, warden, orders })
+        let leader = command.spawn()?;
+        let id = leader.id().and_then(|id| Pid::from_raw(id as i32));
+        Ok(Self { id: id.expect("it was not waited for"), leader, warden, orders })
     }
 
-    /// Sends SIGTERM to all of it.
-    pub fn terminate(&mut self) {
+    /// Sends SIGTERM to all of it, and waits until all of it has ended. False if the time ran out.
+    /// A shell ends at once, so neither the leader nor its output tells when its children have.
+    pub async fn terminate(&mut self) -> bool {
+        if !has_members(self.id) {
+            return true;
+        }
         // Fails only if the warden was killed, which `kill` makes up for.
         let _ = self.orders.write_all(b"\n");
+        let ended = async {
+            let _ = self.leader.wait().await;
+            while has_members(self.id) {
+                sleep(TERMINATE_CHECK).await;
+            }
+        };
+        timeout(TERMINATE_GRACE, ended).await.is_ok()
     }
 
     /// Sends SIGKILL to all that is left, and waits until that is done.
     pub async fn kill(self) {
-        let Self { mut leader, mut warden, orders } = self;
+        let Self { mut leader, id, mut warden, orders } = self;
         drop(orders);
         // A leader that was not yet waited for still owns its number.
-        if let Some(group) = leader.id().and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
-            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        if leader.id().is_some() {
+            let _ = rustix::process::kill_process_group(id, rustix::process::Signal::KILL);
         }
         if timeout(REAP_WAIT, async { tokio::join!(warden.wait(), leader.wait()) }).await.is_err() {
             tracing::warn!("A tool's process outlasts SIGKILL");
         }
     }
+}
+
+/// Whether any process of the session still runs. `/proc` is in memory, so this waits for no disk.
+fn has_members(session: Pid) -> bool {
+    let Ok(entries) = fs::read_dir("/proc") else {
+        return rustix::process::test_kill_process_group(session).is_ok();
+    };
+    let is_zombie = |id| {
+        let status = fs::read(format!("/proc/{id}/status")).unwrap_or_default();
+        memchr::memmem::find(&status, b"\nState:\tZ").is_some()
+    };
+    let mut ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    // SAFETY: getsid takes and gives a number. rustix's cannot return a kernel thread's, which is 0.
+    ids.any(|id| unsafe { libc::getsid(id) } == session.as_raw_pid() && !is_zombie(id))
 }

@@ -56,7 +56,7 @@ async fn only_named_variables_are_inherited() {
     let lines = result["output"].as_str().unwrap().lines();
     let mut names: Vec<&str> = lines.map(|line| line.split_once('=').unwrap().0).collect();
     names.retain(|name| !["HOME", "LANG", "TZ"].contains(name));
-    assert_eq!(names, ["CARGO_PKG_NAME", "FISK_AI", "LLMFORMAT", "PATH"]);
+    assert_eq!(names, ["CARGO_PKG_NAME", "FISK_AI", "LLMFORMAT", "PATH", "PYTHONUNBUFFERED"]);
 }
 
 #[tokio::test]
@@ -196,4 +196,15 @@ async fn a_lock_holds_across_toolboxes_and_through_the_cleanup() {
     };
     tokio::join!(first.watch("t", json!({}), &stop_first), others);
     assert_eq!(first.read("log"), "first\nclosed\nsecond\n");
+}
+
+/// A stop that waited out the grace would leave a valve open for that long.
+#[tokio::test]
+async fn a_stop_waits_no_longer_than_the_last_child_needs() {
+    let (home, mut command) = (home(), tokio::process::Command::new("sh"));
+    command.args(["-c", "sh -c ': > ready; exec sleep 600'; :"]).current_dir(home.path());
+    let mut session = process::Session::start(command).unwrap();
+    until("the child", || home.path().join("ready").exists()).await;
+    assert!(session.terminate().await, "the time ran out");
+    session.kill().await;
 }
