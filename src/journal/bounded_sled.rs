@@ -20,7 +20,7 @@ pub struct BoundedSled {
     pub folder: PathBuf,
     /// Absent only after it has failed to open again.
     open: RefCell<Option<sled::Db>>,
-    /// By the checksums of their keys.
+    /// The rows used since sled was opened, by the checksums of their keys.
     rows_touched: RefCell<BTreeSet<u32>>,
 }
 

@@ -54,7 +54,7 @@ impl Original<'_> {
         Records::new((self.log)(), self.row.head)
     }
 
-    /// Adds what `to` lacks. A thread there that went another way is kept, unless told to `replace`.
+    /// Adds what `to` lacks. A thread there with other records is kept, unless told to `replace`.
     pub async fn copy(&self, to: &dyn Journal, replace: bool) -> io::Result<Copied> {
         if self.row.latest_turn.is_some() && self.row.ended.is_none() {
             return Err(io::Error::other("a turn is open in it; copy again once that has ended"));

@@ -43,6 +43,7 @@ impl Cursor {
         self.known = self.known.max(through);
         while self.ahead.is_empty() && self.fetched <= through {
             let batch = self.log.read(self.fetched, self.known, self.parts).await?;
+            assert!(batch.next > self.fetched, "a read of the log made no progress");
             (self.ahead, self.fetched) = (batch.records.into(), batch.next);
         }
         let found = self.ahead.pop_front_if(|(seq, _)| *seq <= through);

@@ -1,6 +1,7 @@
 //! One record on disk: `<CRC-32 of the rest> <seq> <JSON>` and a newline.
 //!
-//! JSON holds no raw newline, so a reader finds its feet after damage or a blind seek.
+//! JSON holds no raw newline, so after damage or a seek to any offset, a reader can go on
+//! from the next line.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -24,12 +25,15 @@ pub fn encode(seq: Seq, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-/// The lines for records that follow what `row` sums up, which then sums them up too.
+/// Encodes `records` as the thread's next ones, and updates its `row` with them.
 pub fn encode_after(row: &mut Row, records: &[Record]) -> io::Result<Vec<u8>> {
     let mut lines = Vec::new();
     for record in records {
-        encode(row.head + 1, record, &mut lines)?;
-        row.apply(row.head + 1, record);
+        let seq = row.head + 1;
+        // Our own mistakes. On replay the same faults are the card's: see `Line::replayed`.
+        assert!(record.is_in_place(seq), "record {seq} is out of place");
+        encode(seq, record, &mut lines)?;
+        row.apply(seq, record);
     }
     Ok(lines)
 }
@@ -55,10 +59,18 @@ impl<'a> Line<'a> {
 
     pub fn apply_to(&self, row: &mut Row) -> io::Result<()> {
         match self.is_part() {
+            // A block that the card wrote twice. Going back would give a number out again.
+            _ if self.seq <= row.head => {}
             true => row.head = self.seq,
-            false => row.apply(self.seq, &self.record()?),
+            false => row.apply(self.seq, &self.replayed()?),
         }
         Ok(())
+    }
+
+    /// The record, or [`Record::Damaged`] for one that could not have been appended here.
+    pub fn replayed(&self) -> io::Result<Record> {
+        let record = self.record()?;
+        Ok(if record.is_in_place(self.seq) { record } else { Record::Damaged })
     }
 
     pub fn record(&self) -> io::Result<Record> {

@@ -37,7 +37,7 @@ pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     Ok(file)
 }
 
-/// A row, and how much of the log it sums up.
+/// A thread's row, and how many bytes of the log it was made from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
     pub row: Row,
@@ -58,7 +58,7 @@ impl Entry {
         Ok(())
     }
 
-    /// Brings the entry up to the log, and leaves the log ending in a whole line.
+    /// Updates the entry from the log, and leaves the log ending in a whole line.
     pub fn reconcile(&mut self, file: &File, path: &Path) -> io::Result<()> {
         let mut last = [0];
         let ends_a_line = self.bytes == 0
@@ -100,7 +100,7 @@ impl Entry {
 /// Holds no descriptor between reads, so an idle reader costs a path and two numbers.
 pub struct LogReader {
     path: PathBuf,
-    /// No record from `.0` on starts before offset `.1`.
+    /// Where the last read ended: the next record's number, and an offset at or before it.
     place: Option<(Seq, u64)>,
 }
 
@@ -132,7 +132,7 @@ impl Log for LogReader {
     }
 }
 
-/// An offset a little before record `seq`, found by halving from `low`.
+/// An offset a little before record `seq`, found by binary search from `low`.
 fn offset_before(file: &File, seq: Seq, mut low: u64) -> io::Result<u64> {
     let mut high = file.metadata()?.len();
     while high.saturating_sub(low) > READ_BATCH_BYTES as u64 {
@@ -163,7 +163,7 @@ fn read_batch(
         let found = lines.next(|line, _| {
             let wanted = (batch.next..=through).contains(&line.seq)
                 && !(parts == Parts::Skip && line.is_part());
-            (line.seq, wanted.then(|| (line.record(), line.json.len())))
+            (line.seq, wanted.then(|| (line.replayed(), line.json.len())))
         })?;
         let (seq, record) = found.unwrap_or((Seq::MAX, None));
         if seq > batch.next {

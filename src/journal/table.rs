@@ -23,7 +23,7 @@ const CLAIMS: &str = "claim/";
 
 /// What a table is made from.
 pub trait Source: Send + Sync {
-    /// Whether a table found at the start can be gone on with.
+    /// Whether a table found at the start still matches this source.
     fn fits(&self, db: &Db) -> io::Result<bool>;
     fn fill(&self, empty: &Db) -> io::Result<()>;
 }
@@ -134,7 +134,7 @@ impl Db {
         let syncs = (self.count(SYNCS)?.unwrap_or(0) + 1).to_be_bytes();
         self.sled.db()?.insert(SYNCS, &syncs)?;
         self.sled.sync()?;
-        // Not synced: a copy that lags only checks less.
+        // Not synced: an old copy can miss damage, but never reports any that is not there.
         let mut copy = OpenOptions::new();
         copy.write(true).create(true).open(self.sled.folder.join(SYNCS))?.write_all(&syncs)
     }
@@ -180,7 +180,7 @@ impl Db {
     }
 
     /// Marks the thread as held by `holder`, durably, so that a restart knows to look at it. Any
-    /// mark found is a dead holder's: the living are kept apart before they get here.
+    /// mark found is a dead process's, since a live holder's claim would have been refused earlier.
     pub fn claim(&self, key: &ThreadKey, entry: &Entry, holder: &str) -> io::Result<()> {
         let dead = self.sled.db()?.get(claim_key(key))?;
         self.sled

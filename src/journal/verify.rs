@@ -48,7 +48,8 @@ pub fn verify_log(path: &Path) -> io::Result<u64> {
         if seq != head + 1 || start != end {
             return Err(io::Error::other(format!("record {} is damaged, at byte {end}", head + 1)));
         }
-        if matches!(record?, Record::Head(_)) != (seq == 1) {
+        let record = record?;
+        if !record.is_in_place(seq) || seq == 1 && !matches!(record, Record::Head(_)) {
             return Err(io::Error::other(format!("record {seq} is out of place")));
         }
         (head, end) = (seq, lines.offset);

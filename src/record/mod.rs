@@ -130,6 +130,22 @@ pub enum Record {
     Damaged,
 }
 
+impl Record {
+    /// Whether it can be record `seq`: a head comes first, and references point backwards.
+    /// Readers follow those references, and one that pointed forwards could lead them in circles.
+    pub fn is_in_place(&self, seq: Seq) -> bool {
+        match self {
+            Self::Head(_) => seq == 1,
+            Self::Turn(turn) => [turn.parent, turn.unbroken_from, turn.queued_at]
+                .iter()
+                .flatten()
+                .all(|at| *at < seq),
+            Self::Summary(summary) => summary.through < seq,
+            _ => true,
+        }
+    }
+}
+
 /// One prompt and all that follows from it. It also holds all that earlier turns hand on, so a
 /// thread's state is read from its latest turn alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -118,6 +118,7 @@ pub struct Row {
 
 impl Row {
     pub fn apply(&mut self, seq: Seq, record: &Record) {
+        assert!(seq > self.head, "record {seq} cannot follow record {}", self.head);
         self.head = seq;
         match record {
             Record::Head(head) => {

@@ -62,7 +62,7 @@ pub async fn take(
     Ok(Claimed { claim: Box::new(claim), signals })
 }
 
-/// Gets the lease, the log's place, and whether the last holder left without a word.
+/// Gets the lease, the log's place, and whether the last holder failed to release it.
 async fn win(
     shared: &Arc<Shared>,
     key: &ThreadKey,
@@ -106,8 +106,8 @@ fn begin_life(status: &mut Status, key: &ThreadKey, head: &Head) {
     status.place = Place { life: random_hex::<8>(), at: 0, row };
 }
 
-/// Writes to the log's end, after which no earlier holder can: the head of a new thread, else an
-/// empty message. Returns the lines if they are the whole log.
+/// Appends a message, so that any late write of an earlier holder is refused. It is the head of a
+/// new thread, or else empty. Returns its lines if they are the whole log.
 async fn fence(
     lease: &Lease,
     log: &str,
@@ -132,7 +132,7 @@ async fn fence(
         if last < place.at {
             (place.at, has_lost_records) = (last, true);
         }
-        // What is in the way may be a later holder's, and must not be fenced off.
+        // The write that came first may be a later holder's. This then fails, and leaves it be.
         lease.renew().await?;
     }
     Err(io::Error::other("something else keeps writing to the thread's log"))

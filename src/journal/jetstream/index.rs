@@ -1,5 +1,5 @@
-//! JetStream has no sorted listing, so each box keeps a thread table of its own, and brings it up
-//! to the threads' values before each use.
+//! JetStream has no sorted listing, so each box keeps a thread table of its own, and updates it
+//! from the threads' status values before each use.
 
 use std::io;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use crate::store::{disk, on_disk};
 pub struct Index {
     table: Arc<Table>,
     folder: PathBuf,
-    /// Names the count of how far the table has followed. It holds the stream's origin, so that
+    /// The table's key for the last revision that it took in. It names the stream's origin, so that
     /// another stream's table is not taken for this one's.
     note: Arc<str>,
     following: tokio::sync::Mutex<()>,
@@ -116,7 +116,7 @@ impl Shared {
             self.mirrors.forget_other_lives(&key, "");
         }
         let row = &status.place.row;
-        // Listed as active from its claim on. The log's own time returns at the release.
+        // While it is claimed it is listed as updated then. The release puts the log's time back.
         let updated = row.updated.max(status.holder.as_ref().map_or(0, |holder| holder.since));
         let entry = Entry { row: Row { updated, ..row.clone() }, bytes: 0 };
         (key, status.exists().then_some(entry), status.holder.is_some())

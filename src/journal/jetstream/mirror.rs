@@ -21,7 +21,7 @@ use crate::store::{disk, on_disk};
 pub struct Mirrors {
     pub folder: PathBuf,
     streams: Arc<Streams>,
-    /// The one used last comes last.
+    /// Least recently used first.
     all: Mutex<Vec<Arc<Mirror>>>,
 }
 
@@ -156,7 +156,7 @@ impl Mirror {
 
 impl Drop for Mirror {
     fn drop(&mut self) {
-        // What this leaves goes at the next start.
+        // If this fails, the next start removes the file.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let path = std::mem::take(&mut self.path);
             runtime.spawn_blocking(|| fs::remove_file(path));

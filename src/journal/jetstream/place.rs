@@ -13,10 +13,10 @@ pub fn subject(streams: &Streams, kind: &str, key: &ThreadKey) -> String {
     streams.subject(kind, &format!("{}.{}", key.account, key.session))
 }
 
-/// How far a log has been read or written, and what it comes to.
+/// How far a log has been read or written, and the thread's row at that point.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Place {
-    /// Starts each message, and tells a thread from a deleted one of the same name.
+    /// A random id that starts each message. It tells a thread from a deleted one of the same name.
     pub life: String,
     pub at: Revision,
     pub row: Row,

@@ -1,4 +1,4 @@
-//! How a thread stands: one value, which holds its row and is also its lease.
+//! A thread's status: one value, which holds its row and is also its lease.
 
 use std::io;
 
@@ -13,9 +13,9 @@ use crate::store::jetstream::{Message, Revision};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Status {
-    /// Of the thread's records.
+    /// The format of the thread's records.
     pub format: u32,
-    /// While there is one, the log may go on past `place`.
+    /// While there is a holder, the log may go on past `place`.
     pub holder: Option<Holder>,
     /// With no `life`, the thread is deleted, and its log up to here may still be there.
     pub place: Place,
@@ -71,7 +71,7 @@ impl Shared {
         holder.starts_with(&self.process)
     }
 
-    /// Brings a standing up to all that was acknowledged when it was read.
+    /// Adds to `status` what its holder has appended since it last renewed its lease.
     pub(super) async fn catch_up(&self, key: &ThreadKey, status: &mut Status) -> io::Result<()> {
         if status.holder.is_some() && status.exists() {
             let (place, log) = (&mut status.place, subject(&self.streams, "log", key));

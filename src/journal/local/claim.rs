@@ -26,6 +26,11 @@ impl ClaimGuard {
         let known = shared.entry(key)?;
         let (file, entry) =
             match (disk::if_found(log::open(&path, OpenOptions::new().write(true)))?, head) {
+                // Its head could not be written, and no other record may come first.
+                (Some(file), Some(head)) if file.metadata()?.len() == 0 => {
+                    std::fs::remove_file(&path)?;
+                    self.create(head)?
+                }
                 (Some(file), _) => {
                     let mut entry = known.unwrap_or_else(|| Entry::empty(&key.session));
                     entry.reconcile(&file, &path)?;
@@ -36,7 +41,7 @@ impl ClaimGuard {
                     return shared.change_table(|db| db.release(key, None)).map(|()| None);
                 }
             };
-        // Listed as active from now on. The log's own time returns at the release.
+        // While it is claimed it is listed as just updated. The release puts the log's time back.
         let active = Entry { row: Row { updated: now(), ..entry.row.clone() }, ..entry };
         shared.change_table(|db| db.claim(key, &active, &shared.holder))?;
         Ok(Some((file, entry)))

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::journal::tests::{head, key, listed, read, write};
-use crate::journal::{Order, Parts};
+use crate::journal::tests::{head, key, listed, read, title, turn, write};
+use crate::journal::{Order, Parts, line};
 use crate::record::{Channel, Part, Record};
 
 fn records() -> impl Strategy<Value = Vec<Record>> {
@@ -102,4 +102,43 @@ async fn a_newer_format_is_refused_untouched() {
     drop(journal);
     fs::write(folder.path().join("journal/format"), "2\n").unwrap();
     assert!(LocalJournal::open(folder.path()).err().unwrap().to_string().contains("newer bothy"));
+}
+
+fn turn_after(parent: u64) -> Record {
+    let Record::Turn(mut turn) = turn(1) else { unreachable!() };
+    turn.parent = Some(parent);
+    Record::Turn(turn)
+}
+
+#[tokio::test]
+#[should_panic = "record 2 is out of place"]
+async fn a_turn_that_follows_itself_is_never_appended() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&LocalJournal::open(folder.path()).unwrap(), head("t", 1), &[turn_after(2)]).await;
+}
+
+#[tokio::test]
+async fn intact_lines_that_are_out_of_place_mislead_no_reader_and_no_writer() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = LocalJournal::open(folder.path()).unwrap();
+    write(&journal, head("t", 1), &[title("first")]).await;
+    let path = journal.0.folders.log(&key("t"));
+    let mut log = fs::read(&path).unwrap();
+    for (seq, record) in [(3, turn_after(3)), (4, title("second")), (2, title("first"))] {
+        line::encode(seq, &record, &mut log).unwrap();
+    }
+    fs::write(&path, log).unwrap();
+
+    write(&journal, head("t", 1), &[title("third")]).await;
+    let expected = [title("first"), Record::Damaged, title("second"), title("third")];
+    assert_eq!(read(&journal, 2, Parts::Include).await, Vec::from_iter((2..).zip(expected)));
+}
+
+#[tokio::test]
+async fn a_log_whose_head_was_never_written_gets_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = LocalJournal::open(folder.path()).unwrap();
+    disk::replace(&journal.0.folders.log(&key("t")), b"").unwrap();
+    write(&journal, head("t", 1), &[title("first")]).await;
+    assert_eq!(journal.row(&key("t")).await.unwrap().unwrap().thread, "t");
 }
