@@ -51,7 +51,7 @@ impl Guesses {
 }
 
 impl Guess<'_> {
-    /// Forgives this guess alone, or a user could clear their slate with their own password.
+    /// Forgives this guess alone, or signing in as oneself would reset the count of wrong ones.
     pub fn was_right(self) {
         let mut debts = self.guesses.debts();
         if let Some((_, forgiven)) = debts.iter_mut().find(|(address, _)| *address == self.from) {

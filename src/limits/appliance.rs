@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{KIB, MIB};
 
-/// A look at the server's health that takes longer has failed.
+/// A check of the server's health that takes longer has failed.
 pub const PROBE_WAIT_MAX: Duration = Duration::from_secs(20);
-/// Between looks, until the server first answers.
+/// Between checks, until the server first answers.
 pub const PROBE_RETRY: Duration = Duration::from_secs(1);
-/// So that two slow or failed looks in a row do not end the server.
+/// So that two slow or failed checks in a row do not end the server.
 pub const PROBES_PER_WATCHDOG: u32 = 4;
 /// A restart lets turns run on for this long, then stops them, which runs their cleanups.
 pub const RESTART_DRAIN_MAX: Duration = Duration::from_secs(45);

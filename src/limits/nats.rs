@@ -10,7 +10,7 @@ pub const LEASE: Duration = Duration::from_secs(12);
 pub const LEASE_RENEWAL: Duration = Duration::from_secs(2);
 /// A holder whose last renewal is older than this renews before it relies on a write.
 pub const LEASE_TRUSTED: Duration = Duration::from_secs(6);
-/// Appends between renewals. It bounds what another box reads to learn how a thread stands.
+/// Appends between renewals. It bounds what another box reads to learn a thread's status.
 pub const APPENDS_PER_RENEWAL_MAX: u32 = 64;
 /// How often each box looks for turns that a dead box left open.
 pub const SWEEP_INTERVAL: Duration = Duration::from_secs(3);

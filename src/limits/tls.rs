@@ -34,11 +34,11 @@ pub const PEM_FILE_BYTES_MAX: usize = 256 * KIB;
 /// Sessions that can resume without a full handshake; a few hundred bytes each.
 pub const SESSIONS_MAX: usize = 32;
 
-/// How often an idle box looks at its clock, addresses and certificate files.
+/// How often an idle box checks its clock, addresses and certificate files.
 pub const LOOK_INTERVAL: Duration = Duration::from_secs(5 * 60);
-/// A new connection looks again if the last look is older than this.
+/// A new connection causes a check if the last one is older than this.
 pub const LOOK_AGE_MAX: Duration = Duration::from_secs(1);
-/// How long a new connection waits for that look on a busy card; then it takes what there is.
+/// How long a new connection waits for that check on a busy card; then it takes what there is.
 pub const LOOK_WAIT_MAX: Duration = Duration::from_millis(500);
 /// The same wait when the leaf in hand is out of date, and so of no use.
 pub const RENEWAL_WAIT_MAX: Duration = Duration::from_secs(8);

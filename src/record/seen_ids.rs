@@ -5,8 +5,8 @@ use sha2::{Digest, Sha256};
 
 const WORDS: usize = 16;
 
-/// A Bloom filter. It never misses an id that it was given. When it errs the other way, a call
-/// is renamed that need not have been.
+/// A Bloom filter. It never misses an id that it was given. A false positive only renames
+/// a call that need not have been.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SeenIds([u64; WORDS]);
 

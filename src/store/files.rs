@@ -85,7 +85,7 @@ fn clean_title(title: &str) -> String {
     if kept.is_empty() { "file" } else { kept }.to_owned()
 }
 
-/// Images go by their first bytes, since a model refuses a wrong type for good. Nothing gets a
+/// Images go by their first bytes, since a wrong type would fail every later model call. Nothing gets a
 /// type that a browser would run.
 pub fn media_type(name: &str, start: &[u8]) -> &'static str {
     let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();

@@ -24,13 +24,13 @@ pub struct Certificates {
     alias: Mutex<Option<String>>,
     current: Arc<Current>,
     config: Arc<ServerConfig>,
-    /// Held for the length of a look, so that there is one at a time.
+    /// Held while the clock, the addresses and the files are checked: one check at a time.
     last_look: Arc<tokio::sync::Mutex<Look>>,
 }
 
 struct Look {
     at: Instant,
-    /// `None` unless the last pass left them as it found them, so that its own writes hide nothing.
+    /// The inputs of the last check. `None` if they changed during it, which forces another.
     inputs: Option<Inputs>,
 }
 
@@ -92,7 +92,7 @@ impl Certificates {
             || served.site.iter().any(|site| site.certificate.covers(&name))
     }
 
-    /// From the next look on, in place of any earlier one.
+    /// Sets the mDNS name, from the next check on.
     pub fn answer_also_to(&self, name: &str) {
         let alias = Name::parse(name).map(|name| name.to_string());
         *self.alias.lock().unwrap_or_else(PoisonError::into_inner) = alias;
@@ -112,7 +112,7 @@ impl Certificates {
         }
     }
 
-    /// Runs for ever. New connections cause looks of their own, so this one can be rare.
+    /// Runs for ever. New connections cause checks of their own, so this one can be rare.
     pub async fn keep_fresh(self: Arc<Self>) {
         loop {
             sleep(LOOK_INTERVAL).await;
@@ -128,7 +128,7 @@ impl Certificates {
             true => (Duration::ZERO, RENEWAL_WAIT_MAX),
             false => (LOOK_AGE_MAX, LOOK_WAIT_MAX),
         };
-        // A look that takes longer still finishes, on its own thread.
+        // A check that takes longer still finishes, on its own thread.
         let _ = timeout(wait_max, self.look(age_max)).await;
     }
 

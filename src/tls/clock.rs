@@ -43,7 +43,7 @@ impl Clock {
         Self { trust, floor_seconds, now_seconds: wall_seconds.max(floor_seconds) }
     }
 
-    /// A clock that is behind knows less than the stored leaf, whose start has passed too.
+    /// If the clock is behind, the stored leaf's start is a better floor: it has passed too.
     pub fn knowing(self, leaf: &Certificate) -> Self {
         if self.trust != Trust::Behind {
             return self;

@@ -23,7 +23,7 @@ pub struct Served {
     pub clock: Clock,
     /// What the owner should put right.
     pub warnings: Vec<String>,
-    /// Whether a file could not be read, which may pass without a trace in [`Inputs`].
+    /// Whether a file could not be read, which may end with no change in [`Inputs`].
     failed: bool,
 }
 
@@ -80,7 +80,7 @@ impl Served {
     /// While running, where any fault is a warning and what worked before goes on serving.
     pub fn next(&self, settings: &Settings, machine: &dyn Machine, inputs: &Inputs) -> Self {
         let mut work = Work::new(settings, machine, inputs);
-        // This one lasts until a restart, or the owner would never see it in the console.
+        // This warning lasts until a restart, or the owner would never see it in the console.
         work.warnings.extend(self.warnings.iter().find(|old| *old == REPLACEMENT).cloned());
         let site = load_site(settings);
         let site_failed = site.is_err();

@@ -141,7 +141,7 @@ impl Store for JetStreamStore {
             }
             Put::Stored(_) => Ok(true),
             Put::Refused => Ok(false),
-            // Saying no could make the caller apply its change twice.
+            // Reporting a conflict could make the caller apply its change twice.
             Put::Overtaken => Err(away(format!("a change to {key} may or may not have been made"))),
         }
     }
