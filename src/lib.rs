@@ -13,6 +13,7 @@ mod model;
 mod net;
 mod peers;
 mod record;
+mod runs;
 mod shutdown;
 #[cfg(test)]
 mod simulation;

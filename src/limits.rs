@@ -11,6 +11,7 @@ pub mod mcp;
 pub mod model;
 pub mod nats;
 pub mod peers;
+pub mod runs;
 pub mod tls;
 pub mod tools;
 pub mod web;
@@ -20,6 +21,8 @@ pub const MIB: usize = 1024 * KIB;
 
 /// Turns at once, over all protocols. One more gets 503.
 pub const TURNS_MAX: usize = 5;
+/// Further slots that only `/NAME` may take, so that five chats keep nobody from closing a valve.
+pub const DIRECT_TURNS_MAX: usize = 2;
 /// Stock clients resend the whole history, attachments included, with every prompt.
 pub const REQUEST_BYTES_MAX: u64 = 64 * MIB as u64;
 pub const JSON_DEPTH_MAX: u32 = 64;
@@ -40,6 +43,10 @@ pub const RESERVE_SMALL_VALUE_BYTES: usize = 16 * KIB;
 
 /// Threads for disk work. A sync holds one, so a slow card must not hold them all.
 pub const DISK_THREADS_MAX: usize = TURNS_MAX + 1;
+/// A small read that has waited this long for one of them gets a thread of its own,
+pub const DISK_THREAD_WAIT_MAX: Duration = Duration::from_millis(50);
+/// of which there are this many.
+pub const SPARE_DISK_THREADS_MAX: usize = 1;
 pub const DISK_THREAD_IDLE_MAX: Duration = Duration::from_secs(10);
 /// At shutdown, how long readers get once the last turn has ended.
 pub const READERS_DRAIN_WAIT_MAX: Duration = Duration::from_secs(5);

@@ -9,6 +9,8 @@ pub struct Shutdown {
     pub draining: CancellationToken,
     /// Whatever still runs is stopped at once.
     pub aborting: CancellationToken,
+    /// The work has ended, and the listener closes. Until then it still takes stops.
+    pub closing: CancellationToken,
     /// Work that outlives its request, and that the process waits for.
     pub tasks: TaskTracker,
 }
@@ -18,5 +20,6 @@ impl Shutdown {
     pub async fn drained(&self) {
         self.tasks.close();
         self.tasks.wait().await;
+        self.closing.cancel();
     }
 }

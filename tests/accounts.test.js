@@ -301,7 +301,7 @@ describe('the owner’s API', { concurrency: 3 }, () => {
     await change(box, { system_prompt: 'Be brief' });
     const { entries } = await box.api.json('/api/audit');
     const deeds = entries.map(({ who, action }) => `${who} ${action}`).reverse().slice(1);
-    assert.deepEqual(deeds, ['owner user.add', 'bo login', 'bo approval.once', 'bo tool.run', 'owner user.add', 'cy login', 'owner settings']);
+    assert.deepEqual(deeds, ['owner user.add', 'bo login', 'bo approval.once', 'bo tool.run', 'bo tool.end', 'owner user.add', 'cy login', 'owner settings']);
     assert.match(entries.find(({ action }) => action === 'tool.run').detail, /valve b$/);
     assert.deepEqual((await box.api.json(`/api/audit?limit=2&before=${entries[1].seq}`)).entries, entries.slice(2, 4));
   });

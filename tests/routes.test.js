@@ -8,6 +8,7 @@ import { openSession } from './support/iris.js';
 
 const OPEN = 'open';
 const ANYONE = 'viewer';
+const MEMBER = 'member';
 const OWNER = 'owner';
 /** Any role, on a thread of its own account. Another account, an owner's included, gets 404. */
 const OWN = 'own';
@@ -82,6 +83,13 @@ const ROWS = [
   ['POST /api/markdown', ANYONE, 400],
   ['GET /api/export/{id}', OWN, 200],
   ['GET /api/tokens', ANYONE, 200],
+  ['POST /api/runs', ANYONE, 200, { tool: 'box_status' }],
+  ['GET /api/runs', MEMBER, 200],
+  ['POST /api/runs/stop', MEMBER, 200],
+  ['GET /api/runs/{id}', ANYONE, 404],
+  ['POST /api/runs/{id}/answer', MEMBER, 404, { approve: true }],
+  ['POST /api/runs/{id}/stop', MEMBER, 404],
+  ['POST /api/runs/{id}/clear', MEMBER, 404],
   ['POST /api/tokens', ANYONE, 400],
   ['DELETE /api/tokens/{name}', ANYONE, 404],
   ['GET /api/users', OWNER, 200],
@@ -168,7 +176,8 @@ test('every route lets in whom it should, and nobody else', async (t) => {
     for (const stranger of strangers) await expect(who === OPEN ? status : 401, stranger, 'a stranger', people[0]);
     for (const holder of people) {
       for (const other of people.filter((other) => who === OWN && other !== holder)) await expect(404, other.client, other.name, holder);
-      await expect(who === OWNER && holder.role !== OWNER ? 403 : status, holder.client, holder.name, holder);
+      const isBelow = (who === OWNER && holder.role !== OWNER) || (who === MEMBER && holder.role === 'viewer');
+      await expect(isBelow ? 403 : status, holder.client, holder.name, holder);
     }
   }
   assert.deepEqual(wrong, []);

@@ -2,17 +2,10 @@
 
 import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
-import { connect } from 'node:net';
 import { test } from 'node:test';
-import { PROTOCOLS, call, createBox, fail, gate, sessionId, startBox, startModel, waitFor } from './support/index.js';
+import { PROTOCOLS, call, createBox, fail, gate, sessionId, startBox, startModel } from './support/index.js';
 
 const commands = [{ name: 'probe', description: 'Read the probe', run: ['echo', '21.4'] }];
-
-function isListening(port) {
-  return new Promise((resolve) => {
-    const socket = connect(port, '127.0.0.1', () => resolve(Boolean(socket.destroy()))).on('error', () => resolve(false));
-  });
-}
 
 async function assertLogged(box, message, ...fields) {
   const [line] = await box.waitForLog(new RegExp(`^time=.*${message}.*\n`, 'm'));
@@ -92,7 +85,7 @@ for (const protocol of PROTOCOLS) {
     await held.reached();
 
     box.signal('SIGTERM');
-    await waitFor('the listener to close', async () => !(await isListening(box.port)));
+    await box.waitForLog(/Draining/);
     held.open();
 
     await turn.finished();
@@ -119,7 +112,7 @@ for (const protocol of PROTOCOLS) {
     await rest.reached();
 
     box.signal('SIGTERM');
-    await waitFor('the listener to close', async () => !(await isListening(box.port)));
+    await box.waitForLog(/Draining/);
     rest.open();
 
     await (await late).expect(503, /\w/);
@@ -145,7 +138,7 @@ test('the drain waits for a turn whose reader has left', async (t) => {
   await held.reached();
   box.api.close();
   box.signal('SIGINT');
-  await waitFor('the listener to close', async () => !(await isListening(box.port)));
+  await box.waitForLog(/Draining/);
   held.open();
   assert.equal((await box.exited()).code, 0);
 
@@ -167,7 +160,7 @@ test('a second signal cancels the turns, and their threads stay usable', async (
   await (await box.api.turn('t', 'go')).until('text-delta');
 
   box.signal('SIGTERM');
-  await waitFor('the listener to close', async () => !(await isListening(box.port)));
+  await box.waitForLog(/Draining/);
   await box.stop();
 
   await box.restart();

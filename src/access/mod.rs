@@ -9,6 +9,7 @@ pub mod fuzz;
 mod guesses;
 mod logins;
 mod passwords;
+mod recent;
 mod secrets;
 mod setup;
 #[cfg(test)]
@@ -23,7 +24,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify};
 
-use crate::limits::access::REVOCATION_CHECK;
+use crate::limits::access::{REVOCATION_CHECK, STOP_IDENTIFY_WAIT_MAX};
 use crate::store::Store;
 
 pub use accounts::Account;
@@ -95,6 +96,7 @@ pub struct Access {
 struct Shared {
     revoked: Notify,
     guesses: guesses::Guesses,
+    recent: recent::Recent<Caller>,
     hashing: Arc<Mutex<()>>,
 }
 
@@ -109,10 +111,22 @@ impl Access {
     }
 
     pub async fn identify(&self, credential: &Credential) -> io::Result<Option<Caller>> {
-        match credential {
-            Credential::Token(secret) => self.bearer(secret).await,
-            Credential::Login(secret) => self.logged_in(secret).await,
-        }
+        let (caller, secret) = match credential {
+            Credential::Token(secret) => (self.bearer(secret).await?, secret),
+            Credential::Login(secret) => (self.logged_in(secret).await?, secret),
+        };
+        self.shared.recent.note(secret, caller.as_ref());
+        Ok(caller)
+    }
+
+    /// For a stop: if the store is slow or down, the credential means what it last did.
+    pub async fn identify_at_once(&self, credential: &Credential) -> io::Result<Option<Caller>> {
+        let (Credential::Token(secret) | Credential::Login(secret)) = credential;
+        let Some(known) = self.shared.recent.find(secret) else {
+            return self.identify(credential).await;
+        };
+        let found = tokio::time::timeout(STOP_IDENTIFY_WAIT_MAX, self.identify(credential)).await;
+        Ok(found.ok().and_then(Result::ok).unwrap_or(Some(known)))
     }
 
     /// Returns once the credential no longer works.

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use crate::access::Secrets;
 use crate::config::{Config, Secret, Settings};
 use crate::model::Model;
+use crate::runs::Executor;
 use crate::store::Store;
 use crate::tools::Toolbox;
 use crate::turn::{Configuration, Setup};
@@ -55,6 +56,7 @@ pub struct LiveConfig {
     configuring: Mutex<()>,
     store: Arc<dyn Store>,
     secrets: Secrets,
+    runs: Arc<Executor>,
 }
 
 #[async_trait]
@@ -65,8 +67,14 @@ impl Configuration for LiveConfig {
 }
 
 impl LiveConfig {
-    pub fn new(setup: Setup, store: Arc<dyn Store>, secrets: Secrets) -> Self {
-        Self { setup: RwLock::new(Arc::new(setup)), configuring: Mutex::default(), store, secrets }
+    pub fn new(setup: Setup, store: Arc<dyn Store>, secrets: Secrets, runs: Arc<Executor>) -> Self {
+        Self {
+            setup: RwLock::new(Arc::new(setup)),
+            configuring: Mutex::default(),
+            store,
+            secrets,
+            runs,
+        }
     }
 
     pub fn current(&self) -> Arc<Setup> {
@@ -127,6 +135,7 @@ impl LiveConfig {
     }
 
     fn adopt(&self, setup: Setup) {
+        self.runs.use_tools(setup.toolbox.clone());
         *self.setup.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(setup);
     }
 }

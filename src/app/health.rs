@@ -14,6 +14,7 @@ use super::config::LiveConfig;
 use crate::limits::TURNS_MAX;
 use crate::limits::web::{REACH_REMEMBERED, SAMPLE_EVERY, SAMPLES_MAX};
 use crate::record::{Millis, now, rfc3339};
+use crate::runs::Executor;
 use crate::store::on_disk;
 use crate::tls::Certificates;
 use crate::tools::readings::Readings;
@@ -37,6 +38,7 @@ pub struct Sources {
     pub config: Arc<LiveConfig>,
     pub certificates: Arc<Certificates>,
     pub agent: Arc<Agent>,
+    pub runs: Arc<Executor>,
     pub tally: Arc<Tally>,
     pub state_dir: Arc<Path>,
 }
@@ -65,8 +67,15 @@ pub struct Status {
     pub model: Option<ModelStatus>,
     pub slots_busy: usize,
     pub slots_total: usize,
-    pub since_start: Counts,
+    pub since_start: SinceStart,
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct SinceStart {
+    #[serde(flatten)]
+    pub turns: Counts,
+    pub tool_runs: u64,
 }
 
 #[derive(Serialize)]
@@ -154,8 +163,11 @@ impl Health {
             },
             slots_busy: self.sources.agent.slots_busy(),
             slots_total: TURNS_MAX,
-            since_start: self.sources.tally.counts(),
-            warnings: [tls.warnings, setup.toolbox.notes()].concat(),
+            since_start: SinceStart {
+                turns: self.sources.tally.counts(),
+                tool_runs: self.sources.runs.started(),
+            },
+            warnings: [self.sources.runs.notes(), tls.warnings, setup.toolbox.notes()].concat(),
         })
     }
 

@@ -1,5 +1,6 @@
 //! The services of a running box, wired once.
 
+pub mod chat_runs;
 mod config;
 pub mod health;
 
@@ -12,6 +13,7 @@ use crate::access::{Access, Secrets};
 use crate::appliance::Restart;
 use crate::config::Web;
 use crate::journal::Journal;
+use crate::runs::{Executor, Recovered};
 use crate::shutdown::Shutdown;
 use crate::store::Store;
 use crate::tls::Certificates;
@@ -23,6 +25,7 @@ use health::Health;
 pub struct App {
     pub agent: Arc<Agent>,
     pub threads: Arc<Threads>,
+    pub runs: Arc<Executor>,
     pub access: Access,
     pub secrets: Secrets,
     pub store: Arc<dyn Store>,
@@ -49,6 +52,7 @@ pub struct Maintenance {
 impl App {
     pub fn new(
         setup: Setup,
+        recovered: Recovered,
         journal: Arc<dyn Journal>,
         store: Arc<dyn Store>,
         certificates: Arc<Certificates>,
@@ -57,17 +61,22 @@ impl App {
         let (shutdown, tally) = (Shutdown::default(), Arc::new(Tally::default()));
         let (access, secrets) =
             (Access::new(store.clone()), Secrets::new(store.clone(), &state_dir));
+        let toolbox = setup.toolbox.clone();
+        let runs =
+            Executor::new(recovered, toolbox, access.clone(), secrets.clone(), shutdown.clone());
         let identity = setup.config.identity.clone();
         let threads = Arc::new(Threads::new(
             identity,
             journal,
             store.clone(),
+            runs.clone(),
             state_dir.clone(),
             shutdown.clone(),
         ));
-        let config = Arc::new(LiveConfig::new(setup, store.clone(), secrets.clone()));
+        let config = Arc::new(LiveConfig::new(setup, store.clone(), secrets.clone(), runs.clone()));
         let agent = Arc::new(Agent::new(Services {
             threads: threads.clone(),
+            runs: runs.clone(),
             store: store.clone(),
             access: access.clone(),
             configuration: config.clone(),
@@ -78,6 +87,7 @@ impl App {
             config: config.clone(),
             certificates: certificates.clone(),
             agent: agent.clone(),
+            runs: runs.clone(),
             tally,
             state_dir: state_dir.clone(),
         }));
@@ -85,6 +95,7 @@ impl App {
         Arc::new(Self {
             agent,
             threads,
+            runs,
             access,
             secrets,
             store,

@@ -9,11 +9,15 @@ use std::sync::Arc;
 use super::banner::Banner;
 use super::storage::Storage;
 use super::{Outcome, Places, logging, resident, signals};
+use crate::access::Secrets;
 use crate::app::{App, load_setup};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
+use crate::journal::local::lock_state_dir;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
 use crate::limits::nats::SWEEP_INTERVAL;
+use crate::runs::{self, Recovered};
+use crate::store::LocalStore;
 use crate::tls::Certificates;
 use crate::web::{self, Listener};
 
@@ -45,14 +49,18 @@ pub async fn run(
 ) -> Outcome {
     logging::start(verbose);
     let state_dir: Arc<Path> = places.state_dir()?.into();
-    backup::finish_restore(&state_dir)?;
+    // Whatever else is wrong, the equipment is made safe first.
+    let restored = backup::finish_restore(&state_dir);
     let config =
-        Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model })?;
+        Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model });
+    let recovered = Box::pin(make_safe(places, &state_dir, config.as_ref().ok())).await;
+    restored?;
+    let (config, recovered) = (config?, recovered?);
     let storage = places.storage(config.nats.as_ref()).await?;
     let certificates = Certificates::open(places.tls_settings(&config)?)?;
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
-    let app = start(config, &state_dir, &storage, certificates.clone()).await?;
+    let app = start(config, recovered, &state_dir, &storage, certificates.clone()).await?;
 
     signals::drain_on_them(app.clone())?;
     tokio::spawn(certificates.clone().keep_fresh());
@@ -84,8 +92,7 @@ pub async fn run(
     }
     resident::release_code();
     let handler = web::handler(app.clone());
-    let serving =
-        tokio::spawn(listener.serve(certificates, handler, app.shutdown.draining.clone()));
+    let serving = tokio::spawn(listener.serve(certificates, handler, app.shutdown.closing.clone()));
 
     app.shutdown.draining.cancelled().await;
     app.shutdown.drained().await;
@@ -96,6 +103,18 @@ pub async fn run(
     Ok(app.maintenance.restart.finish()?)
 }
 
+/// Fails if another server has this state: what it owes is its own to see to.
+async fn make_safe(
+    places: &Places,
+    state_dir: &Path,
+    config: Option<&Config>,
+) -> io::Result<Recovered> {
+    let _lock = lock_state_dir(state_dir).map_err(|cause| places.unusable(state_dir, &cause))?;
+    let secrets = Secrets::new(Arc::new(LocalStore::unchecked(state_dir)), state_dir);
+    let inherited = config.map_or(&[][..], |config| &config.harness.env);
+    Ok(runs::recover(state_dir, &secrets, inherited).await)
+}
+
 fn bind(address: SocketAddr) -> io::Result<Listener> {
     Listener::bind(address)
         .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))
@@ -103,6 +122,7 @@ fn bind(address: SocketAddr) -> io::Result<Listener> {
 
 async fn start(
     config: Config,
+    recovered: Recovered,
     state_dir: &Arc<Path>,
     Storage { journal, store, .. }: &Storage,
     certificates: Arc<Certificates>,
@@ -111,9 +131,8 @@ async fn start(
     for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
         tracing::warn!("{warning}");
     }
-    setup.toolbox.clean_up_after_crash().await;
     let is_shared = setup.config.nats.is_some();
-    let app = App::new(setup, journal.clone(), store.clone(), certificates);
+    let app = App::new(setup, recovered, journal.clone(), store.clone(), certificates);
     match is_shared {
         true => drop(tokio::spawn(keep_recovering(app.clone()))),
         false => app.threads.recover_all().await?,

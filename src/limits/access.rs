@@ -69,3 +69,8 @@ pub const DROPS_MAX: usize = 64;
 pub const DROP_LIFE: Duration = MINUTE.saturating_mul(15);
 pub const DROP_LIFE_MIN: Duration = MINUTE;
 pub const DROP_LIFE_MAX: Duration = MINUTE.saturating_mul(24 * 60);
+
+/// How long a stop waits for the store to say who asks, when that was known before.
+pub const STOP_IDENTIFY_WAIT_MAX: Duration = Duration::from_millis(250);
+/// Credentials that are remembered for that.
+pub const RECENT_CREDENTIALS_MAX: usize = 64;

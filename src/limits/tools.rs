@@ -27,8 +27,10 @@ pub const LINGER: Duration = Duration::from_secs(1);
 pub const REAP_WAIT: Duration = Duration::from_secs(5);
 /// Nobody can stop a cleanup, so it must end by itself.
 pub const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
-/// Later than this, whoever asked for a command no longer expects it to start.
-pub const LOCK_WAIT_MAX: Duration = Duration::from_secs(15 * 60);
+/// Paths in one command line that are looked at, for devices and for scripts.
+pub const PATHS_MAX: usize = 256;
+/// A larger program is known by its size and its time, not by a hash.
+pub const FINGERPRINTED_BYTES_MAX: u64 = 1024 * KIB as u64;
 /// How much of a failed program's words goes into a message about it.
 pub const EXCERPT_CHARS_MAX: usize = 500;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Text};
+use super::{Millis, RunEnd, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
@@ -97,6 +97,9 @@ pub struct CallResult {
     /// What the tool shared with the user.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRef>,
+    /// Absent for a call that never reached the executor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<RunEnd>,
 }
 
 /// Why a model's message ended.

@@ -5,6 +5,7 @@
 
 mod message;
 mod question;
+mod run;
 mod seen_ids;
 mod text;
 mod thread;
@@ -20,6 +21,7 @@ pub use message::{
 pub use question::{
     Answer, Answered, Approval, Asks, FarQuestion, Prompted, Question, QuestionKind,
 };
+pub use run::{CleanupState, RunEnd, RunState};
 pub use seen_ids::SeenIds;
 pub use text::{Channel, Part, Text, escaped_bytes, split_escaped};
 pub use thread::{Address, Head, Row, ThreadKey, ThreadKind};
@@ -112,6 +114,9 @@ pub enum Record {
     Start {
         call: String,
         at: Millis,
+        /// The same for the same tool and arguments, where repeating a call would matter.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        digest: Option<u64>,
     },
     Result(CallResult),
     Summary(Summary),

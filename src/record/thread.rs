@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Millis, Reason, Record, Seq, Text, Totals, sha256_hex};
 
+const OUTSIDE_CHATS: &str = "runs";
+
 /// Both fields are safe as one path segment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ThreadKey {
@@ -24,6 +26,15 @@ impl ThreadKey {
         let is_hash =
             hash.len() == 64 && hash.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
         is_hash.then(|| Self { account: account.to_owned(), session: session.to_owned() })
+    }
+
+    /// Names the folder in which an account's runs work outside any chat.
+    pub fn outside_chats(account: &str) -> Self {
+        Self { account: account.to_owned(), session: OUTSIDE_CHATS.into() }
+    }
+
+    pub fn is_a_thread(&self) -> bool {
+        self.session != OUTSIDE_CHATS
     }
 
     pub fn kind(&self) -> ThreadKind {

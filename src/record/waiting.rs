@@ -11,6 +11,11 @@ pub struct WaitingMessage {
     pub when_busy: WhenBusy,
     /// Its sender was a viewer, whoever runs the turn before it.
     pub read_only: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_owners: bool,
+    /// The name of the token that sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
     pub via: Via,
 }
 

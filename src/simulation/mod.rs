@@ -10,9 +10,11 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use crate::access::Secrets;
 use crate::app::{App, load_setup};
 use crate::config::Config;
 use crate::journal::local::LocalJournal;
+use crate::runs;
 use crate::store::LocalStore;
 use crate::store::power_cut::{self, Chance, Crash, Film, Image, WATCHER, Watcher};
 use crate::tls::{self, Certificates};
@@ -85,8 +87,9 @@ impl Lab {
         let state: Arc<Path> = self.path("state").into();
         let (journal, store) =
             (Arc::new(LocalJournal::open(&state)?), Arc::new(LocalStore::open(&state)?));
+        let recovered = runs::recover(&state, &Secrets::new(store.clone(), &state), &[]).await;
         let setup = load_setup(config, state, store.clone()).await?;
-        let app = App::new(setup, journal.clone(), store, self.certificates.clone());
+        let app = App::new(setup, recovered, journal.clone(), store, self.certificates.clone());
         app.threads.recover_all().await?;
         Ok((app, journal))
     }

@@ -4,9 +4,11 @@ use std::any::Any;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::limits::{DISK_FREE_BYTES_MIN, MIB};
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::limits::{DISK_FREE_BYTES_MIN, DISK_THREAD_WAIT_MAX, MIB, SPARE_DISK_THREADS_MAX};
 
 /// Runs `work` on a disk thread. It finishes even if the caller stops waiting.
 pub async fn on_disk<T: Send + 'static>(
@@ -16,6 +18,27 @@ pub async fn on_disk<T: Send + 'static>(
     type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
     let outcome = tokio::task::spawn_blocking::<Work, _>(Box::new(|| Box::new(work()))).await?;
     *outcome.downcast().expect("it is what `work` returned")
+}
+
+/// A small file, if it is there. When syncs to a stalling card hold every disk thread, a spare
+/// thread reads it from the kernel's cache.
+pub async fn read_promptly(path: PathBuf) -> io::Result<Option<Vec<u8>>> {
+    static SPARE_THREADS: Semaphore = Semaphore::const_new(SPARE_DISK_THREADS_MAX);
+    let read = move || if_found(fs::read(&path));
+    let spare = {
+        let read = read.clone();
+        async {
+            tokio::time::sleep(DISK_THREAD_WAIT_MAX).await;
+            let (permit, (sender, outcome)) = (SPARE_THREADS.acquire().await, oneshot::channel());
+            std::thread::Builder::new().spawn(move || (sender.send(read()), drop(permit))).ok()?;
+            outcome.await.ok()
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = on_disk(read) => outcome,
+        Some(outcome) = spare => outcome,
+    }
 }
 
 /// Turns "not found" into `None`.

@@ -20,9 +20,14 @@ pub struct LocalStore {
 impl LocalStore {
     /// Blocks.
     pub fn open(state_dir: &Path) -> io::Result<Self> {
-        let root = state_dir.join("store");
-        disk::open_versioned(&root, FORMAT)?;
-        Ok(Self { root, reserve: Reserve::of(state_dir) })
+        let store = Self::unchecked(state_dir);
+        disk::open_versioned(&store.root, FORMAT)?;
+        Ok(store)
+    }
+
+    /// For reading only. Each value still has its format checked.
+    pub fn unchecked(state_dir: &Path) -> Self {
+        Self { root: state_dir.join("store"), reserve: Reserve::of(state_dir) }
     }
 
     /// Removes the blobs that a dead server left half written. Blocks.
@@ -60,7 +65,8 @@ impl LocalStore {
 impl Store for LocalStore {
     async fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
         let path = self.path(key)?;
-        on_disk(move || if_found(fs::read(path))).await
+        // Every stop begins by reading who asks for it.
+        disk::read_promptly(path).await
     }
 
     async fn swap(

@@ -1,5 +1,7 @@
 //! A call's arguments, checked against its tool's parameters.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::{Map, Value, json};
 
@@ -113,10 +115,24 @@ impl Arguments {
         vec![tool.to_owned(), serde_json::to_string(&self.0).unwrap_or_default()]
     }
 
+    pub fn digest(&self) -> u64 {
+        digest(&self.0)
+    }
+
     /// Empty if it is absent.
     pub fn text(&self, name: &str) -> &str {
         self.get(name).and_then(Value::as_str).unwrap_or_default()
     }
+}
+
+/// The same for the same arguments in any order.
+pub fn digest(arguments: &Object) -> u64 {
+    let of_one = |argument: (&String, &Value)| {
+        let mut hasher = DefaultHasher::new();
+        argument.hash(&mut hasher);
+        hasher.finish()
+    };
+    arguments.iter().map(of_one).fold(0, u64::wrapping_add)
 }
 
 /// A scalar as it stands in a command line.

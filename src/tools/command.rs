@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::arguments::{self, Arguments, Object};
-use super::job::Job;
-use super::tool::{Kind, Tool};
+use super::kind::{Action, Kind, Offered, Plan};
+use super::program::Program;
+use super::tool::Tool;
 use crate::config::{Command, Piece, Template};
 
 pub fn tool(command: &Command) -> Tool {
@@ -18,18 +19,32 @@ pub fn tool(command: &Command) -> Tool {
         tags: tags.clone(),
         effect: json!([run, cleanup, lock, directory, secrets]).to_string(),
         origin: command.place.clone(),
-        kind: Kind::Command(Box::new(command.clone())),
+        kind: Box::new(command.clone()),
     }
 }
 
-pub fn job(command: &Command, given: Object) -> Result<Job, String> {
+impl Kind for Command {
+    fn plan(&self, _: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
+        program(self, given)?.plan()
+    }
+}
+
+pub fn program(command: &Command, given: Object) -> Result<Program, String> {
     let arguments = Arguments::check(&command.parameters, given)?;
-    Ok(Job {
+    let pieces = command.run.iter().chain(&command.cleanup).flat_map(|Template(pieces)| pieces);
+    let fixed = pieces.filter_map(|piece| match piece {
+        Piece::Text(text) => Some(text.clone()),
+        Piece::Placeholder(_) => None,
+    });
+    Ok(Program {
+        argv: fill(command, &command.run, &arguments)?,
         cleanup: fill(command, &command.cleanup, &arguments)?,
+        fixed: fixed.collect(),
+        timeout: command.timeout,
         lock: command.lock.clone(),
         secrets: command.secrets.clone(),
         directory: command.directory.clone(),
-        ..Job::new(fill(command, &command.run, &arguments)?, command.timeout)
+        ..Program::default()
     })
 }
 

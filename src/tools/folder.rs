@@ -41,7 +41,9 @@ impl Folder {
         })
         .await?;
         // A full disk must not keep a valve from being closed.
-        if let Err(error) = folder.fetch_attachments(store, thread).await {
+        if thread.is_a_thread()
+            && let Err(error) = folder.fetch_attachments(store, thread).await
+        {
             tracing::warn!(%error, "Cannot copy an attachment to its thread's folder");
         }
         Ok(folder)

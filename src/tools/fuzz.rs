@@ -18,7 +18,7 @@ static COMMAND: LazyLock<config::Command> = LazyLock::new(|| {
 /// Values keep their limits, are never split and never become options. Nothing is shown unseen.
 pub fn command(input: &[u8]) {
     let given = arguments::parse(&String::from_utf8_lossy(input));
-    let Ok(job) = given.and_then(|given| super::command::job(&COMMAND, given)) else { return };
+    let Ok(job) = given.and_then(|given| super::command::program(&COMMAND, given)) else { return };
     let [_, text, number, on, word, _, _] = &job.argv[..] else { panic!("{:?}", job.argv) };
     assert!(!text.starts_with('-'));
     assert!((1..=9).any(|n| *number == format!("--n={n}")), "{number}");

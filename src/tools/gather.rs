@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::process::Environment;
 use super::sandbox::Sandbox;
-use super::tool::{DENY, Kind, Tool};
+use super::tool::{DENY, Tool};
 use super::{application, builtin, command};
 use crate::config::{Builtin, Command, Config, Piece};
 use crate::store::on_disk;
@@ -33,17 +33,25 @@ pub async fn gather(
     });
     let mut warnings = warnings.await.map_err(|error| error.to_string())?;
 
-    let mut tools = builtin::tools(config, &sandbox);
+    let (mut tools, mut built_in) = (Vec::new(), builtin::tools(config, &sandbox));
     let application = application::tools(config, environment, state_dir, &mut warnings).await?;
+    for tool in application.iter().filter(|tool| !tool.has(DENY)) {
+        give_way(&mut built_in, tool, config, &mut warnings);
+    }
     for tool in application.into_iter().chain(config.commands.iter().map(command::tool)) {
-        if !tool.has(DENY) {
-            warnings.extend(tool.tag_warnings(&config.harness.confirm_tags));
-            make_room(&mut tools, &tool, config, &mut warnings)?;
-            tools.push(tool);
+        if tool.has(DENY) {
+            continue;
         }
+        if let Some(old) = tools.iter().chain(&built_in).find(|old| old.name == tool.name) {
+            let Tool { origin, name, .. } = tool;
+            let other = &old.origin;
+            return Err(format!("{origin}: the name `{name}` is taken by another tool ({other})"));
+        }
+        warnings.extend(tool.tag_warnings(&config.harness.confirm_tags));
+        tools.push(tool.with_tags_described());
     }
     // Fisk's order: the lab's own tools come first.
-    tools.sort_by_key(|tool| !matches!(tool.kind, Kind::Application(_) | Kind::Command(_)));
+    tools.append(&mut built_in);
     for tag in &config.harness.confirm_tags {
         if !tools.iter().any(|tool| tool.has(tag)) {
             let place = config.place("harness.confirm_tags");
@@ -69,25 +77,11 @@ fn missing_programs(command: &Command, environment: &Environment) -> Vec<String>
         .collect()
 }
 
-fn make_room(
-    tools: &mut Vec<Tool>,
-    new: &Tool,
-    config: &Config,
-    warnings: &mut Vec<String>,
-) -> Result<(), String> {
-    let Some(at) = tools.iter().position(|tool| tool.name == new.name) else { return Ok(()) };
-    let (Tool { origin, name, .. }, old) = (new, &tools[at]);
-    // Fisk lacks these, so an application that works there may well use their names.
-    let is_default = matches!(old.kind, Kind::Native(..))
-        && !name.starts_with("memory_")
-        && !config.file_sets("harness.builtins");
-    if !is_default || !matches!(new.kind, Kind::Application(_)) {
-        return Err(format!(
-            "{origin}: the name `{name}` is taken by another tool ({})",
-            old.origin
-        ));
+/// Fisk lacks the default tools, so an application that works there may well use their names.
+fn give_way(built_in: &mut Vec<Tool>, new: &Tool, config: &Config, warnings: &mut Vec<String>) {
+    let Tool { origin, name, .. } = new;
+    let is_default = builtin::DEFAULTS.contains(&&**name) && !config.file_sets("harness.builtins");
+    if is_default && built_in.extract_if(.., |old| old.name == *name).count() > 0 {
+        warnings.push(format!("{origin}: the application's `{name}` replaces the built-in tool"));
     }
-    warnings.push(format!("{origin}: the application's `{name}` replaces the built-in tool"));
-    tools.remove(at);
-    Ok(())
 }

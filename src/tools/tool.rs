@@ -1,34 +1,38 @@
 //! A tool as its source describes it, and what its tags mean.
 
-use std::sync::Arc;
-use std::time::Duration;
-
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::application::Leaf;
-use super::builtin::Native;
-use super::sandbox::Sandbox;
-use crate::config::{Agent, Command, Parameter, suggest};
-use crate::record::{Behavior, QuestionKind, ToolDefinition, sha256_hex};
+use super::kind::Kind;
+use crate::config::suggest;
+use crate::record::{Behavior, ToolDefinition, sha256_hex};
 
 pub const CONFIRM: &str = "ai:confirm";
+pub const TWO_PERSON: &str = "ai:two_person";
 pub const DENY: &str = "ai:deny";
 pub const READ_ONLY: &str = "ai:read_only";
 pub const IDEMPOTENT: &str = "ai:idempotent";
 pub const DESTRUCTIVE: &str = "ai:destructive";
 pub const ADDITIVE: &str = "ai:additive";
-const KNOWN: [&str; 7] =
-    [CONFIRM, DENY, READ_ONLY, IDEMPOTENT, DESTRUCTIVE, ADDITIVE, "ai:no_defer"];
+const KNOWN: [&str; 8] =
+    [CONFIRM, TWO_PERSON, DENY, READ_ONLY, IDEMPOTENT, DESTRUCTIVE, ADDITIVE, "ai:no_defer"];
 
-pub enum Kind {
-    Command(Box<Command>),
-    Application(Box<Leaf>),
-    Mcp(super::mcp::Remote),
-    Shell { parameters: Vec<Parameter>, sandbox: Arc<Sandbox>, timeout: Option<Duration> },
-    Native(Native, Vec<Parameter>),
-    Ask(QuestionKind),
-    RequestSecret(Vec<Parameter>),
-    Delegate(Vec<Parameter>, Vec<Agent>),
+/// What a tool's tags say of its calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub read_only: bool,
+    pub idempotent: bool,
+    pub gate: Gate,
+}
+
+/// Who must approve each call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    #[default]
+    Open,
+    OnePerson,
+    TwoPeople,
 }
 
 pub struct Tool {
@@ -42,16 +46,17 @@ pub struct Tool {
     pub effect: String,
     /// Where it was defined, for messages.
     pub origin: String,
-    pub kind: Kind,
+    pub kind: Box<dyn Kind>,
 }
 
 /// What the toolbox keeps of a tool, beside its definition.
 pub struct Entry {
     pub path: String,
     pub hash: String,
+    /// The tag that makes it need approval.
     pub gate: Option<String>,
-    pub read_only: bool,
-    pub kind: Kind,
+    pub terms: Terms,
+    pub kind: Box<dyn Kind>,
 }
 
 impl Tool {
@@ -61,12 +66,12 @@ impl Tool {
 
     /// No near miss of a known tag passes in silence.
     pub fn tag_warnings(&self, confirm_tags: &[String]) -> impl Iterator<Item = String> {
-        let doubtful = |tag: &&String| tag.to_lowercase().starts_with("ai:") || means_confirm(tag);
+        let gates = |tag: &str| means(tag, CONFIRM) || means(tag, TWO_PERSON);
+        let doubtful = move |tag: &&String| tag.to_lowercase().starts_with("ai:") || gates(tag);
         let unknown = |tag: &&String| !KNOWN.contains(&tag.as_str()) && !confirm_tags.contains(tag);
-        self.tags.iter().filter(unknown).filter(doubtful).map(|tag| {
+        self.tags.iter().filter(unknown).filter(doubtful).map(move |tag| {
             let Self { origin, name, .. } = self;
-            let effect =
-                if means_confirm(tag) { "is unknown, and gates it" } else { "has no effect" };
+            let effect = if gates(tag) { "is unknown, and gates it" } else { "has no effect" };
             format!("{origin}: the tag `{tag}` of `{name}` {effect}; {}", suggest(tag, &KNOWN))
         })
     }
@@ -81,24 +86,38 @@ impl Tool {
         }
     }
 
+    /// As Fisk does for the lab's own tools.
+    pub fn with_tags_described(mut self) -> Self {
+        if !self.tags.is_empty() {
+            let described = format!("{}\n\nTags: {}", self.description, self.tags.join(", "));
+            self.description = described.trim_start().to_owned();
+        }
+        self
+    }
+
     pub fn register(self, confirm_tags: &[String]) -> (ToolDefinition, Entry) {
         let behavior = self.behavior();
+        let meaning = |known| self.tags.iter().find(|tag| means(tag, known)).cloned();
         let mut gates = [CONFIRM].into_iter().chain(confirm_tags.iter().map(String::as_str));
-        let misspelt = || self.tags.iter().find(|tag| means_confirm(tag)).cloned();
-        let gate = gates.find(|tag| self.has(tag)).map(str::to_owned).or_else(misspelt);
-        let Self { name, path, mut description, schema, tags, effect, kind, .. } = self;
-        let tags = tags.join(", ");
-        let hash = sha256_hex(&[&name, &schema.to_string(), &tags, &effect]);
-        if !tags.is_empty() && matches!(kind, Kind::Command(_) | Kind::Application(_)) {
-            description = format!("{description}\n\nTags: {tags}").trim_start().to_owned();
-        }
-        let entry = Entry { path, hash, gate, read_only: behavior.read_only == Some(true), kind };
+        let confirm =
+            gates.find(|tag| self.has(tag)).map(str::to_owned).or_else(|| meaning(CONFIRM));
+        let (gate, tag) = match (meaning(TWO_PERSON), confirm) {
+            (Some(_), _) => (Gate::TwoPeople, Some(TWO_PERSON.to_owned())),
+            (None, Some(tag)) => (Gate::OnePerson, Some(tag)),
+            (None, None) => (Gate::Open, None),
+        };
+        let read_only = behavior.read_only == Some(true);
+        let terms = Terms { read_only, idempotent: self.has(IDEMPOTENT), gate };
+        let Self { name, path, description, schema, tags, effect, kind, .. } = self;
+        let hash = sha256_hex(&[&name, &schema.to_string(), &tags.join(", "), &effect]);
+        let entry = Entry { path, hash, gate: tag, terms, kind };
         (ToolDefinition { name, description, input_schema: schema, behavior }, entry)
     }
 }
 
-/// A slip in `ai:confirm` must not leave a tool ungated: few owners read a box's warnings.
-fn means_confirm(tag: &str) -> bool {
+/// A slip in a tag that gates must not leave a tool ungated: few owners read a box's warnings.
+fn means(tag: &str, known: &str) -> bool {
     let tag = tag.to_lowercase();
-    tag == "confirm" || tag.contains(CONFIRM) || strsim::osa_distance(&tag, CONFIRM) <= 2
+    let is_bare = known.strip_prefix("ai:") == Some(&tag.replace('-', "_"));
+    is_bare || tag.contains(known) || strsim::osa_distance(&tag, known) <= 2
 }

@@ -114,6 +114,7 @@ pub fn failure(call: &str, output: Text) -> CallResult {
         denied: false,
         at: now(),
         files: Vec::new(),
+        end: None,
     }
 }
 

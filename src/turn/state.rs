@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::config::Budget;
 use crate::limits::ALLOWED_MAX;
+use crate::limits::runs::REPEATS_REMEMBERED_MAX;
 use crate::record::{
     Block, Call, Carried, Channel, Ending, Millis, Prompt, Question, Reason, Record, Run, Seq,
     Stop, Text, Turn, WaitingMessage, WhenBusy,
@@ -32,6 +33,8 @@ pub struct State {
     /// Whether any call of this turn was answered or may have run.
     pub acted: bool,
     pub awaits_model: bool,
+    /// The digests of the calls that this turn has started.
+    pub started: VecDeque<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -153,7 +156,11 @@ impl State {
                 self.carried.allowed.insert(0, definition.clone());
                 self.carried.allowed.truncate(ALLOWED_MAX);
             }
-            Record::Start { call, at } => {
+            Record::Start { call, at, digest } => {
+                if self.started.len() == REPEATS_REMEMBERED_MAX {
+                    self.started.pop_front();
+                }
+                self.started.extend(digest);
                 self.acted = true;
                 self.change(call, |open| open.progress = Progress::Started(*at));
             }
@@ -224,6 +231,10 @@ impl State {
             Block::Text(text) => self.grow_context(text),
             Block::Reasoning { .. } | Block::Opaque(_) => {}
         }
+    }
+
+    pub fn times_started(&self, digest: u64) -> u32 {
+        self.started.iter().filter(|started| **started == digest).count() as u32
     }
 
     pub fn is_open(&self) -> bool {

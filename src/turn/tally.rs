@@ -10,7 +10,6 @@ use crate::record::Usage;
 pub struct Counts {
     pub turns: u64,
     pub failed_turns: u64,
-    pub tool_runs: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cached_tokens: u64,

@@ -13,6 +13,7 @@ use super::writer::Writer;
 use crate::journal::{ClaimError, Claimed, Journal, Listing, Signal, Signalled};
 use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, WITHDRAWN_MAX};
 use crate::record::{Address, FORMAT, Head, Metadata, Row, ThreadKey, ThreadKind, now, sha256_hex};
+use crate::runs::{Executor, Withdrawal};
 use crate::shutdown::Shutdown;
 use crate::store::Store;
 use crate::tools;
@@ -25,6 +26,7 @@ pub struct Threads {
     identity: String,
     journal: Arc<dyn Journal>,
     store: Arc<dyn Store>,
+    runs: Arc<Executor>,
     state_dir: Arc<Path>,
     lanes: Lanes,
 }
@@ -34,14 +36,15 @@ impl Threads {
         identity: String,
         journal: Arc<dyn Journal>,
         store: Arc<dyn Store>,
+        runs: Arc<Executor>,
         state_dir: Arc<Path>,
         shutdown: Shutdown,
     ) -> Self {
         let (tails, lanes) = (Tails::default(), Lanes::default());
-        Self { tails, shutdown, identity, journal, store, state_dir, lanes }
+        Self { tails, shutdown, identity, journal, store, runs, state_dir, lanes }
     }
 
-    /// A thread of another identity does not exist for this threads.
+    /// A thread of another identity does not exist here.
     pub async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
         Ok(self.journal.row(key).await?.filter(|row| self.is_listed(row)))
     }
@@ -189,14 +192,43 @@ impl Threads {
         }))
     }
 
+    /// Stops a turn of this process by the id that [`Threads::address`] takes, before anything is
+    /// read from a disk that may be stalled. Says whether there was one.
+    pub fn interrupt(&self, account: &str, kind: ThreadKind, id: &str) -> bool {
+        let by_thread = ThreadKey::of_thread(account, kind, &self.identity, id);
+        ThreadKey::of_session(account, kind, id)
+            .iter()
+            .chain([&by_thread])
+            .any(|key| self.cancel(key))
+    }
+
+    fn cancel(&self, key: &ThreadKey) -> bool {
+        let tail = self.tails.get(key).filter(|tail| tail.live().slot.is_some());
+        tail.inspect(|tail| tail.stop.cancel()).is_some()
+    }
+
+    /// For an approval that was refused or stopped from outside its chat. It calls no model.
+    pub async fn close_question(
+        &self,
+        key: &ThreadKey,
+        call: &str,
+        why: &str,
+    ) -> Result<(), Refusal> {
+        let _lane = self.lane(key).await;
+        let claimed = self.claim(key, None, None).await;
+        let (mut writer, _) = claimed.map_err(|failure| Refusal::of_claim(key, failure))?;
+        let closed = writer.close_question(call, why).await;
+        writer.release().await;
+        Ok(closed?)
+    }
+
     /// Returns once the turn has ended, and says whether there was one.
     pub async fn stop(&self, key: &ThreadKey) -> io::Result<bool> {
         // First, since the lane and the journal may both be waiting for the disk or for NATS.
-        let tail = self.tails.get(key).filter(|tail| tail.live().slot.is_some());
-        tail.iter().for_each(|tail| tail.stop.cancel());
+        let was_here = self.cancel(key);
         // A turn that is being admitted is stopped too.
         drop(self.lane(key).await);
-        Ok(self.journal.signal(key, Signal::Stop).await? || tail.is_some())
+        Ok(self.journal.signal(key, Signal::Stop).await? || was_here)
     }
 
     /// The threads, of any account, that this process holds.
@@ -216,6 +248,7 @@ impl Threads {
             // A thread that cannot be read can still be deleted.
             let state = threads.thread(&key, claimed.claim.row()).state().await.unwrap_or_default();
             if let Some((call, _)) = state.question() {
+                threads.runs.withdraw_in(&key, Withdrawal::Dropped("its chat was deleted"));
                 threads.withdraw(&key, &call.id).await;
             }
             // The files go first, so that a crash leaves none that no thread names.

@@ -247,6 +247,19 @@ impl Writer {
         Ok(())
     }
 
+    /// Closes the open question about `call`, which was settled outside the chat, and with it the turn.
+    pub async fn close_question(&mut self, call: &str, why: &str) -> io::Result<()> {
+        if self.state.question().is_none_or(|(open, _)| open.id != call) {
+            return Ok(());
+        }
+        self.write(Record::Resume(Run::new(None))).await?;
+        self.write(Record::Result(denial(call, why))).await?;
+        self.cancel_calls("the turn was stopped").await?;
+        self.commit(vec![Record::End(Halt::from(Reason::Stopped).ending(&self.state))])
+            .await
+            .map(drop)
+    }
+
     /// Ends a run that has nothing to do with the open question, if there is one, by putting it again.
     pub async fn ask_again(&mut self) -> io::Result<Reason> {
         let Some((_, asked)) = self.state.question() else { return Ok(Reason::Completed) };

@@ -42,7 +42,9 @@ impl Server {
         peer: Peer,
     ) -> Response<Pipe> {
         let (app, remote) = (self.app.clone(), peer.remote());
-        if app.shutdown.draining.is_cancelled() {
+        if app.shutdown.draining.is_cancelled()
+            && !routes::is_served_while_draining(request.method(), request.uri().path())
+        {
             return Failure::shutting_down().respond(Wording::Text, remote);
         }
         let found = routes::find(&app.web.base_path, request.method(), request.uri().path());

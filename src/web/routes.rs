@@ -5,13 +5,14 @@ use hyper::Method;
 use super::api::accounts::{login, tokens, users};
 use super::api::console::{assets, export, markdown};
 use super::api::maintenance::{backup, config, scripts, system};
-use super::api::{self, metrics, public, settings, status};
+use super::api::{self, metrics, public, runs, settings, status};
 use super::fisk::{agui, ai_sdk, card, threads};
+use super::http::auth;
 use super::http::failure::Wording;
 use super::http::router::Serve::{For, Open};
 use super::http::router::{self, Found, Route};
 use super::iris::{self, bridge, secrets, sessions, socket};
-use crate::access::Role::{Owner, Viewer};
+use crate::access::Role::{Member, Owner, Viewer};
 
 #[rustfmt::skip]
 static UNDER_BASE_PATH: &[Route] = &[
@@ -78,6 +79,13 @@ static AT_ROOT: &[Route] = &[
     Route("GET", "/api/me", For(Viewer, |ctx, caller| Box::pin(api::me(ctx, caller)))),
     Route("POST", "/api/password", For(Viewer, |ctx, caller| Box::pin(login::change_password(ctx, caller)))),
     Route("GET", "/api/tools", For(Viewer, |ctx, caller| Box::pin(api::tools(ctx, caller)))),
+    Route("POST", "/api/runs", For(Viewer, |ctx, caller| Box::pin(runs::create(ctx, caller)))),
+    Route("GET", "/api/runs", For(Member, |ctx, caller| Box::pin(runs::list(ctx, caller)))),
+    Route("POST", "/api/runs/stop", For(Member, |ctx, caller| Box::pin(runs::stop_all(ctx, caller)))),
+    Route("GET", "/api/runs/{id}", For(Viewer, |ctx, caller| Box::pin(runs::get(ctx, caller)))),
+    Route("POST", "/api/runs/{id}/answer", For(Member, |ctx, caller| Box::pin(runs::answer(ctx, caller)))),
+    Route("POST", "/api/runs/{id}/stop", For(Viewer, |ctx, caller| Box::pin(runs::stop(ctx, caller)))),
+    Route("POST", "/api/runs/{id}/clear", For(Member, |ctx, caller| Box::pin(runs::clear(ctx, caller)))),
     Route("POST", "/api/markdown", For(Viewer, |ctx, caller| Box::pin(markdown::parse(ctx, caller)))),
     Route("GET", "/api/export/{id}", For(Viewer, |ctx, caller| Box::pin(export::get(ctx, caller)))),
     Route("GET", "/api/box", For(Viewer, |ctx, caller| Box::pin(status::get(ctx, caller)))),
@@ -116,6 +124,13 @@ pub fn routes_under(base_path: &str) -> Vec<String> {
         .iter()
         .map(|Route(method, path, _)| format!("{method} {base_path}{path}"))
         .collect()
+}
+
+/// While the box waits for its runs to end, people must be able to see them and to stop them.
+pub fn is_served_while_draining(method: &Method, path: &str) -> bool {
+    let shows_runs = ["/", "/api/me"].contains(&path)
+        || ["/api/runs", "/assets/"].iter().any(|start| path.starts_with(start));
+    auth::is_stop(method, path) || method == Method::GET && shows_runs || path == "/login"
 }
 
 pub fn find(base_path: &str, method: &Method, path: &str) -> Found {

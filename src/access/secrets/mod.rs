@@ -181,6 +181,15 @@ impl Secrets {
         secrets.iter().filter_map(|secret| secret.open(&cipher).ok()).collect()
     }
 
+    /// A secret as it is stored, for what must have it when the store cannot be reached.
+    pub async fn sealed(&self, name: &str) -> Option<String> {
+        Some(self.find(name).await.ok()??.sealed)
+    }
+
+    pub async fn unseal(&self, name: &str, sealed: &str) -> Option<String> {
+        Cipher::load(&self.key_file, false).await.ok()?.open(&Self::variable(name), sealed)
+    }
+
     pub async fn exists(&self, name: &str) -> io::Result<bool> {
         Ok(self.find(name).await?.is_some())
     }

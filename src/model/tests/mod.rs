@@ -87,7 +87,7 @@ fn call(id: &str, name: &str, arguments: &str) -> Block {
 
 fn result(call: &str, output: &str, is_error: bool, files: Vec<FileRef>) -> Message {
     let (call, output) = (call.into(), text(output));
-    Message::Result(CallResult { call, output, is_error, denied: false, at: 0, files })
+    Message::Result(CallResult { call, output, is_error, denied: false, at: 0, files, end: None })
 }
 
 fn request(messages: &[Message]) -> Request {

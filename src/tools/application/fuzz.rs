@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use super::{Kind, Node, Walk, globals};
+use super::{Node, Walk, globals};
 use crate::config::{Config, is_tool_name};
 use crate::tools::arguments;
+use crate::tools::kind::{Offered, Plan};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| Config::from_yaml(""));
 
@@ -19,11 +20,12 @@ pub fn application(input: &[u8]) {
     walk.visit(&root, &[], &globals(&CONFIG, &root).unwrap());
     for tool in walk.tools {
         assert!(is_tool_name(&tool.name) && tool.schema["properties"].is_object());
-        let Kind::Application(leaf) = &tool.kind else { panic!() };
-        if let Ok(job) = arguments::parse(call).and_then(|given| leaf.job(&tool.schema, given)) {
-            let mut flags =
-                job.argv.strip_prefix(&*leaf.start).unwrap().iter().take_while(|it| *it != "--");
-            assert!(flags.all(|word| word.starts_with("--")));
+        let (definition, entry) = tool.register(&[]);
+        let offered = Offered { definition: &definition, hash: &entry.hash };
+        let plan = arguments::parse(call).and_then(|given| entry.kind.plan(offered, given));
+        if let Ok(Plan::Run(action)) = plan {
+            let after_path = action.argv().into_iter().skip(1 + entry.path.split(' ').count());
+            assert!(after_path.take_while(|it| it != "--").all(|word| word.starts_with("--")));
         }
     }
 }

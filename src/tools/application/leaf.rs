@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::introspect::Input;
 use crate::config::{Parameter, ParameterKind};
 use crate::tools::arguments::{self, Object};
-use crate::tools::job::Job;
+use crate::tools::kind::{Action, Kind, Offered, Plan};
+use crate::tools::program::Program;
 
 #[derive(Serialize)]
 pub struct Leaf {
@@ -58,8 +59,22 @@ fn property(input: &Input) -> Value {
     }
 }
 
+impl Kind for Leaf {
+    fn plan(&self, tool: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
+        let program = Program {
+            argv: self.argv(&tool.definition.input_schema, given)?,
+            fixed: self.start[..1].to_vec(),
+            hides_name: true,
+            timeout: self.timeout,
+            directory: self.directory.clone(),
+            ..Program::default()
+        };
+        program.plan()
+    }
+}
+
 impl Leaf {
-    pub fn job(&self, schema: &Value, given: Object) -> Result<Job, String> {
+    fn argv(&self, schema: &Value, given: Object) -> Result<Vec<String>, String> {
         let given = self.checked(schema, given)?;
         let mut argv = self.start.clone();
         for flag in &self.flags {
@@ -74,7 +89,7 @@ impl Leaf {
             argv.push("--".into());
             argv.extend(positionals);
         }
-        Ok(Job { directory: self.directory.clone(), ..Job::new(argv, self.timeout) })
+        Ok(argv)
     }
 
     fn checked(&self, schema: &Value, mut given: Object) -> Result<Object, String> {

@@ -8,11 +8,11 @@ mod leaf;
 use std::path::Path;
 
 use super::process::Environment;
-use super::tool::{CONFIRM, DENY, Kind, Tool};
+use super::tool::{CONFIRM, DENY, TWO_PERSON, Tool};
 use crate::config::{Config, Filter, is_tool_name, suggest};
 
 use introspect::{Input, Node, introspect};
-pub use leaf::Leaf;
+use leaf::Leaf;
 
 pub async fn tools(
     config: &Config,
@@ -69,7 +69,8 @@ impl Walk<'_> {
             return self.offer(node, path, globals);
         }
         let guards = |tag: &&String| {
-            *tag == CONFIRM || *tag == DENY || self.config.harness.confirm_tags.contains(tag)
+            [CONFIRM, TWO_PERSON, DENY].contains(&tag.as_str())
+                || self.config.harness.confirm_tags.contains(tag)
         };
         if let Some(tag) = node.tags.iter().find(guards) {
             let group = path.join(" ");
@@ -112,7 +113,7 @@ impl Walk<'_> {
             tags: node.tags.clone(),
             effect: serde_json::to_string(&leaf).unwrap_or_default(),
             origin: self.origin.clone(),
-            kind: Kind::Application(leaf.into()),
+            kind: Box::new(leaf),
         });
     }
 }

@@ -3,12 +3,23 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Native, human};
+use serde_json::Value;
+
+use super::delegate::Delegate;
+use super::human;
+use super::native::{Native, NativeTool};
+use super::shell::Shell;
 use crate::config::{Agent, Builtin, Config, Harness, Parameter, ParameterKind};
 use crate::record::QuestionKind;
+use crate::tools::arguments;
+use crate::tools::kind::Kind;
 use crate::tools::sandbox::Sandbox;
-use crate::tools::tool::{CONFIRM, DESTRUCTIVE, Kind, READ_ONLY, Tool};
-use crate::tools::{DELEGATE, arguments};
+use crate::tools::tool::{CONFIRM, DESTRUCTIVE, READ_ONLY, Tool};
+
+/// The tool that hands a task to a sub-agent.
+pub const DELEGATE: &str = "delegate";
+/// Those that are on unless `harness.builtins` says otherwise.
+pub const DEFAULTS: [&str; 5] = ["box_status", "list_files", "read_file", "write_file", "attach"];
 
 pub fn tools(config: &Config, sandbox: &Arc<Sandbox>) -> Vec<Tool> {
     let Harness { builtins, memory, human_in_the_loop, .. } = &config.harness;
@@ -43,7 +54,7 @@ fn request_secret(config: &Config) -> Option<Tool> {
     let name = Some(one_of("name", "The secret", names)).filter(|name| !name.choices.is_empty())?;
     let description = "Get a one-time link through which the user stores a secret that a tool \
         lacks. You never see the value. Never ask for one in the conversation.";
-    Some(tool("request_secret", description, &[], Kind::RequestSecret(vec![name])))
+    Some(native("request_secret", description, &[], NativeTool(Native::RequestSecret, vec![name])))
 }
 
 fn delegate(Config { agents, .. }: &Config) -> Option<Tool> {
@@ -54,9 +65,10 @@ fn delegate(Config { agents, .. }: &Config) -> Option<Tool> {
         description += format!("\n- {name} {}", purpose.as_deref().unwrap_or_default()).trim_end();
     }
     let agent = one_of("agent", "Its name", agents.iter().map(|agent| &agent.name));
-    let kind =
-        Kind::Delegate(vec![agent, text("task", "All that it needs to know")], agents.clone());
-    (!agents.is_empty()).then(|| tool(DELEGATE, &description, &[], kind))
+    let parameters = vec![agent, text("task", "All that it needs to know")];
+    let schema = arguments::schema(&parameters);
+    let kind = Box::new(Delegate { parameters, agents: agents.clone() });
+    (!agents.is_empty()).then(|| tool(DELEGATE, &description, &[], schema, kind))
 }
 
 fn optional(name: &str, kind: ParameterKind, description: &str) -> Parameter {
@@ -76,19 +88,16 @@ fn after() -> Parameter {
     optional("after", ParameterKind::String, "The `next_after` of the last result, for more")
 }
 
-fn tool(name: &str, description: &str, tags: &[&str], kind: Kind) -> Tool {
+fn native(name: &str, description: &str, tags: &[&str], kind: NativeTool) -> Tool {
+    tool(name, description, tags, arguments::schema(&kind.1), Box::new(kind))
+}
+
+fn tool(name: &str, description: &str, tags: &[&str], schema: Value, kind: Box<dyn Kind>) -> Tool {
     Tool {
         name: name.into(),
         path: name.into(),
         description: description.into(),
-        schema: match &kind {
-            Kind::Ask(kind) => human::schema(*kind),
-            Kind::Native(_, parameters)
-            | Kind::Shell { parameters, .. }
-            | Kind::RequestSecret(parameters)
-            | Kind::Delegate(parameters, _) => arguments::schema(parameters),
-            _ => unreachable!("not built in"),
-        },
+        schema,
         tags: tags.iter().map(|tag| (*tag).into()).collect(),
         effect: String::new(),
         origin: "built in".into(),
@@ -100,36 +109,36 @@ fn named(builtin: Builtin, harness: &Harness, sandbox: &Arc<Sandbox>) -> Tool {
     use ParameterKind::{Boolean, Integer, String};
     let path = text("path", "Relative to this thread's folder");
     match builtin {
-        Builtin::BoxStatus => tool(
+        Builtin::BoxStatus => native(
             "box_status",
             "Read this computer's time, uptime, load, memory, disk and temperature.",
             &[READ_ONLY],
-            Kind::Native(Native::BoxStatus, Vec::new()),
+            NativeTool(Native::BoxStatus, Vec::new()),
         ),
-        Builtin::ListFiles => tool(
+        Builtin::ListFiles => native(
             "list_files",
             "List this thread's folder. The user's files are in attachments/.",
             &[READ_ONLY],
-            Kind::Native(Native::ListFiles, vec![optional("path", String, "A subfolder"), after()]),
+            NativeTool(Native::ListFiles, vec![optional("path", String, "A subfolder"), after()]),
         ),
         Builtin::ReadFile => {
             let offset =
                 optional("offset", Integer, "In bytes; `next_offset` continues a long file");
             let offset = Parameter { minimum: Some(0.into()), ..offset };
-            let kind = Kind::Native(Native::ReadFile, vec![path, offset]);
-            tool("read_file", "Read a text file in this thread's folder.", &[READ_ONLY], kind)
+            let kind = NativeTool(Native::ReadFile, vec![path, offset]);
+            native("read_file", "Read a text file in this thread's folder.", &[READ_ONLY], kind)
         }
         Builtin::WriteFile => {
             let append = optional("append", Boolean, "Add to the file instead of replacing it");
             let kind =
-                Kind::Native(Native::WriteFile, vec![path, text("content", "The text"), append]);
-            tool("write_file", "Write a text file in this thread's folder.", &[], kind)
+                NativeTool(Native::WriteFile, vec![path, text("content", "The text"), append]);
+            native("write_file", "Write a text file in this thread's folder.", &[], kind)
         }
-        Builtin::Attach => tool(
+        Builtin::Attach => native(
             "attach",
             "Give the user a file from this thread's folder.",
             &[READ_ONLY],
-            Kind::Native(Native::Attach, vec![path]),
+            NativeTool(Native::Attach, vec![path]),
         ),
         Builtin::Shell => shell(harness, sandbox),
     }
@@ -146,13 +155,14 @@ fn shell(harness: &Harness, sandbox: &Arc<Sandbox>) -> Tool {
         }
     }
     let tags: &[&str] = if shell.confirm { &[DESTRUCTIVE, CONFIRM] } else { &[DESTRUCTIVE] };
-    let kind = Kind::Shell {
+    let kind = Shell {
         parameters: vec![text("command", "The script")],
         sandbox: sandbox.clone(),
         timeout: harness.tool_timeout,
     };
     let effect = format!("{description} {}", shell.allow_unconfined);
-    Tool { effect, ..tool("shell", &description, tags, kind) }
+    let schema = arguments::schema(&kind.parameters);
+    Tool { effect, ..tool("shell", &description, tags, schema, Box::new(kind)) }
 }
 
 fn questions() -> [Tool; 3] {
@@ -162,7 +172,8 @@ fn questions() -> [Tool; 3] {
         (QuestionKind::Input, "Ask the user for a line of text. Never ask for a secret."),
     ]
     .map(|(kind, description)| {
-        tool(&format!("ask_human_{}", kind.name()), description, &[READ_ONLY], Kind::Ask(kind))
+        let name = format!("ask_human_{}", kind.name());
+        tool(&name, description, &[READ_ONLY], human::schema(kind), Box::new(kind))
     })
 }
 
@@ -181,7 +192,7 @@ fn memories() -> [Tool; 4] {
         ("memory_write", "Save a memory for later threads.", writes, Native::MemoryWrite, writing),
         ("memory_delete", "Delete a memory.", writes, Native::MemoryDelete, vec![key()]),
     ]
-    .map(|(name, description, tags, native, parameters)| {
-        tool(name, description, tags, Kind::Native(native, parameters))
+    .map(|(name, description, tags, which, parameters)| {
+        native(name, description, tags, NativeTool(which, parameters))
     })
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::limits::tools::{OPTIONS_MAX, QUESTION_CHARS_MAX};
 use crate::record::{Answer, Prompted, QuestionKind};
 use crate::tools::arguments::{self, Object};
+use crate::tools::kind::{Action, Kind, Offered, Plan};
 
 pub const GUIDANCE: &str = "When you need a decision or a fact that only the user has, ask with \
     an ask_human tool. Do not use one to get permission for another tool: a tool that needs \
@@ -26,7 +27,13 @@ pub fn schema(kind: QuestionKind) -> Value {
     arguments::object_schema(properties, required)
 }
 
-pub fn question(kind: QuestionKind, given: &Object) -> Result<Prompted, String> {
+impl Kind for QuestionKind {
+    fn plan(&self, _: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
+        question(*self, &given).map(Plan::Ask)
+    }
+}
+
+fn question(kind: QuestionKind, given: &Object) -> Result<Prompted, String> {
     let field = |name| given.get(name).unwrap_or(&Value::Null);
     let question = || match line("`question`", field("question"))? {
         text if text.is_empty() => Err("`question` is required".to_owned()),

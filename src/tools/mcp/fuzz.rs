@@ -1,6 +1,6 @@
 //! What holds for any message of a server.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Weak};
 
 use hyper::header::HeaderValue;
 use serde::de::IgnoredAny;
@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 
 use super::listing::Listing;
 use super::message::{Answer, Incoming, sort};
+use super::remote::Remote;
 use super::{result, routing, stdio};
 use crate::config::{Config, is_tool_name};
 
@@ -31,7 +32,9 @@ pub fn mcp(input: &[u8]) {
     }
 
     let mut listing = Listing::default();
-    listing.add(&text, &CONFIG.mcp_clients[0], 0);
+    listing.add(&text, &CONFIG.mcp_clients[0], &|name| {
+        Box::new(Remote { server: Weak::new(), name: name.to_owned(), timeout: None })
+    });
     for tool in listing.tools {
         let entry: Value = serde_json::from_str(&text).unwrap();
         assert!(is_tool_name(&tool.name) && tool.schema.is_object());

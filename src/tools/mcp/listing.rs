@@ -4,7 +4,6 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Remote;
 use super::connection::Connection;
 use super::message::Fault;
 use crate::config::{Filter, McpClient, McpConfirm, McpTransport};
@@ -12,7 +11,11 @@ use crate::limits::KIB;
 use crate::limits::config::TOOL_NAME_BYTES_MAX;
 use crate::limits::mcp::{DEFINITIONS_BYTES_MAX, PAGES_MAX, TOOLS_MAX};
 use crate::record::sha256_hex;
-use crate::tools::tool::{ADDITIVE, CONFIRM, DESTRUCTIVE, IDEMPOTENT, Kind, READ_ONLY, Tool};
+use crate::tools::kind::Kind;
+use crate::tools::tool::{ADDITIVE, CONFIRM, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, Tool};
+
+/// Gives what calls the tool that its server knows by this name.
+pub type KindOf = dyn Fn(&str) -> Box<dyn Kind> + Send + Sync;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,7 +37,7 @@ pub struct Listing {
 pub async fn list(
     connection: &Connection,
     config: &McpClient,
-    server: usize,
+    kind_of: &KindOf,
 ) -> Result<Listing, Fault> {
     let (mut listing, mut params) = (Listing::default(), json!({}));
     for _ in 0..PAGES_MAX {
@@ -42,7 +45,7 @@ pub async fn list(
             connection.request(connection.next_id(), "tools/list", params, &Value::Null).await?;
         let page: Page = answer.result()?;
         for entry in page.tools {
-            if !listing.add(entry.get(), config, server) {
+            if !listing.add(entry.get(), config, kind_of) {
                 return Ok(listing);
             }
         }
@@ -56,7 +59,7 @@ pub async fn list(
 
 impl Listing {
     /// Returns whether there is room for more.
-    pub fn add(&mut self, json: &str, config: &McpClient, server: usize) -> bool {
+    pub fn add(&mut self, json: &str, config: &McpClient, kind_of: &KindOf) -> bool {
         let entry: Value = serde_json::from_str(json).unwrap_or_default();
         let Some(name) = entry["name"].as_str().filter(|name| !name.is_empty()) else {
             return true;
@@ -79,7 +82,7 @@ impl Listing {
             ));
             return false;
         }
-        self.tools.push(tool(name, &entry, config, server));
+        self.tools.push(tool(name, &entry, config, kind_of));
         true
     }
 
@@ -96,7 +99,7 @@ impl Listing {
     }
 }
 
-fn tool(name: &str, entry: &Value, config: &McpClient, server: usize) -> Tool {
+fn tool(name: &str, entry: &Value, config: &McpClient, kind_of: &KindOf) -> Tool {
     let local = local_name(&config.alias, name);
     let words = entry["description"].as_str().or(entry["title"].as_str());
     let place = match &config.transport {
@@ -114,7 +117,7 @@ fn tool(name: &str, entry: &Value, config: &McpClient, server: usize) -> Tool {
         tags: tags(&entry["annotations"], config.confirm),
         effect: json!([place, name, words]).to_string(),
         origin: format!("the MCP server `{}`", config.name),
-        kind: Kind::Mcp(Remote { server, name: name.to_owned() }),
+        kind: kind_of(name),
     }
 }
 

@@ -13,7 +13,7 @@ use crate::access::Redactor;
 use crate::limits::mcp::RESULT_FILES_MAX;
 use crate::record::{FileRef, ThreadKey, unescape};
 use crate::store::{Store, save_file};
-use crate::tools::Outcome;
+use crate::tools::kind::Outcome;
 use crate::tools::process::Kept;
 
 #[derive(Default, Deserialize)]
@@ -60,7 +60,7 @@ pub async fn outcome(
     answer: &Answer,
     redactor: &Redactor,
     store: &dyn Store,
-    thread: &ThreadKey,
+    thread: Option<&ThreadKey>,
 ) -> Outcome {
     let result: CallResult = match answer.result() {
         Ok(result) => result,
@@ -99,10 +99,16 @@ pub async fn outcome(
     if let Some(json) = result.structured_content.filter(|_| !has_text) {
         say(json.get());
     }
-    Outcome { output: output.into_text(), is_error: result.is_error == Some(true), files }
+    let text = output.into_text();
+    Outcome { files, ..if result.is_error == Some(true) { Err(text) } else { Ok(text) }.into() }
 }
 
-async fn save(content: &Content<'_>, store: &dyn Store, thread: &ThreadKey) -> io::Result<FileRef> {
+async fn save(
+    content: &Content<'_>,
+    store: &dyn Store,
+    thread: Option<&ThreadKey>,
+) -> io::Result<FileRef> {
+    let thread = thread.ok_or_else(|| io::Error::other("only a chat keeps files"))?;
     let bytes = STANDARD.decode(&*content.data).map_err(io::Error::other)?;
     let by_type = || content.mime_type.as_ref().map(|media_type| media_type.replace('/', "."));
     let title = content.uri.clone().or_else(by_type).unwrap_or_default();

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connection, Transport};
 use super::http::Http;
+use super::listing::{self, KindOf};
 use super::message::{Answer, Fault};
 use super::stdio::Child;
-use super::{Call, listing};
 use crate::access::Redactor;
 use crate::config::{Config, McpClient, McpTransport};
 use crate::limits::mcp::{
@@ -25,6 +25,14 @@ use crate::tools::catalog::{Catalog, Source};
 use crate::tools::process::Environment;
 
 const UNSURE: &str = "the call may or may not have taken effect";
+
+pub struct ToolRequest {
+    pub remote_name: String,
+    /// The tool's name here, and its definition's hash when the call was planned.
+    pub name: String,
+    pub hash: String,
+    pub arguments: Value,
+}
 
 struct Status {
     connection: Option<Arc<Connection>>,
@@ -43,6 +51,7 @@ pub struct Server {
     pub environment: Environment,
     directory: PathBuf,
     catalog: Arc<Catalog>,
+    kind_of: Box<KindOf>,
     status: Mutex<Status>,
     connecting: tokio::sync::Mutex<()>,
     /// There is reason to look at the server again: it died, changed or kept a call waiting.
@@ -55,6 +64,7 @@ impl Server {
         all: &Config,
         environment: &Environment,
         catalog: Arc<Catalog>,
+        kind_of: Box<KindOf>,
     ) -> Self {
         let cause = "it has not answered yet".to_owned();
         Self {
@@ -64,6 +74,7 @@ impl Server {
             environment: environment.clone(),
             directory: all.root_directory.clone().unwrap_or_else(|| ".".into()),
             catalog,
+            kind_of,
             status: Mutex::new(Status {
                 connection: None,
                 cause,
@@ -84,6 +95,13 @@ impl Server {
         let down = format!("is down and will be retried: {}", status.cause);
         let notes = status.connection.is_none().then_some(&down).into_iter().chain(&status.remarks);
         notes.map(|note| format!("The MCP server `{}` {note}", self.config.name)).collect()
+    }
+
+    pub fn outage_of(&self, tool: &str) -> Option<String> {
+        let status = self.status();
+        let is_own = tool.strip_prefix(&self.config.alias).is_some_and(|it| it.starts_with('_'));
+        (is_own && status.connection.is_none())
+            .then(|| format!("the MCP server `{}` is down: {}", self.config.name, status.cause))
     }
 
     pub async fn supervise(self: Arc<Self>) {
@@ -211,7 +229,7 @@ impl Server {
     }
 
     async fn offer_tools(&self, connection: &Connection) -> Result<(), Fault> {
-        let listing = Box::pin(listing::list(connection, &self.config, self.index));
+        let listing = Box::pin(listing::list(connection, &self.config, &*self.kind_of));
         let listing = timeout(self.config.timeout, listing).await.map_err(|_| self.silence())??;
         let taken = self.catalog.offer(Source::Server(self.index), listing.tools);
         let taken = taken.iter().map(|name| format!("cannot offer `{name}`, as the name is taken"));
@@ -222,7 +240,7 @@ impl Server {
     /// The error is the tool's result.
     pub async fn call(
         &self,
-        call: &Call,
+        call: &ToolRequest,
         limit: Option<Duration>,
         stop: &CancellationToken,
     ) -> Result<Answer, String> {
@@ -243,7 +261,7 @@ impl Server {
     /// Sends a call a second time only if the server is known not to have taken the first.
     async fn deliver(
         &self,
-        call: &Call,
+        call: &ToolRequest,
         sent: &mut Option<(Arc<Connection>, u64)>,
     ) -> Result<Answer, String> {
         let server = format!("the MCP server `{}`", self.config.name);
@@ -257,7 +275,7 @@ impl Server {
             };
             let id = connection.next_id();
             *sent = Some((connection.clone(), id));
-            let params = json!({"name": call.remote.name, "arguments": call.arguments});
+            let params = json!({"name": call.remote_name, "arguments": call.arguments});
             let fault = match connection.request(id, "tools/call", params, &tool.input_schema).await
             {
                 Ok(answer) => return Ok(answer),

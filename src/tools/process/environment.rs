@@ -14,14 +14,16 @@ use crate::config::Config;
 #[derive(Clone)]
 pub struct Environment {
     variables: Vec<(String, OsString)>,
+    /// The names of `harness.env`.
+    pub inherited: Arc<[String]>,
     pub secrets: Secrets,
     /// The keys and tokens that came with the configuration.
     configured: Arc<[String]>,
 }
 
 impl Environment {
-    /// The harmless variables of this process, and those that the owner named.
-    pub fn inherit(config: &Config, secrets: Secrets) -> Self {
+    /// The harmless variables of this process, and those of `inherited`.
+    pub fn new(inherited: &[String], secrets: Secrets) -> Self {
         let fixed = [
             ("PATH", "/usr/local/bin:/usr/bin:/bin"),
             ("LLMFORMAT", "1"),
@@ -29,17 +31,23 @@ impl Environment {
             // Or Python holds back what it prints to a pipe, and loses it at SIGTERM.
             ("PYTHONUNBUFFERED", "1"),
         ];
-        let named = config.harness.env.iter().map(String::as_str);
-        let names = ["PATH", "HOME", "LANG", "TZ"].into_iter().chain(named);
-        let inherited = names.filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
+        let names =
+            ["PATH", "HOME", "LANG", "TZ"].into_iter().chain(inherited.iter().map(|it| &**it));
+        let found = names.filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
         let fixed = fixed.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let variables = fixed.chain(found).collect();
+        Self { variables, inherited: inherited.into(), secrets, configured: Arc::default() }
+    }
+
+    /// With the variables that the owner named.
+    pub fn inherit(config: &Config, secrets: Secrets) -> Self {
         let tokens = config.agents.iter().flat_map(|agent| &agent.token);
         let configured = config.llm.api_key.iter().chain(tokens).map(|it| it.expose().to_owned());
-        Self {
-            variables: fixed.chain(inherited).collect(),
-            secrets,
-            configured: configured.collect(),
-        }
+        Self { configured: configured.collect(), ..Self::new(&config.harness.env, secrets) }
+    }
+
+    pub fn grant(&mut self, secret: &str, value: &str) {
+        self.variables.push((Secrets::variable(secret), value.into()));
     }
 
     /// With the stored secrets that a tool's configuration names, as they are now.
@@ -47,7 +55,7 @@ impl Environment {
         let mut environment = self.clone();
         for name in names {
             let value = self.secrets.release(name).await.map_err(|cause| cause.to_string())?;
-            environment.variables.push((Secrets::variable(name), value.into()));
+            environment.grant(name, &value);
         }
         Ok(environment)
     }

@@ -86,7 +86,7 @@ async fn values_follow_fisks_argv_rules() {
         (json!({"match": {"z": 1, "a": true}}), "log --match=a=true --match=z=1"),
         (json!({"unit": "-x", "words": ["a b", ""]}), "log -- -x 1h 'a b' ''"),
     ] {
-        assert_eq!(lab.prepare("log", call).command, expected);
+        assert_eq!(lab.prepare("log", call).action.command(), expected);
     }
     for (name, call, expected) in [
         ("log", json!({"head": false}), "`head` is on by default"),
@@ -125,7 +125,7 @@ async fn required_flags_above_a_command_join_it() {
     let lab = load(&app.to_string(), "").await.unwrap();
     assert_eq!(lab.definition("pump_on").input_schema["required"], json!(["site", "id"]));
     assert_eq!(
-        lab.prepare("pump_on", json!({"id": 1, "site": "a"})).command,
+        lab.prepare("pump_on", json!({"id": 1, "site": "a"})).action.command(),
         "pump on --site=a --id=1"
     );
     let warnings = lab.tools.warnings().concat();
@@ -136,7 +136,7 @@ async fn required_flags_above_a_command_join_it() {
 #[tokio::test]
 async fn an_application_keeps_a_name_that_only_a_default_tool_of_ours_has() {
     let lab = load(&description().to_string(), "").await.unwrap();
-    assert_eq!(lab.prepare("attach", json!({})).argv.len(), 2);
+    assert_eq!(lab.prepare("attach", json!({})).action.argv().len(), 2);
     assert_has(&lab.tools.warnings().concat(), "`attach` replaces the built-in tool");
 }
 

@@ -6,6 +6,7 @@ use tokio::io::AsyncReadExt;
 
 use super::*;
 use crate::record::Answer;
+use crate::record::Prompted;
 use crate::store::save_file;
 
 const MEMORY: &str = "harness: {builtins: [], memory: {enabled: true}}";
@@ -103,7 +104,7 @@ async fn what_is_not_text_is_said_so() {
 async fn attachments_reach_tools_and_tools_can_attach() {
     let lab =
         Lab::new("commands: [{name: copy, run: [sh, -c, 'cat attachments/* > out.csv']}]").await;
-    let (store, content) = (&*lab.tools.store, "1,2\n".repeat(30_000));
+    let (store, content) = (&*lab.store(), "1,2\n".repeat(30_000));
     let given =
         save_file(store, &lab.thread, "my data.csv", &mut content.as_bytes()).await.unwrap();
     assert_eq!(lab.result("copy", json!({})).await["exit_code"], 0);
@@ -128,7 +129,7 @@ async fn a_link_cannot_redirect_an_attachment() {
     let lab = Lab::new("").await;
     fs::create_dir(lab.path("elsewhere")).unwrap();
     symlink(lab.path("elsewhere"), lab.folder().join("attachments")).unwrap();
-    save_file(&*lab.tools.store, &lab.thread, "a", &mut &b"a"[..]).await.unwrap();
+    save_file(&*lab.store(), &lab.thread, "a", &mut &b"a"[..]).await.unwrap();
     lab.result("list_files", json!({})).await;
     assert_eq!(fs::read_dir(lab.path("elsewhere")).unwrap().count(), 0);
 }

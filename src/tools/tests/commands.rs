@@ -42,10 +42,10 @@ async fn parameters_become_a_schema_and_an_argv() {
         }})
     );
     let full = lab.prepare("valve_open", json!({"id": "a", "minutes": "5", "note": "bed two"}));
-    assert_eq!(full.argv, ["echo", "open", "a", "--minutes=5", "{bed two}"]);
-    assert_eq!(full.command, "echo open a --minutes=5 '{bed two}'");
+    assert_eq!(full.action.argv(), ["echo", "open", "a", "--minutes=5", "{bed two}"]);
+    assert_eq!(full.action.command(), "echo open a --minutes=5 '{bed two}'");
     assert_eq!(
-        lab.prepare("valve_open", json!({"id": "b", "minutes": null})).command,
+        lab.prepare("valve_open", json!({"id": "b", "minutes": null})).action.command(),
         "echo open b"
     );
     assert_eq!(
@@ -74,9 +74,9 @@ async fn a_bad_call_is_told_what_is_wrong() {
     ] {
         assert_has(&lab.refusal(name, arguments), expected);
     }
-    assert_has(&lab.tools.plan("say", "{\"text\":").err().unwrap(), "not valid JSON");
+    assert_has(&lab.tools.plan("say", "{\"text\":").err().unwrap().to_string(), "not valid JSON");
     let twice = lab.tools.plan("valve_open", r#"{"id":"a","id":"b"}"#);
-    assert_has(&twice.err().unwrap(), "`id` has two values");
+    assert_has(&twice.err().unwrap().to_string(), "`id` has two values");
     assert!(lab.tools.plan("valve_open", r#"{"id":"a","id":"a"}"#).is_ok());
 }
 
@@ -94,16 +94,16 @@ async fn a_slip_in_the_gates_tag_still_gates() {
 async fn a_dash_is_taken_where_it_cannot_smuggle_an_option() {
     let lab = Lab::new(VALVE).await;
     let call = json!({"start": "x", "text": "-y", "by": -1e-7, "mode": "-v", "rest": "-z"});
-    assert_eq!(lab.prepare("say", call).command, "echo x-y -0.0000001 -v -- -z");
+    assert_eq!(lab.prepare("say", call).action.command(), "echo x-y -0.0000001 -v -- -z");
 }
 
 #[tokio::test]
 async fn tags_gate_and_hint() {
     let lab = Lab::new(VALVE).await;
     let valve = lab.prepare("valve_open", json!({"id": "a"}));
-    assert_eq!((valve.gate.as_deref(), valve.read_only), (Some("impact:rw"), false));
+    assert_eq!((valve.gate.as_deref(), valve.terms.read_only), (Some("impact:rw"), false));
     let say = lab.prepare("say", json!({"text": "a"}));
-    assert_eq!((say.gate, say.read_only), (None, true));
+    assert_eq!((say.gate, say.terms.read_only), (None, true));
     let hints = Behavior { read_only: Some(true), idempotent: Some(true), ..Behavior::default() };
     assert_eq!(lab.definition("say").behavior, hints);
 
@@ -158,7 +158,7 @@ async fn an_approval_lapses_only_when_its_own_tool_changes() {
 #[tokio::test]
 async fn the_shown_command_hides_nothing() {
     let lab = Lab::new(VALVE).await;
-    let shown = |text: &str| lab.prepare("say", json!({"text": text})).command;
+    let shown = |text: &str| lab.prepare("say", json!({"text": text})).action.command();
     assert_has(&shown("a  b; it's"), r"'a  b; it'\''s'");
     assert_has(&shown("20 °C 水"), "'20 °C 水'");
     assert_has(&shown("a\n\x1b[2K\u{202e}\u{200b}"), r"$'a\n\x1b[2K\xe2\x80\xae\xe2\x80\x8b'");

@@ -7,16 +7,21 @@ mod running;
 mod shell;
 
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, Sender};
+use tokio_util::sync::CancellationToken;
 
+use super::folder::thread_folder;
 use super::*;
-use crate::config::Overrides;
-use crate::record::ThreadKind;
-use crate::store::LocalStore;
+use crate::access::Role;
+use crate::config::{Config, Overrides};
+use crate::record::{Address, ThreadKey, ThreadKind, ToolDefinition};
+use crate::store::{LocalStore, Store};
 
 struct Lab {
     /// Holds `agent.yaml` and `state/`.
@@ -63,6 +68,10 @@ impl Lab {
         folder
     }
 
+    fn store(&self) -> Arc<dyn Store> {
+        Arc::new(LocalStore::open(&self.path("state")).unwrap())
+    }
+
     fn names(&self) -> Vec<String> {
         self.tools.definitions().iter().map(|tool| tool.name.clone()).collect()
     }
@@ -81,7 +90,7 @@ impl Lab {
 
     fn refusal(&self, name: &str, arguments: Value) -> String {
         let plan = self.tools.plan(name, &arguments.to_string());
-        plan.err().unwrap_or_else(|| panic!("{name} took {arguments}"))
+        plan.err().unwrap_or_else(|| panic!("{name} took {arguments}")).to_string()
     }
 
     /// The outcome, and the live output.
@@ -104,30 +113,44 @@ impl Lab {
 
     async fn run_live(
         &self,
-        prepared: Prepared,
+        mut prepared: Prepared,
         live: Sender<String>,
         stop: CancellationToken,
     ) -> Outcome {
-        let thread =
-            &Address { key: self.thread.clone(), kind: ThreadKind::Web, thread: "t".into() };
-        let scope = Scope { thread, memories: &thread.key.account, role: Role::Member, origin: "" };
-        self.tools.run(prepared, &scope, live, stop).await
+        let (key, kind) = (self.thread.clone(), ThreadKind::Web);
+        let scope = Scope {
+            host: prepared.host,
+            thread: Some(Address { key: key.clone(), kind, thread: "t".into() }),
+            memories: key.account.clone(),
+            folder: key,
+            role: Role::Member,
+            origin: String::new(),
+        };
+        match prepared.action.prepare(&scope).await {
+            Ok(_) => prepared.action.run(&scope, Some(live), &stop).await,
+            Err(cause) => End::NotRun(cause).into(),
+        }
     }
 
     async fn run(&self, name: &str, arguments: Value) -> Outcome {
         self.watch(name, arguments, &CancellationToken::new()).await.0
     }
 
+    /// A program's is its exit code and its output.
     async fn result(&self, name: &str, arguments: Value) -> Value {
-        let outcome = self.run(name, arguments).await;
-        assert!(!outcome.is_error, "{}", outcome.output);
-        outcome.output.parse().unwrap()
+        let Outcome { end, output, .. } = self.run(name, arguments).await;
+        match end {
+            End::Returned => output.parse().unwrap(),
+            End::Exited(code) => json!({"exit_code": code, "output": output}),
+            end => panic!("{end:?}"),
+        }
     }
 
     async fn failure(&self, name: &str, arguments: Value) -> String {
-        let outcome = self.run(name, arguments).await;
-        assert!(outcome.is_error, "{}", outcome.output);
-        outcome.output
+        match self.run(name, arguments).await.end {
+            End::Failed(cause) | End::NotRun(cause) => cause,
+            end => panic!("{end:?}"),
+        }
     }
 
     fn read(&self, name: &str) -> String {

@@ -1,4 +1,4 @@
-//! A program's life: output, time limit, stop, lock and cleanup.
+//! A program's life: output, time limit and stop.
 
 use super::*;
 
@@ -7,8 +7,6 @@ fn script(script: &str, more: &str) -> String {
     let script = json!(script.replace('{', "{{").replace('}', "}}"));
     format!("commands:\n- {{name: t, directory: ., run: [sh, -c, {script}], {more}}}")
 }
-
-const CLEANUP: &str = "cleanup: [sh, -c, 'echo closed >> log']";
 
 fn is_running(pid: &str) -> bool {
     let status = fs::read_to_string(format!("/proc/{pid}/status"));
@@ -27,26 +25,18 @@ async fn stop_when_ready(lab: &Lab) -> Outcome {
 
 #[tokio::test]
 async fn any_exit_code_is_a_result_with_both_outputs_in_order() {
-    let lab = Lab::new(&script(
-        "cat; echo ann@lab.example; echo b >&2; printf 'c\\377'; exit 3",
-        CLEANUP,
-    ))
-    .await;
+    let lab =
+        Lab::new(&script("cat; echo ann@lab.example; echo b >&2; printf 'c\\377'; exit 3", ""))
+            .await;
     let result = lab.result("t", json!({})).await;
     assert_eq!(result["exit_code"], 3);
     assert_eq!(result["output"], "ann@lab.example\nb\nc\u{fffd}");
-    lab.tools.clean_up_after_crash().await;
-    assert_eq!(lab.read("log"), "");
 }
 
 #[tokio::test]
-async fn a_program_that_cannot_start_is_named_and_needs_no_cleanup() {
-    let lab =
-        Lab::new(&format!("commands: [{{name: t, directory: ., run: [no-such], {CLEANUP}}}]"))
-            .await;
+async fn a_program_that_cannot_start_is_named() {
+    let lab = Lab::new("commands: [{name: t, directory: ., run: [no-such]}]").await;
     assert_has(&lab.failure("t", json!({})).await, "cannot run no-such: No such file");
-    lab.tools.clean_up_after_crash().await;
-    assert_eq!(lab.read("log"), "");
 }
 
 #[tokio::test]
@@ -63,9 +53,8 @@ async fn only_named_variables_are_inherited() {
 async fn long_output_keeps_its_ends_and_tears_no_character() {
     let lab = Lab::new(&script("echo start; yes 水水水水 | head -n 200000; echo end", "")).await;
     let (outcome, live) = lab.watch("t", json!({}), &CancellationToken::new()).await;
-    let result: Value = outcome.output.parse().unwrap();
-    let output = result["output"].as_str().unwrap();
-    assert_eq!(result["truncated"], true);
+    let output = outcome.output;
+    assert!(outcome.truncated);
     assert!(output.starts_with("start\n水") && output.ends_with("水\nend\n"));
     assert_eq!(output.matches("\n...[output truncated]...\n").count(), 1);
     assert!((65_536..65_600).contains(&output.len()));
@@ -84,29 +73,24 @@ async fn output_is_live_and_a_watcher_that_stalls_loses_the_model_nothing() {
         assert_eq!(pieces.recv().await.unwrap(), "one\n");
         fs::write(lab.path("go"), "").unwrap();
     });
-    assert!(outcome.output.ends_with(r#"2999\n3000\n"}"#));
+    assert!(outcome.output.ends_with("2999\n3000\n"));
 }
 
 #[tokio::test]
-async fn a_timeout_ends_the_program_and_cleans_up() {
-    let lab = Lab::new(&script("sleep 600", &format!("timeout: 100ms, {CLEANUP}"))).await;
-    assert_eq!(
-        lab.failure("t", json!({})).await,
-        "the command timed out after 100ms; its cleanup ran"
-    );
-    lab.tools.clean_up_after_crash().await;
-    assert_eq!(lab.read("log"), "closed\n");
+async fn a_timeout_ends_the_program() {
+    let lab = Lab::new(&script("sleep 600", "timeout: 100ms")).await;
+    assert_eq!(lab.failure("t", json!({})).await, "the command timed out after 100ms");
 }
 
 #[tokio::test]
 async fn a_stop_asks_first_and_keeps_the_output() {
     let polite = "trap 'echo parked | tee -a log; exit' TERM; echo moving; : > ready
         while :; do sleep 0.05; done";
-    let lab = Lab::new(&script(polite, CLEANUP)).await;
+    let lab = Lab::new(&script(polite, "")).await;
     let outcome = stop_when_ready(&lab).await;
-    assert!(outcome.is_error && outcome.output.ends_with("parked\n"), "{}", outcome.output);
-    assert_has(&outcome.output, "was stopped; its cleanup ran. Its output until then:\nmoving\n");
-    assert_eq!(lab.read("log"), "parked\nclosed\n");
+    assert_eq!(outcome.end, End::Stopped("the command was stopped".into()));
+    assert!(outcome.output.starts_with("moving\n") && outcome.output.ends_with("parked\n"));
+    assert_eq!(lab.read("log"), "parked\n");
 }
 
 #[cfg(target_os = "linux")]
@@ -115,7 +99,7 @@ async fn a_stop_kills_what_ignores_it_in_any_process_group() {
     let stubborn = "trap '' TERM; sleep 600 & echo $$ $! > pids
         timeout 600 sh -c 'trap \"\" TERM; echo $$ >> pids; : > ready; sleep 600'; :";
     let lab = Lab::new(&script(stubborn, "")).await;
-    assert!(stop_when_ready(&lab).await.is_error);
+    assert!(matches!(stop_when_ready(&lab).await.end, End::Stopped(_)));
     let pids = lab.read("pids");
     assert_eq!(pids.split_whitespace().count(), 3);
     until("their end", || !pids.split_whitespace().any(is_running)).await;
@@ -130,72 +114,9 @@ async fn what_a_program_leaves_behind_neither_holds_the_call_nor_survives_it() {
 }
 
 #[tokio::test]
-async fn a_program_that_a_signal_kills_is_cleaned_up() {
-    let lab = Lab::new(&script("kill -9 $$", CLEANUP)).await;
-    assert_has(&lab.failure("t", json!({})).await, "killed by signal 9; its cleanup ran");
-}
-
-#[tokio::test]
-async fn dropping_a_call_is_a_stop() {
-    let lab = Lab::new(&script(": > ready; sleep 600", CLEANUP)).await;
-    tokio::select! {
-        _ = lab.run("t", json!({})) => panic!("it ended"),
-        () = until("the script", || lab.path("ready").exists()) => {}
-    }
-    until("the cleanup", || lab.read("log") == "closed\n").await;
-}
-
-#[tokio::test]
-async fn a_failed_cleanup_is_told_and_tried_again_at_the_next_start() {
-    let cleanup = "cleanup: [sh, -c, 'echo tried >> log; echo stuck; exit 1']";
-    let lab = Lab::new(&script(": > ready; sleep 600", cleanup)).await;
-    assert_has(&stop_when_ready(&lab).await.output, "failed (exit status: 1: stuck)");
-    // The cleanup is the one recorded then, whatever the configuration says now.
-    let later = Lab::load(lab.home.clone(), "").await.unwrap();
-    later.tools.clean_up_after_crash().await;
-    assert_eq!(lab.read("log"), "tried\ntried\n");
-    assert_eq!(
-        later.tools.notes(),
-        ["The cleanup of an interrupted t failed; check the equipment."]
-    );
-}
-
-#[tokio::test]
-async fn cleanups_of_a_newer_format_are_left_alone() {
-    let lab = Lab::new(&script(": > ran", CLEANUP)).await;
-    fs::create_dir(lab.path("state/cleanups")).unwrap();
-    fs::write(lab.path("state/cleanups/format"), "2").unwrap();
-    fs::write(lab.path("state/cleanups/1.json"), "new").unwrap();
-    lab.tools.clean_up_after_crash().await;
-    assert_has(&lab.tools.notes().concat(), "could not be read");
-    assert_has(&lab.failure("t", json!({})).await, "not run: cannot record its cleanup");
-    assert!(lab.read("state/cleanups/1.json") == "new" && !lab.path("ran").exists());
-}
-
-#[tokio::test]
-async fn a_lock_holds_across_toolboxes_and_through_the_cleanup() {
-    let cleanup = "lock: port, cleanup: [sh, -c, 'sleep 0.2; echo closed >> log']";
-    let first = Lab::new(&script("echo first >> log; sleep 600", cleanup)).await;
-    let second =
-        Lab::load(first.home.clone(), &script("echo second >> log", "lock: port")).await.unwrap();
-    let stop_first = CancellationToken::new();
-    let wait_then = async |stop: CancellationToken, then: &CancellationToken| {
-        let (live, mut pieces) = mpsc::channel(1);
-        let running = second.run_live(second.prepare("t", json!({})), live, stop);
-        let waiting = async {
-            assert_eq!(pieces.recv().await.unwrap(), "[waiting for the lock port]\n");
-            then.cancel();
-        };
-        tokio::join!(running, waiting).0
-    };
-    let others = async {
-        until("the first", || first.read("log") == "first\n").await;
-        let impatient = CancellationToken::new();
-        assert_has(&wait_then(impatient.clone(), &impatient).await.output, "before it started");
-        assert!(!wait_then(CancellationToken::new(), &stop_first).await.is_error);
-    };
-    tokio::join!(first.watch("t", json!({}), &stop_first), others);
-    assert_eq!(first.read("log"), "first\nclosed\nsecond\n");
+async fn a_signal_that_kills_a_program_is_named() {
+    let lab = Lab::new(&script("kill -9 $$", "")).await;
+    assert_has(&lab.failure("t", json!({})).await, "killed by signal 9");
 }
 
 /// A stop that waited out the grace would leave a valve open for that long.

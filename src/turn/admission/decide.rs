@@ -30,6 +30,7 @@ pub enum Decision {
 pub enum Opening {
     Prompt {
         replaces: Option<Box<Turn>>,
+        is_direct: bool,
     },
     /// Goes on with the latest turn.
     Resume(Resumption),
@@ -37,8 +38,21 @@ pub enum Opening {
     Reset,
 }
 
+impl Opening {
+    /// Whether it only runs a tool that a person named.
+    pub fn is_direct(&self) -> bool {
+        match self {
+            Self::Prompt { is_direct, .. } | Self::Resume(Resumption { is_direct, .. }) => {
+                *is_direct
+            }
+            Self::Compact | Self::Reset => false,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Resumption {
+    pub is_direct: bool,
     pub applies_answer: bool,
     pub queues_prompt: bool,
     /// Where the reader's events begin, if that is before this run.
@@ -100,7 +114,9 @@ impl Decider<'_> {
             let spent = self.state.carried.totals.tokens;
             return Ok(Decision::Decline(Halt::not_taken(spent)));
         }
-        Ok(Decision::Run(Opening::Prompt { replaces: earlier.map(|(_, turn)| turn) }))
+        let (replaces, is_direct) =
+            (earlier.map(|(_, turn)| turn), is_direct && prompt.files.is_empty());
+        Ok(Decision::Run(Opening::Prompt { replaces, is_direct }))
     }
 
     /// The turn that this prompt edits or regenerates.
@@ -184,6 +200,7 @@ impl Decider<'_> {
                 None => false,
             };
             return resume(Resumption {
+                is_direct: self.state.is_direct() && !self.state.is_routed() && !queues_prompt,
                 applies_answer: true,
                 queues_prompt,
                 ..Resumption::default()

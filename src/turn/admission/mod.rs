@@ -14,7 +14,9 @@ use super::setup::Setup;
 use super::threads::Threads;
 use crate::access::{Caller, Role};
 use crate::journal::{ClaimError, Signal};
-use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, QUEUE_MAX, QUEUED_BYTES_MAX};
+use crate::limits::{
+    CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, DIRECT_TURNS_MAX, QUEUE_MAX, QUEUED_BYTES_MAX, TURNS_MAX,
+};
 use crate::record::{Answer, Row, Text, WaitingMessage, WhenBusy, fresh_id};
 use decide::{Decider, Decision, Opening};
 use opening::{Opened, open};
@@ -32,6 +34,7 @@ pub struct Agent {
     services: Arc<Services>,
     threads: Arc<Threads>,
     slots: Slots,
+    direct_slots: Slots,
 }
 
 impl Agent {
@@ -39,7 +42,8 @@ impl Agent {
         Self {
             threads: services.threads.clone(),
             services: services.into(),
-            slots: Slots::default(),
+            slots: Slots::new(TURNS_MAX),
+            direct_slots: Slots::new(DIRECT_TURNS_MAX),
         }
     }
 
@@ -73,12 +77,17 @@ impl Agent {
         let row = row.unwrap_or_default();
         let thread = self.threads.thread(&key, &row);
         let decision = decide(&thread, row.running, &setup, request).await?;
-        if !matches!(decision, Decision::Run(_)) {
+        let Decision::Run(opening) = &decision else {
             return Ok(without_a_run(decision, thread, tail));
-        }
+        };
 
-        self.threads.ensure_room().await?;
-        let slot = self.slots.take().ok_or(Refusal::Busy)?;
+        // The disk's reserve is for this too.
+        let is_direct = opening.is_direct();
+        if !is_direct {
+            self.threads.ensure_room().await?;
+        }
+        let spare = || self.direct_slots.take().filter(|_| is_direct);
+        let slot = self.slots.take().or_else(spare).ok_or(Refusal::Busy)?;
         if self.services.shutdown.draining.is_cancelled() {
             return Err(Refusal::Draining);
         }
@@ -241,6 +250,8 @@ impl Agent {
             prompt: envelope.clone().around(prompt.id.clone(), caller, Text::Inline(text)),
             when_busy,
             read_only: caller.role == Role::Viewer,
+            is_owners: caller.role == Role::Owner,
+            token: caller.token.clone(),
             via: envelope.via.clone(),
         }))
     }

@@ -43,7 +43,7 @@ pub async fn open(run: &mut RunContext, request: Request, opening: Opening) -> i
     let prompt = prompt.map(|prompt| (prompt, request.envelope));
     let mut resumption = Resumption::default();
     match opening {
-        Opening::Prompt { replaces } => {
+        Opening::Prompt { replaces, .. } => {
             take_prompt(run, begun, prompt.expect("only a prompt opens a turn"), replaces).await?;
         }
         Opening::Resume(planned) => {
@@ -80,7 +80,7 @@ async fn take_prompt(
 ) -> io::Result<()> {
     let prompt = store_prompt(run, prompt, envelope).await?;
     let was_asking = run.writer.state.question().is_some();
-    run.writer.cancel_calls("the user moved on").await?;
+    run.cancel_calls("the user moved on").await?;
     // Behind a question they are still wanted. After a crash they may be days old.
     queue::pass_over(run, &begun, !was_asking).await?;
     let title = match run.writer.row().title.is_empty() {
@@ -131,7 +131,7 @@ async fn resume(
 }
 
 async fn reset(run: &mut RunContext, begun: Run) -> io::Result<()> {
-    run.writer.cancel_calls("the conversation was reset").await?;
+    run.cancel_calls("the conversation was reset").await?;
     let mut turn = run.writer.state.next_turn(begun, None);
     (turn.parent, turn.unbroken_from) = (None, None);
     turn.carried = Carried {

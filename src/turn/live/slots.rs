@@ -1,14 +1,18 @@
-//! The five turn slots, each with its fixed buffer.
+//! The turn slots, each with its fixed buffer.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::limits::{LIVE_TAIL_BYTES, TURNS_MAX};
+use crate::limits::{DIRECT_TURNS_MAX, LIVE_TAIL_BYTES, TURNS_MAX};
 
 pub type Buffer = heapless::String<LIVE_TAIL_BYTES>;
 type Free = heapless::Vec<Box<Buffer>, TURNS_MAX>;
+const _: () = assert!(DIRECT_TURNS_MAX <= TURNS_MAX);
 
 #[derive(Clone)]
-pub struct Slots(Arc<Mutex<Free>>);
+pub struct Slots {
+    free: Arc<Mutex<Free>>,
+    count: usize,
+}
 
 /// Free again when dropped, a panic included.
 pub struct Slot {
@@ -16,19 +20,17 @@ pub struct Slot {
     slots: Slots,
 }
 
-impl Default for Slots {
-    fn default() -> Self {
-        Self(Arc::new(Mutex::new((0..TURNS_MAX).map(|_| Box::default()).collect())))
-    }
-}
-
 impl Slots {
+    pub fn new(count: usize) -> Self {
+        Self { free: Arc::new(Mutex::new((0..count).map(|_| Box::default()).collect())), count }
+    }
+
     fn free(&self) -> MutexGuard<'_, Free> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.free.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn busy(&self) -> usize {
-        TURNS_MAX - self.free().len()
+        self.count - self.free().len()
     }
 
     pub fn take(&self) -> Option<Slot> {

@@ -11,17 +11,18 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, Sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use crate::access::{Access, Caller, Redactor};
+use super::result::Returned;
+use crate::access::{Access, Caller, Entry, Redactor};
 use crate::journal::{Signal, Signalled};
 use crate::limits::config::TOOL_NAME_BYTES_MAX;
 use crate::limits::{CALL_ID_BYTES_MAX, STOP_WAITERS_MAX};
 use crate::record::{
-    Answer, Block, Call, CallResult, Channel, Ending, Reason, Record, Run, Text, Via, random_hex,
-    sha256_hex,
+    Answer, Asks, Block, Call, CallResult, Channel, Ending, Reason, Record, Run, Text, Via,
+    random_hex, sha256_hex,
 };
+use crate::runs::{Executor, Withdrawal};
 use crate::shutdown::Shutdown;
 use crate::store::{Spool, Store};
-use crate::tools::Outcome;
 use crate::turn::halt::{Halt, clipped, failure};
 use crate::turn::read::Thread;
 use crate::turn::setup::{Configuration, Setup};
@@ -32,6 +33,7 @@ use crate::turn::writer::Writer;
 /// What all turns share.
 pub struct Services {
     pub threads: Arc<Threads>,
+    pub runs: Arc<Executor>,
     pub store: Arc<dyn Store>,
     pub access: Access,
     pub configuration: Arc<dyn Configuration>,
@@ -175,12 +177,32 @@ impl RunContext {
     }
 
     pub async fn audit(&mut self, action: &str, command: &str) {
-        self.services.access.audit(&self.caller.name, action, command).await;
+        self.services.access.audit.record(Entry::by(&self.caller, action, command)).await;
+    }
+
+    /// Tells the executor and the audit log that the open approval, if there is one, leads to no run.
+    pub async fn withdraw_question(&mut self, why: Withdrawal<'_>) {
+        if self.services.runs.withdraw_in(&self.writer.key, why) {
+            return;
+        }
+        // A sub-agent, another box or an earlier release asked it.
+        let Some((_, asked)) = self.writer.state.question() else { return };
+        let asks = self.thread().texts().json::<Asks>(&asked.question.asks).await;
+        if let Ok(Asks::Approval { command, .. }) = asks {
+            let is_refused = matches!(why, Withdrawal::Refused(_));
+            self.audit(if is_refused { "approval.no" } else { "approval.dropped" }, &command).await;
+        }
+    }
+
+    /// Gives every open call a result, without running any.
+    pub async fn cancel_calls(&mut self, why: &str) -> io::Result<()> {
+        self.withdraw_question(Withdrawal::Dropped(why)).await;
+        self.writer.cancel_calls(why).await
     }
 
     /// Declines the open calls, for a user who has sent a new message in the meantime.
     pub async fn move_on(&mut self) -> io::Result<Settled> {
-        self.writer.cancel_calls("the user moved on").await.map(|()| Settled::Done)
+        self.cancel_calls("the user moved on").await.map(|()| Settled::Done)
     }
 
     /// Acts on the signals that have come, without waiting for more.
@@ -296,10 +318,10 @@ impl RunContext {
     pub async fn finish(
         &mut self,
         call: &Call,
-        Outcome { output, is_error, files }: Outcome,
+        Returned { output, is_error, files, end }: Returned,
     ) -> io::Result<()> {
         let output = self.writer.text(&self.redactor.redact(&output)).await?;
-        let result = CallResult { is_error, files, ..failure(&call.id, output) };
+        let result = CallResult { is_error, files, end, ..failure(&call.id, output) };
         self.writer.commit(vec![Record::Result(result)]).await.map(drop)
     }
 }

@@ -6,9 +6,10 @@ use super::context::{RunContext, Settled};
 use crate::limits::LIVE_OUTPUT_PIECES_MAX;
 use crate::peers::{self, Errand, Returned, Say};
 use crate::record::{
-    Answer, Asks, Channel, FarQuestion, Question, Reason, Record, Stop, Usage, now, sha256_hex,
+    Answer, Approval, Asks, Channel, FarQuestion, Question, Reason, Record, Stop, Usage, now,
+    sha256_hex,
 };
-use crate::tools::{Delegation, Outcome, abridged};
+use crate::tools::{Delegation, abridged};
 use crate::turn::halt::Halt;
 use crate::turn::state::{DIRECT, OpenCall};
 
@@ -19,6 +20,15 @@ pub async fn delegate(
     answer: Option<Answer>,
 ) -> Result<Settled, Halt> {
     let asked = open.asked.as_ref().map(|asked| &asked.question);
+    if let Some((Answer::Approve(approval), asked)) = answer.as_ref().zip(asked) {
+        let asks: Asks = run.thread().texts().json(&asked.asks).await?;
+        let action = match approval {
+            Approval::No => "approval.no",
+            Approval::Once => "approval.once",
+            Approval::Always => "approval.always",
+        };
+        run.audit(action, asks.message()).await;
+    }
     let say = match (asked.and_then(|question| question.far.clone()), answer) {
         (None, _) => Say::Task(task),
         (Some(question), Some(answer)) => Say::Answer(question, answer),
@@ -30,7 +40,9 @@ pub async fn delegate(
     if let Say::Task(task) = &say {
         run.audit("agent.task", &format!("{}: {task}", agent.name)).await;
     }
-    run.writer.commit(vec![Record::Start { call: open.call.id.clone(), at: now() }]).await?;
+    run.writer
+        .commit(vec![Record::Start { call: open.call.id.clone(), at: now(), digest: None }])
+        .await?;
 
     let errand = Errand {
         conversation: far_conversation(run, &agent.name),
@@ -47,7 +59,7 @@ pub async fn delegate(
         Err(cause) => Err(format!("the agent {} {cause}", agent.name)),
     };
     let result = said.as_deref().map(abridged).map_err(String::clone);
-    run.finish(&open.call, Outcome::from(result)).await?;
+    run.finish(&open.call, result.into()).await?;
     match run.writer.state.is_routed() {
         true => reply_with(run, said).await,
         false => Ok(Settled::Done),

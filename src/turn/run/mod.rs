@@ -8,6 +8,7 @@ pub mod direct;
 mod excerpt;
 pub mod queue;
 mod reply;
+mod result;
 mod transcript;
 
 use std::io;
@@ -95,7 +96,7 @@ async fn leave_nothing_open(run: &mut RunContext, halt: &Halt) -> io::Result<()>
         _ => (Stop::Cut, "the turn failed"),
     };
     run.writer.cut_reply(stop).await?;
-    run.writer.cancel_calls(why).await?;
+    run.cancel_calls(why).await?;
     // A stop is for what waits too: nothing may start after a person has pressed it.
     match halt.reason {
         Reason::Stopped => Box::pin(queue::pass_over(run, &run.current().clone(), true)).await,

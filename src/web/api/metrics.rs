@@ -9,7 +9,7 @@ use crate::web::http::failure::Outcome;
 
 pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
     let status = ctx.app.health.status().await?;
-    let (readings, counts) = (&status.readings, status.since_start);
+    let (readings, counts) = (&status.readings, status.since_start.turns);
     let number = |value: Option<u64>| value.map(|value| value as f64);
     let count = |value: u64| Some(value as f64);
     let flag = |value: Option<bool>| value.map(f64::from);
@@ -33,7 +33,7 @@ pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
         ("slots_busy", "Turns that run now", count(status.slots_busy as u64)),
         ("turns_total", "Turns that have ended", count(counts.turns)),
         ("failed_turns_total", "Those that ended in an error", count(counts.failed_turns)),
-        ("tool_runs_total", "Tools that were started", count(counts.tool_runs)),
+        ("tool_runs_total", "Tools that were started", count(status.since_start.tool_runs)),
         ("input_tokens_total", "Sent to the model, cached ones included", count(counts.input_tokens)),
         ("cached_tokens_total", "Read from the provider's cache", count(counts.cached_tokens)),
         ("output_tokens_total", "Written by the model", count(counts.output_tokens)),

@@ -6,6 +6,7 @@ pub mod console;
 pub mod maintenance;
 pub mod metrics;
 pub mod public;
+pub mod runs;
 pub mod settings;
 pub mod status;
 

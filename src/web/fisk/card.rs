@@ -42,7 +42,7 @@ pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {
         icon: filled(&config.icon),
         icon_url: filled(&config.icon_url),
         prompts: &config.prompts,
-        notes: toolbox.notes(),
+        notes: [ctx.app.runs.notes(), toolbox.notes()].concat(),
         protocols: ["io.choria.fisk-ai.v1"],
         tools: tools
             .iter()

@@ -1,7 +1,7 @@
 //! Who a request speaks for.
 
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Request, StatusCode};
+use hyper::{Method, Request, StatusCode};
 
 use crate::access::{Caller, Credential};
 use crate::app::App;
@@ -14,7 +14,10 @@ pub const COOKIE: &str = "iris_webui_session";
 pub async fn identify<B>(app: &App, request: &Request<B>) -> Result<(Caller, Credential), Failure> {
     let access = &app.access;
     if let Some(credential) = credential(request.headers())
-        && let Some(caller) = access.identify(&credential).await?
+        && let Some(caller) = match is_stop(request.method(), request.uri().path()) {
+            true => access.identify_at_once(&credential).await?,
+            false => access.identify(&credential).await?,
+        }
     {
         if matches!(credential, Credential::Login(_)) && is_for_another_page(request) {
             return Err(Failure::forbidden(
@@ -31,6 +34,11 @@ pub async fn identify<B>(app: &App, request: &Request<B>) -> Result<(Caller, Cre
         ),
         false => failure,
     })
+}
+
+/// A stop is served whatever state the box is in.
+pub fn is_stop(method: &Method, path: &str) -> bool {
+    method == Method::POST && path.ends_with("/stop")
 }
 
 pub fn unauthorized() -> Failure {

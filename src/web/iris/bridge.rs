@@ -143,8 +143,10 @@ pub async fn job(ctx: RequestContext, caller: Caller) -> Outcome {
 }
 
 pub async fn stop(ctx: RequestContext, caller: Caller) -> Outcome {
+    let interrupted =
+        ctx.app.threads.interrupt(&caller.account, ThreadKind::Bridge, &ctx.params[0]);
     let (address, threads) = (conversation(&ctx, &caller, &ctx.params[0]).await?, &ctx.app.threads);
-    let was_running = threads.stop(&address.key).await?;
+    let was_running = threads.stop(&address.key).await? || interrupted;
     threads.row(&address.key).await?.ok_or_else(unknown_job)?;
     Ok(json(&json!({ "status": "ok", "wasRunning": was_running })))
 }

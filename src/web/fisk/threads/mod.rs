@@ -43,8 +43,9 @@ pub async fn rename(mut ctx: RequestContext, caller: Caller) -> Outcome {
 /// Takes a thread id too, since that is all that a page knows.
 pub async fn stop(ctx: RequestContext, caller: Caller) -> Outcome {
     let (threads, id) = (&ctx.app.threads, &ctx.params[0]);
+    let interrupted = threads.interrupt(&caller.account, ThreadKind::Web, id);
     let key = threads.address(&caller.account, ThreadKind::Web, id).await?.key;
-    let stopped = threads.stop(&key).await?;
+    let stopped = threads.stop(&key).await? || interrupted;
     if stopped || threads.row(&key).await?.is_some() {
         return Ok(json(&json!({ "stopped": stopped })));
     }

@@ -12,7 +12,9 @@ use crate::journal::Order;
 use crate::limits::ID_BYTES_MAX;
 use crate::limits::web::SUBJECT_CHARS_MAX;
 use crate::net::pipe::Pipe;
-use crate::record::{Address, EndUser, Metadata, Reason, Text, WhenBusy, escaped_bytes, now};
+use crate::record::{
+    Address, EndUser, Metadata, Reason, Text, ThreadKind, WhenBusy, escaped_bytes, now,
+};
 use crate::store::Spool;
 use crate::turn::{Envelope, Input, MessageEvent, Refusal, Request};
 use crate::web::http::context::{RequestContext, created, json, typed};
@@ -232,8 +234,10 @@ pub async fn open(mut ctx: RequestContext, caller: Caller) -> Outcome {
 }
 
 pub async fn stop(ctx: RequestContext, caller: Caller) -> Outcome {
+    let interrupted = ctx.app.threads.interrupt(&caller.account, ThreadKind::Api, &ctx.params[0]);
     let (address, _) = session(&ctx.app, &caller, &ctx.params[0]).await?;
-    Ok(json(&json!({ "status": "ok", "wasRunning": ctx.app.threads.stop(&address.key).await? })))
+    let was_running = ctx.app.threads.stop(&address.key).await? || interrupted;
+    Ok(json(&json!({ "status": "ok", "wasRunning": was_running })))
 }
 
 pub async fn reset(ctx: RequestContext, caller: Caller) -> Outcome {

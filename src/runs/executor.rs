@@ -1,0 +1,458 @@
+//! What can be asked of the executor: to run a call, to hold it for approval, and to stop it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::time::sleep;
+
+use super::check::{Checked, Checker, Refusal, request_hash};
+use super::cleanup::Cleaner;
+use super::execution::{Execution, NOT_STARTED, Surroundings};
+use super::locks::Locks;
+use super::policy::Grants;
+use super::recovery::Recovered;
+use super::register::{Register, Tracked};
+use super::run::{Actor, ChatQuestion, Origin, Run};
+use super::view::{NotTheirs, may_answer};
+use crate::access::{Access, Caller, Secrets};
+use crate::limits::runs::{
+    APPROVAL_LIFE, REQUESTED_READS_MAX, REQUESTED_RUNS_MAX, WAITING_BYTES_MAX, WAITING_RUNS_MAX,
+};
+use crate::record::{CleanupState, RunState, ThreadKey, now, random_hex, sha256_hex};
+use crate::shutdown::Shutdown;
+use crate::tools::{Plan, PlanError, Toolbox};
+
+#[derive(Debug, thiserror::Error)]
+pub enum AnswerError {
+    #[error(transparent)]
+    NotTheirs(#[from] NotTheirs),
+    #[error("that run no longer waits for an answer: it is {}", .0.name())]
+    TooLate(RunState),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+/// Why a run stops waiting without having run.
+#[derive(Clone, Copy)]
+pub enum Withdrawal<'a> {
+    Refused(&'a Caller),
+    Stopped(&'a Caller),
+    /// Its question was closed with no answer, for this reason.
+    Dropped(&'a str),
+    Expired,
+}
+
+pub struct Executor {
+    register: Arc<Register>,
+    checker: Arc<Checker>,
+    cleaner: Arc<Cleaner>,
+    locks: Arc<Locks>,
+    /// Held from looking for a run by its key until it has been added.
+    admitting: Mutex<()>,
+    notes: Vec<String>,
+}
+
+impl Executor {
+    pub fn new(
+        Recovered { ledger, runs, notes }: Recovered,
+        toolbox: Arc<Toolbox>,
+        access: Access,
+        secrets: Secrets,
+        shutdown: Shutdown,
+    ) -> Arc<Self> {
+        let register = Arc::new(Register::new(ledger, access.audit.clone(), shutdown));
+        let (checker, locks) = (Arc::new(Checker::new(toolbox, access)), Arc::<Locks>::default());
+        let cleaner =
+            Arc::new(Cleaner { register: register.clone(), locks: locks.clone(), secrets });
+        let admitting = Mutex::default();
+        let executor = Arc::new(Self { register, checker, cleaner, locks, admitting, notes });
+        for mut run in runs {
+            let was_unlogged = std::mem::take(&mut run.is_unlogged);
+            let action = match (run.has_started, run.needs_clearing && run.owed.is_none()) {
+                (false, _) => "tool.not_run",
+                (true, false) => "tool.end",
+                (true, true) => "tool.cleanup",
+            };
+            let tracked = executor.register.add(run);
+            tracked.recorded.cancel();
+            if was_unlogged {
+                executor.register.settle(&tracked, None, action);
+            }
+            executor.expire_in_time(&tracked);
+            executor.cleaner.keep_trying(tracked);
+        }
+        executor
+    }
+
+    /// Every later call is held against these, whenever its turn or its wait began.
+    pub fn use_tools(&self, toolbox: Arc<Toolbox>) {
+        self.checker.use_tools(toolbox);
+    }
+
+    /// Ticks whenever a run that can be listed changes.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.register.subscribe()
+    }
+
+    /// Of the runs that are not over, oldest first.
+    pub fn matching(&self, test: impl Fn(&Run) -> bool) -> Vec<Arc<Tracked>> {
+        self.register.matching(test)
+    }
+
+    pub async fn find(&self, id: &str) -> io::Result<Option<Arc<Tracked>>> {
+        self.register.find(id).await
+    }
+
+    /// Tools that this process has started.
+    pub fn started(&self) -> u64 {
+        self.register.started()
+    }
+
+    /// What everybody should know about the equipment.
+    pub fn notes(&self) -> Vec<String> {
+        let note = |tracked: Arc<Tracked>| {
+            let run = tracked.run();
+            let since = match run.cleanup {
+                Some(CleanupState::Done) => "at first, and has since succeeded",
+                _ => "and is being tried again",
+            };
+            format!("The cleanup of {} failed {since}; check the equipment.", run.tool)
+        };
+        let failed = self.matching(|run| run.needs_clearing).into_iter().map(note);
+        self.notes.iter().cloned().chain(failed).collect()
+    }
+
+    /// Validates a call, and changes nothing.
+    pub async fn check(
+        &self,
+        actor: Actor,
+        tool: &str,
+        arguments: String,
+    ) -> Result<Plan<Checked>, Refusal> {
+        self.checker.check(actor, tool, arguments).await
+    }
+
+    /// Checks a call from outside any chat, and starts it or has it wait for approval. With a `key`
+    /// that the actor has used before, it gives that run instead.
+    pub async fn request(
+        self: &Arc<Self>,
+        actor: Actor,
+        tool: &str,
+        arguments: String,
+        key: Option<&str>,
+    ) -> Result<Arc<Tracked>, Refusal> {
+        let id = key.map(|key| id_for(&actor, &["key", key]));
+        let request = request_hash(tool, &arguments);
+        let repeat = |first: Arc<Tracked>| {
+            let is_same = first.run().request == request;
+            is_same.then_some(first).ok_or(Refusal::KeyReused)
+        };
+        // Before the check, since the tool may have gone by now.
+        if let Some(id) = &id
+            && let Some(first) = self.find(id).await?
+        {
+            return repeat(first);
+        }
+        let checked = self.checker.check_runnable(actor, tool, arguments).await?;
+        repeat(self.submit(checked, id, Grants::default(), Surroundings::default()).await?)
+    }
+
+    /// Starts a call that needs no approval or has it. Outside a chat, one that lacks it waits.
+    /// With the `id` of an earlier run, it gives that run instead.
+    pub async fn submit(
+        self: &Arc<Self>,
+        checked: Checked,
+        id: Option<String>,
+        grants: Grants,
+        surroundings: Surroundings,
+    ) -> Result<Arc<Tracked>, Refusal> {
+        let (is_keyed, in_chat) = (id.is_some(), checked.actor.thread().is_some());
+        let mut run = checked.new_run(id.unwrap_or_else(random_hex::<16>)).await;
+        let _alone = if is_keyed { Some(self.admitting.lock().await) } else { None };
+        if is_keyed && let Some(first) = self.find_unless_lapsed(&run).await? {
+            if in_chat && first.run().state == RunState::Waiting {
+                self.launch(&first, checked, surroundings, false)?;
+            }
+            return Ok(first);
+        }
+        run.approvals_needed = checked.approvals_needed(grants);
+        if self.register.shutdown.draining.is_cancelled() && !in_chat {
+            return Err(Refusal::Draining);
+        } else if run.approvals_needed == 0 {
+            self.ensure_room_to_run(&run)?;
+            let tracked = self.register.add(run);
+            self.launch(&tracked, checked, surroundings, is_keyed && !in_chat)?;
+            return Ok(tracked);
+        } else if in_chat || run.is_poll() {
+            return Err(Refusal::NotApproved);
+        }
+        (run.state, run.arguments) = (RunState::Waiting, Some(checked.arguments));
+        if self.crowding(&run).is_some() {
+            return Err(Refusal::TooManyWaiting);
+        }
+        let tracked = self.register.add(run);
+        self.expire_in_time(&tracked);
+        drop(self.register.store(&tracked));
+        Ok(tracked)
+    }
+
+    /// Names a chat's call, so that it runs once even if the journal forgets that it did.
+    /// `call` is unique in the thread's life.
+    pub fn id_in_chat(checked: &Checked, call: &str) -> String {
+        let session = checked.actor.thread().map_or("", |thread| &thread.key.session);
+        id_for(&checked.actor, &[session, call, &checked.fingerprint()])
+    }
+
+    /// Lists a call that a chat asks about, so that it can be answered from anywhere. The chat
+    /// decides whether it runs. `yes` is the action by which the actor has just approved it.
+    /// Says whether it waits for nobody now.
+    pub async fn hold_for_chat(
+        &self,
+        checked: &Checked,
+        id: String,
+        question: ChatQuestion,
+        yes: Option<&str>,
+    ) -> io::Result<bool> {
+        let mut run = checked.new_run(id).await;
+        let _alone = self.admitting.lock().await;
+        let tracked = match self.find_unless_lapsed(&run).await? {
+            Some(first) if first.run().state != RunState::Waiting => return Ok(true),
+            Some(first) => first,
+            None => {
+                let thread = run.actor.thread().expect("only a turn has a chat");
+                self.withdraw_in(&thread.key, Withdrawal::Dropped("the question changed"));
+                while let Some(oldest) = self.crowding(&run) {
+                    self.withdraw(&oldest, Withdrawal::Expired);
+                }
+                run.state = RunState::Waiting;
+                run.approvals_needed = checked.approvals_needed(Grants::default()).max(1);
+                self.register.add(run)
+            }
+        };
+        self.register.change(&tracked, |run| run.question = Some(question));
+        if let Some((action, caller)) = yes.zip(checked.actor.caller()) {
+            self.approve(&tracked, &caller, action).await;
+        }
+        let is_approved = tracked.run().is_approved();
+        if !is_approved {
+            // If this fails, the question is still in its chat after a restart.
+            let _ = self.register.store(&tracked).await;
+        }
+        Ok(is_approved)
+    }
+
+    /// The first answer wins. A chat's run is left for its turn to start.
+    pub async fn answer(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        caller: &Caller,
+        approves: bool,
+    ) -> Result<(), AnswerError> {
+        let _alone = self.admitting.lock().await;
+        if time_left(&tracked.run()) == Some(Duration::ZERO) {
+            self.withdraw(tracked, Withdrawal::Expired);
+        }
+        let run = tracked.run().clone();
+        may_answer(&run, caller)?;
+        match (run.state, approves) {
+            (RunState::Waiting, true) => {}
+            (RunState::Waiting, false) => {
+                self.withdraw(tracked, Withdrawal::Refused(caller));
+                return Ok(());
+            }
+            (RunState::Denied, false) => return Ok(()),
+            (_, true) if run.was_approved() => return Ok(()),
+            (state, _) => return Err(AnswerError::TooLate(state)),
+        }
+        if self.register.shutdown.draining.is_cancelled() {
+            return Err(Refusal::Draining.into());
+        }
+        let checked = match run.arguments.clone() {
+            Some(arguments) => Some(self.check_waiting(tracked, &run, arguments).await?),
+            None => None,
+        };
+        self.approve(tracked, caller, "approval.once").await;
+        let is_approved = tracked.run().is_approved();
+        match checked.filter(|_| is_approved) {
+            Some(checked) => self.launch(tracked, checked, Surroundings::default(), true)?,
+            None => drop(self.register.store(tracked).await),
+        }
+        Ok(())
+    }
+
+    /// It waits for nothing: [`Tracked::ended`] tells when the equipment has been seen to.
+    pub fn stop(&self, tracked: &Arc<Tracked>, caller: &Caller) {
+        self.withdraw(tracked, Withdrawal::Stopped(caller));
+        let stop = tracked.stop_token().clone().filter(|stop| !stop.is_cancelled());
+        if let Some(stop) = stop {
+            stop.cancel();
+            drop(self.register.log(&tracked.run(), Some(caller), "tool.stop"));
+        }
+    }
+
+    /// A person has seen to a failed cleanup, which is then tried no more. Says whether it was one.
+    pub async fn clear(&self, tracked: &Arc<Tracked>, caller: &Caller) -> io::Result<bool> {
+        let clear = |run: &mut Run| {
+            let needed = run.needs_clearing && run.state.has_ended();
+            needed.then(|| (run.needs_clearing, run.owed) = (false, None)).is_some()
+        };
+        if !self.register.change(tracked, clear) {
+            return Ok(false);
+        }
+        let logging = self.register.log(&tracked.run(), Some(caller), "cleanup.clear");
+        tokio::join!(logging, self.register.store(tracked)).1.map(|()| true)
+    }
+
+    /// Ends the run that `thread` asks about, and says whether there was one.
+    pub fn withdraw_in(&self, thread: &ThreadKey, why: Withdrawal<'_>) -> bool {
+        let is_there = |run: &Run| run.actor.thread().is_some_and(|it| it.key == *thread);
+        self.matching(is_there).iter().filter(|tracked| self.withdraw(tracked, why)).count() > 0
+    }
+
+    /// Says whether it was waiting.
+    fn withdraw(&self, tracked: &Arc<Tracked>, why: Withdrawal<'_>) -> bool {
+        let (state, by, action, error) = match why {
+            Withdrawal::Refused(by) => {
+                (RunState::Denied, Some(by), "approval.no", format!("{} refused it", by.name))
+            }
+            Withdrawal::Stopped(by) => {
+                (RunState::Stopped, Some(by), "tool.stop", NOT_STARTED.into())
+            }
+            Withdrawal::Dropped(why) => (RunState::Expired, None, "approval.dropped", why.into()),
+            Withdrawal::Expired => {
+                (RunState::Expired, None, "approval.expired", "it was not approved in time".into())
+            }
+        };
+        if tracked.run().state != RunState::Waiting {
+            return false;
+        }
+        self.register.change(tracked, |run| run.end(state, Some(error)));
+        self.register.settle(tracked, by, action);
+        true
+    }
+
+    /// A chat may ask again about a call whose earlier asking lapsed.
+    async fn find_unless_lapsed(&self, run: &Run) -> io::Result<Option<Arc<Tracked>>> {
+        let in_chat = run.actor.thread().is_some();
+        let first = match self.find(&run.id).await {
+            // The journal guards a chat's calls too, so they do without a ledger that is broken.
+            Err(_) if in_chat => None,
+            found => found?,
+        };
+        match first {
+            Some(first) if in_chat && first.run().state == RunState::Expired => {
+                first.settled.cancelled().await;
+                Ok(None)
+            }
+            first => Ok(first),
+        }
+    }
+
+    async fn approve(&self, tracked: &Tracked, caller: &Caller, action: &str) {
+        let approve = |run: &mut Run| run.state == RunState::Waiting && run.approve(caller, now());
+        if self.register.change(tracked, approve) {
+            let logging = self.register.log(&tracked.run(), Some(caller), action);
+            logging.await;
+        }
+    }
+
+    async fn check_waiting(
+        &self,
+        tracked: &Arc<Tracked>,
+        run: &Run,
+        arguments: String,
+    ) -> Result<Checked, Refusal> {
+        let again =
+            self.checker.check_again(run.actor.clone(), &run.tool, &run.fingerprint, arguments);
+        match again.await {
+            Err(passing @ (Refusal::Storage(_) | Refusal::Invalid(PlanError::ServerDown(_)))) => {
+                Err(passing)
+            }
+            Err(refusal) => {
+                self.withdraw(tracked, Withdrawal::Dropped(&refusal.to_string()));
+                Err(Refusal::Changed)
+            }
+            checked => checked,
+        }
+    }
+
+    fn launch(
+        &self,
+        tracked: &Arc<Tracked>,
+        checked: Checked,
+        surroundings: Surroundings,
+        must_be_recorded: bool,
+    ) -> Result<(), Refusal> {
+        let ticket = self.register.change(tracked, |run| {
+            if run.state.has_ended() || !run.is_approved() {
+                return Err(Refusal::NotApproved);
+            }
+            (run.state, run.arguments) = (RunState::Queued, None);
+            run.locks.clone_from(&checked.prepared.locks);
+            let ticket = self.locks.join(&run.locks, &run.id, &run.tool, &run.actor.name);
+            run.holder = ticket.blocked_by();
+            Ok(ticket)
+        })?;
+        let shutdown = &self.register.shutdown;
+        let stop = surroundings.stop.clone().unwrap_or_else(|| shutdown.aborting.child_token());
+        assert!(tracked.stop_token().replace(stop.clone()).is_none(), "a run starts once");
+        let execution = Execution {
+            register: self.register.clone(),
+            checker: self.checker.clone(),
+            cleaner: self.cleaner.clone(),
+            tracked: tracked.clone(),
+            ticket,
+            stop,
+            must_be_recorded,
+        };
+        shutdown.tasks.spawn(execution.carry_out(checked, surroundings));
+        Ok(())
+    }
+
+    /// Turns, watches and jobs have limits of their own.
+    fn ensure_room_to_run(&self, new: &Run) -> Result<(), Refusal> {
+        let is_requested = |run: &Run| matches!(run.actor.origin, Origin::Request);
+        let is_busy = |run: &Run| {
+            is_requested(run) && matches!(run.state, RunState::Queued | RunState::Running)
+        };
+        let is_full = self.matching(is_busy).len() >= REQUESTED_RUNS_MAX
+            || new.is_read()
+                && self.matching(|run| is_busy(run) && run.is_read()).len() >= REQUESTED_READS_MAX;
+        if is_requested(new) && is_full { Err(Refusal::Busy) } else { Ok(()) }
+    }
+
+    /// The oldest of the runs that wait where `new` would, if there is no room beside them.
+    fn crowding(&self, new: &Run) -> Option<Arc<Tracked>> {
+        let in_chat = |run: &Run| run.actor.thread().is_some();
+        let waiting =
+            self.matching(|run| run.state == RunState::Waiting && in_chat(run) == in_chat(new));
+        let size = |run: &Run| run.command.len() + run.arguments.as_ref().map_or(0, String::len);
+        let bytes = waiting.iter().map(|tracked| size(&tracked.run())).sum::<usize>() + size(new);
+        let is_full = waiting.len() >= WAITING_RUNS_MAX || bytes > WAITING_BYTES_MAX;
+        waiting.into_iter().next().filter(|_| is_full)
+    }
+
+    fn expire_in_time(self: &Arc<Self>, tracked: &Arc<Tracked>) {
+        let Some(left) = time_left(&tracked.run()) else { return };
+        let (executor, tracked) = (self.clone(), tracked.clone());
+        tokio::spawn(async move {
+            if tracked.ended.run_until_cancelled(sleep(left)).await.is_some() {
+                executor.withdraw(&tracked, Withdrawal::Expired);
+            }
+        });
+    }
+}
+
+/// Of a run that waits outside a chat.
+fn time_left(run: &Run) -> Option<Duration> {
+    let waited = Duration::from_millis(now().saturating_sub(run.since));
+    (run.state == RunState::Waiting && run.actor.thread().is_none())
+        .then(|| APPROVAL_LIFE.saturating_sub(waited))
+}
+
+fn id_for(actor: &Actor, words: &[&str]) -> String {
+    let account = actor.account.as_deref().unwrap_or_default();
+    sha256_hex(&[account, &sha256_hex(words)])[..32].to_owned()
+}

@@ -1,0 +1,176 @@
+//! The tools of one configuration.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::builtin::memory::Memories;
+use super::catalog::{Catalog, Source};
+use super::folder::thread_folder;
+use super::gather::{Gathered, gather};
+use super::kind::{Action, Host, Offered, Plan};
+use super::process::Environment;
+use super::tool::{Gate, Terms};
+use super::{arguments, builtin, mcp};
+use crate::access::{Redactor, Secrets};
+use crate::config::{Config, Memory, suggest};
+use crate::record::{ThreadKey, ToolDefinition, sha256_hex};
+use crate::store::{Blob, Store, on_disk};
+
+/// Why a call cannot be made.
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error("{0}")]
+    UnknownTool(String),
+    /// Its MCP server has not said what it offers.
+    #[error("{0}")]
+    ServerDown(String),
+    #[error("{0}")]
+    BadArguments(String),
+}
+
+/// A checked call, with what its tool's definition says of it.
+pub struct Prepared {
+    pub action: Box<dyn Action>,
+    pub host: Arc<Host>,
+    /// The tool, as a question names it.
+    pub path: String,
+    /// An approval lapses when this changes.
+    pub definition_hash: String,
+    /// The tag that makes it need approval.
+    pub gate: Option<String>,
+    pub terms: Terms,
+    pub locks: Vec<String>,
+}
+
+impl Prepared {
+    /// Adds a lock for each device that it names, and makes its scripts a part of its definition.
+    pub async fn look_at_files(&mut self) -> io::Result<()> {
+        let Some(paths) = self.action.paths() else { return Ok(()) };
+        let is_gated = self.terms.gate != Gate::Open;
+        let looking = on_disk(move || {
+            Ok((paths.devices(), if is_gated { paths.fingerprints() } else { Vec::new() }))
+        });
+        let (devices, scripts) = looking.await?;
+        self.locks.extend(devices);
+        self.locks.sort();
+        self.locks.dedup();
+        if !scripts.is_empty() {
+            self.definition_hash = sha256_hex(&[&self.definition_hash, &scripts.join(" ")]);
+        }
+        Ok(())
+    }
+}
+
+pub struct Toolbox {
+    pub(super) catalog: Arc<Catalog>,
+    servers: mcp::Servers,
+    host: Arc<Host>,
+    human_in_the_loop: bool,
+    memory: Memory,
+    warnings: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Toolbox {
+    pub async fn load(
+        config: &Config,
+        state_dir: &Path,
+        store: Arc<dyn Store>,
+    ) -> Result<Self, String> {
+        let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
+        let environment = Environment::inherit(config, Secrets::new(store.clone(), &state_dir));
+        let Gathered { tools, warnings, notes } = gather(config, &environment, &state_dir).await?;
+        let catalog = Arc::new(Catalog::new(config.harness.confirm_tags.clone()));
+        catalog.offer(Source::Local, tools);
+        Ok(Self {
+            servers: mcp::Servers::start(config, &environment, &catalog).await,
+            catalog,
+            host: Arc::new(Host { environment, store, state_dir: state_dir.into() }),
+            human_in_the_loop: config.harness.human_in_the_loop,
+            memory: config.harness.memory.clone(),
+            warnings,
+            notes,
+        })
+    }
+
+    /// In a stable order, since a provider's cache depends on it.
+    pub fn definitions(&self) -> Arc<[ToolDefinition]> {
+        self.catalog.definitions()
+    }
+
+    /// Whether a viewer may use it.
+    pub fn is_read_only(&self, name: &str) -> bool {
+        self.catalog.find(name).is_some_and(|(_, entry)| entry.terms.read_only)
+    }
+
+    /// The tag that makes it need approval.
+    pub fn gate(&self, name: &str) -> Option<String> {
+        self.catalog.find(name)?.1.gate.clone()
+    }
+
+    /// For the card.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.iter().cloned().chain(self.servers.notes()).collect()
+    }
+
+    /// For start-up and `check`.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.clone()
+    }
+
+    /// What follows the system prompt. It may be empty.
+    pub async fn guidance(&self, owner: &str, read_only: bool) -> String {
+        let mut paragraphs = Vec::new();
+        if self.human_in_the_loop {
+            paragraphs.push(builtin::human::GUIDANCE.to_owned());
+        }
+        if self.memory.enabled {
+            let writable = !read_only && !self.memory.read_only;
+            let memories = Memories { store: &*self.host.store, owner };
+            paragraphs.push(memories.guidance(writable, !self.memory.no_index).await);
+        }
+        paragraphs.join("\n\n")
+    }
+
+    /// For every secret that the box knows now.
+    pub async fn redactor(&self) -> Redactor {
+        self.host.environment.redactor().await
+    }
+
+    /// A file that a tool left in the thread's folder.
+    pub async fn open_file(&self, thread: &ThreadKey, name: &str, offset: u64) -> Option<Blob> {
+        let (folder, name) = (thread_folder(&self.host.state_dir, thread), name.to_owned());
+        on_disk(move || builtin::files::download(&folder, &name, offset)).await.ok()
+    }
+
+    /// Checks a call and changes nothing.
+    pub fn plan(&self, name: &str, arguments_json: &str) -> Result<Plan<Prepared>, PlanError> {
+        let (definition, entry) = self.catalog.find(name).ok_or_else(|| self.unknown(name))?;
+        let tool = Offered { definition: &definition, hash: &entry.hash };
+        let plan = arguments::parse(arguments_json).and_then(|given| entry.kind.plan(tool, given));
+        Ok(match plan.map_err(PlanError::BadArguments)? {
+            Plan::Ask(prompted) => Plan::Ask(prompted),
+            Plan::Delegate(delegation) => Plan::Delegate(delegation),
+            Plan::Run(action) => Plan::Run(Prepared {
+                locks: action.locks(),
+                action,
+                host: self.host.clone(),
+                path: entry.path.clone(),
+                definition_hash: entry.hash.clone(),
+                gate: entry.gate.clone(),
+                terms: entry.terms,
+            }),
+        })
+    }
+
+    /// For a name that no tool has.
+    pub fn unknown(&self, name: &str) -> PlanError {
+        if let Some(outage) = self.servers.outage_of(name) {
+            return PlanError::ServerDown(outage);
+        }
+        let definitions = self.definitions();
+        let names: Vec<&str> = definitions.iter().map(|tool| &*tool.name).collect();
+        PlanError::UnknownTool(format!("unknown tool `{name:.64}`; {}", suggest(name, &names)))
+    }
+}

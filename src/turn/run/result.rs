@@ -1,0 +1,73 @@
+//! What a model is told of a call.
+
+use serde::Serialize;
+
+use crate::record::{CleanupState, FileRef, RunEnd, RunState};
+use crate::runs::Run;
+
+pub const REFUSED: &str = "the user refused this call; do not try it again unless they ask";
+
+pub struct Returned {
+    pub output: String,
+    pub is_error: bool,
+    pub files: Vec<FileRef>,
+    pub end: Option<RunEnd>,
+}
+
+impl From<Result<String, String>> for Returned {
+    fn from(result: Result<String, String>) -> Self {
+        let is_error = result.is_err();
+        Self {
+            output: result.unwrap_or_else(|cause| cause),
+            is_error,
+            files: Vec::new(),
+            end: None,
+        }
+    }
+}
+
+/// Fisk's form, in which any exit code is a result and no error.
+#[derive(Serialize)]
+struct Exited<'a> {
+    command: &'a str,
+    exit_code: i32,
+    output: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cleanup: Option<&'a str>,
+}
+
+impl Returned {
+    pub fn of(run: &Run) -> Self {
+        let cleanup = run.cleanup.map(|cleanup| match (cleanup, &run.cleanup_error) {
+            (CleanupState::Failed, Some(cause)) => {
+                format!("{cause}, so the equipment may be left as it was")
+            }
+            _ => "its cleanup ran".to_owned(),
+        });
+        // The executor keeps no chat's output, so a run that has none was made for an earlier try.
+        let output = run.output.as_deref().unwrap_or(match run.has_started {
+            true => "[this call had already run, and was not run again; its output is lost]",
+            false => "",
+        });
+        let result = match (run.exit_code, &run.error) {
+            (Some(exit_code), _) => {
+                let (command, truncated, cleanup) =
+                    (&run.command, run.truncated, cleanup.as_deref());
+                let exited = Exited { command, exit_code, output, truncated, cleanup };
+                Ok(serde_json::to_string(&exited).expect("text and numbers serialize"))
+            }
+            (None, None) => Ok(output.to_owned()),
+            (None, Some(_)) if run.state == RunState::Denied => Err(REFUSED.to_owned()),
+            (None, Some(cause)) => {
+                let cleaned = cleanup.map(|cleanup| format!("; {cleanup}")).unwrap_or_default();
+                Err(match output {
+                    "" => format!("{cause}{cleaned}"),
+                    _ => format!("{cause}{cleaned}. Its output until then:\n{output}"),
+                })
+            }
+        };
+        Self { files: run.files.clone(), end: Some(run.summary()), ..result.into() }
+    }
+}
