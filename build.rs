@@ -1,9 +1,58 @@
-//! Gives the linker `cross/layout.ld`, in optimised static builds. It only saves memory.
+//! Packs the console's files, and gives the linker its layout.
 
-fn main() {
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use brotli::enc::BrotliEncoderParams;
+
+const CONSOLE: &str = "src/console";
+
+fn main() -> io::Result<()> {
+    // It only saves memory, in optimised static builds.
     println!("cargo::rerun-if-changed=cross/layout.ld");
-    let variable = |name| std::env::var(name).unwrap_or_default();
     if variable("CARGO_CFG_TARGET_ENV") == "musl" && variable("PROFILE") == "release" {
         println!("cargo::rustc-link-arg-bins=-T{}/cross/layout.ld", variable("CARGO_MANIFEST_DIR"));
     }
+    pack_console()
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// Writes what `src/web/api/console/assets.rs` includes.
+fn pack_console() -> io::Result<()> {
+    println!("cargo::rerun-if-changed={CONSOLE}");
+    // The best quality takes seconds, too long for each edit.
+    let quality = if variable("PROFILE") == "release" { 11 } else { 6 };
+    let settings = BrotliEncoderParams { quality, lgwin: 16, ..Default::default() };
+    let (mut plain, mut compressed, mut table) = (Vec::new(), Vec::new(), String::new());
+    for path in files_under(Path::new(CONSOLE))? {
+        let starts = (plain.len(), compressed.len());
+        plain.extend(fs::read(&path)?);
+        brotli::BrotliCompress(&mut &plain[starts.0..], &mut compressed, &settings)?;
+        let name = path.strip_prefix(CONSOLE).expect("it was found there");
+        let places = (starts.0..plain.len(), starts.1..compressed.len());
+        let _ = write!(table, "({name:?}, {:?}, {:?}),", places.0, places.1);
+    }
+    let out = PathBuf::from(variable("OUT_DIR"));
+    fs::write(out.join("console.plain"), plain)?;
+    fs::write(out.join("console.br"), compressed)?;
+    fs::write(out.join("console.rs"), format!("&[{table}]"))
+}
+
+/// Sorted, so that builds repeat, and without what editors leave behind.
+fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        match path.extension().and_then(|extension| extension.to_str()) {
+            _ if path.is_dir() => files.extend(files_under(&path)?),
+            Some("js" | "css" | "svg" | "html") if path.is_file() => files.push(path),
+            _ => {}
+        }
+    }
+    files.sort();
+    Ok(files)
 }

@@ -3,6 +3,7 @@
 mod access;
 mod app;
 mod appliance;
+mod changes;
 mod cli;
 mod config;
 #[cfg(any(test, fuzzing))]

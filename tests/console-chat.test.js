@@ -3,31 +3,11 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { addUser, button, field, fillIn, PHONE, say, see, startBrowser } from './support/browser.js';
+import { addUser, attach, button, choose, field, fillIn, holds, idle, PHONE, say, see, startBrowser, threadOf } from './support/browser.js';
 import { call, cutOff, fail, freeAddress, gate, reasoning, sessionId } from './support/index.js';
 import { startShed } from './support/shed.js';
 
 const PNG = Buffer.from('iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==', 'base64');
-
-/** Waits until these elements hold exactly these texts, so that nothing is lost or doubled. */
-async function holds(page, selector, texts) {
-  const read = () => page.locator(selector).allTextContents();
-  const same = ([selector, wanted]) => JSON.stringify([...document.querySelectorAll(selector)].map((one) => one.textContent)) === wanted;
-  await page.waitForFunction(same, [selector, JSON.stringify(texts)]).catch(async () => assert.deepEqual(await read(), texts));
-}
-
-const idle = (page) => button(page, 'Send').waitFor();
-const threadOf = (page) => new URL(page.url()).hash.split('/')[2];
-
-async function choose(page, action) {
-  await button(page, 'Chat actions').click();
-  await button(page, action).click();
-}
-
-async function attach(page, files) {
-  const [chooser] = await Promise.all([page.waitForEvent('filechooser'), button(page, 'Attach').click()]);
-  await chooser.setFiles(files);
-}
 
 test('the console’s chat', async (t) => {
   const { model, box, ran } = await startShed(t, { listen: await freeAddress() });
@@ -367,7 +347,7 @@ test('the console’s chat', async (t) => {
     model.reply('Theirs', rival).reply('Mine.');
     await page.route(/vercel\?detail/, async (route) => (await box.api.turn(threadOf(page), 'first'), route.continue()), { times: 1 });
     await say(page, 'second');
-    await see(page.getByRole('alert'), 'already running a turn');
+    await see(page.getByRole('alert'), 'changed on another device');
     await see(page, 'Theirs');
     rival.open();
     await button(page, 'Send').click();

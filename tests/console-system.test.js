@@ -79,7 +79,7 @@ test('looking after a box from the console', async (t) => {
     assert.ok(requests.includes('update\ngenuine') && !requests.includes('poweroff\n'));
     await button(dialog, 'Shut down').click();
     await see(page, 'Unplug it once');
-    assert.equal(requests.at(-1), 'poweroff\n');
+    assert.ok(requests.includes('poweroff\n'));
     await page.keyboard.press('Escape');
   });
 

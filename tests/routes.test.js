@@ -42,6 +42,7 @@ const ROWS = [
   ['PATCH sessions/{id}', OWN, 200, { title: 'x' }],
   ['GET sessions/{id}/files/{name}', OWN, 200],
   ['POST sessions/{id}/stop', OWN, 200],
+  ['DELETE sessions/{id}/always', OWN, 204],
   ['POST sessions/{id}/compact', OWN, 502],
   ['POST sessions/{id}/reset', OWN, 204],
 
@@ -79,6 +80,8 @@ const ROWS = [
   ['GET /api/me', ANYONE, 200],
   ['POST /api/password', ANYONE, 400],
   ['GET /api/tools', ANYONE, 200],
+  ['POST /api/tools/check', ANYONE, 400],
+  ['GET /api/events', ANYONE, 200],
   ['GET /api/box', ANYONE, 200],
   ['POST /api/markdown', ANYONE, 400],
   ['GET /api/export/{id}', OWN, 200],

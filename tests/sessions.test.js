@@ -30,7 +30,7 @@ test("a row has Fisk's id, title and summary", async (t) => {
   await box.api.say('garden-1', ' how\n\twarm  is it? ');
   await box.api.say('long', '😀'.repeat(81));
 
-  const [{ created, updated, running, ...row }, long] = (await box.api.json('sessions')).sessions;
+  const [{ created, updated, running, waiting, revision, ...row }, long] = (await box.api.json('sessions')).sessions;
 
   assert.deepEqual(row, {
     id: 'w-bc23737aded3298fb37dd1739fde16aa2b14949a78b110bee3f538788b8a8a73',
@@ -40,7 +40,7 @@ test("a row has Fisk's id, title and summary", async (t) => {
     terminal: 'completed',
     summary: { turns: 1, context_tokens: 812, tool_calls: 1 },
   });
-  assert.ok(!running);
+  assert.ok(!running && !waiting && revision > 0);
   for (const time of [created, updated]) assert.match(time, /^\d{4}-\d\d-\d\dT[\d:.]+Z$/);
   assert.equal(long.title, `${'😀'.repeat(80)}...`);
 });

@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 
 use crate::access::{Access, Secrets};
 use crate::appliance::Restart;
+use crate::changes::Changes;
 use crate::config::Web;
 use crate::journal::Journal;
 use crate::runs::{Executor, Recovered};
@@ -34,6 +35,7 @@ pub struct App {
     pub web: Web,
     pub certificates: Arc<Certificates>,
     pub health: Arc<Health>,
+    pub changes: Changes,
     pub maintenance: Maintenance,
     pub shutdown: Shutdown,
     pub state_dir: Arc<Path>,
@@ -64,6 +66,7 @@ impl App {
         let toolbox = setup.toolbox.clone();
         let runs =
             Executor::new(recovered, toolbox, access.clone(), secrets.clone(), shutdown.clone());
+        let changes = Changes::default();
         let identity = setup.config.identity.clone();
         let threads = Arc::new(Threads::new(
             identity,
@@ -72,6 +75,7 @@ impl App {
             runs.clone(),
             state_dir.clone(),
             shutdown.clone(),
+            changes.clone(),
         ));
         let config = Arc::new(LiveConfig::new(setup, store.clone(), secrets.clone(), runs.clone()));
         let agent = Arc::new(Agent::new(Services {
@@ -103,6 +107,7 @@ impl App {
             web,
             certificates,
             health,
+            changes,
             maintenance,
             shutdown,
             state_dir,

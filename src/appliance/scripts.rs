@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -26,6 +26,12 @@ pub struct Script {
     run: String,
     bytes: u64,
     modified: String,
+    revision: String,
+}
+
+/// It differs after every save, by bothy or by hand.
+pub fn revision(file: &fs::Metadata) -> String {
+    format!("{:x}-{:x}-{:x}.{:x}", file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
 impl Scripts {
@@ -54,7 +60,8 @@ impl Scripts {
                 let since = file.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
                 let (run, modified) =
                     (format!("scripts/{name}"), rfc3339(since.as_millis() as Millis));
-                scripts.push(Script { name, run, bytes: file.len(), modified });
+                let (bytes, revision) = (file.len(), revision(&file));
+                scripts.push(Script { name, run, bytes, modified, revision });
             }
         }
         scripts.sort_by(|a, b| a.name.cmp(&b.name));

@@ -117,13 +117,18 @@ impl TextReader {
         Ok(start)
     }
 
-    /// Whether `text` in lower case contains `phrase`.
-    pub async fn contains(&mut self, text: &Text, phrase: &str) -> io::Result<bool> {
+    /// Whether `text`, as `fold` leaves it, contains `phrase`.
+    pub async fn contains(
+        &mut self,
+        text: &Text,
+        phrase: &str,
+        fold: fn(&str) -> String,
+    ) -> io::Result<bool> {
         self.open(text);
         let mut window = String::new();
         while let Some(piece) = self.piece().await? {
             window.drain(..window.floor_char_boundary(window.len().saturating_sub(phrase.len())));
-            window.push_str(&piece.to_lowercase());
+            window.push_str(&fold(&piece));
             if window.contains(phrase) {
                 return Ok(true);
             }

@@ -45,6 +45,12 @@ pub trait Journal: Send + Sync {
     /// The next few of the threads that a dead process held.
     async fn abandoned(&self, after: Option<ThreadKey>) -> io::Result<Vec<ThreadKey>>;
 
+    /// Some of the threads that changed after `place`, which it moves on; an unset one is set to
+    /// now. Only a journal that several boxes share gives any.
+    async fn changed_after(&self, _place: &mut Option<u64>) -> io::Result<Vec<ThreadKey>> {
+        Ok(Vec::new())
+    }
+
     /// Fails with `StorageFull` when no new work should begin.
     async fn ensure_room(&self) -> io::Result<()>;
 
@@ -93,6 +99,8 @@ pub enum ClaimError {
 pub enum Signal {
     Stop,
     Title(String),
+    /// Withdraws the thread's standing approvals.
+    AskAgain,
     Metadata(Metadata),
     #[serde(rename = "Letter")]
     Message(Box<WaitingMessage>),

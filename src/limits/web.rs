@@ -37,13 +37,24 @@ pub const SAMPLES_MAX: usize = 60;
 /// However many watch the box, the model's server is asked no more often than this.
 pub const REACH_REMEMBERED: Duration = Duration::from_secs(30);
 
-/// Markdown that is parsed in one request. The page sends a long reply in windows of a third of this,
-/// counted in UTF-16 units.
-pub const MARKDOWN_BYTES_MAX: usize = 32 * KIB;
+/// The least time between two batches of `GET /api/events`. Changes meanwhile are merged.
+pub const EVENTS_PAUSE: Duration = Duration::from_millis(200);
+/// Things of one kind that such a stream names in one batch. Past it, it names only the kind.
+pub const UNREAD_IDS_MAX: usize = 16;
+/// How often it looks for what a `bothy` command or another box has changed.
+pub const OUTSIDE_CHANGES_CHECK: Duration = Duration::from_secs(2);
+
+/// Markdown that is parsed in one request, and so the longest list, table or code block: about
+/// 64,000 tokens. The page sends a long reply a few blocks at a time.
+pub const MARKDOWN_BYTES_MAX: usize = 256 * KIB;
+/// Its punctuation, lines and table cells. The parser spends up to 100 bytes on each.
+pub const MARKDOWN_MARKS_MAX: usize = 48 * 1024;
 /// Quotes and lists inside each other. Deeper ones are flattened.
 pub const MARKDOWN_DEPTH_MAX: usize = 32;
-/// The parser pads short rows, so a few bytes can make many cells. Past this, tables stay text.
-pub const MARKDOWN_CELLS_MAX: usize = 16_384;
+/// A longer formula is shown as its source.
+pub const FORMULA_BYTES_MAX: usize = 4 * KIB;
+/// Its commands, groups and scripts. The converter may recurse once for each.
+pub const FORMULA_MARKS_MAX: usize = 256;
 
 /// The body of a session's or a bridge's message, as in Iris. Its text has the usual limit.
 pub const MESSAGE_BODY_BYTES_MAX: u64 = 10 * MIB as u64;

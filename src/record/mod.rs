@@ -106,7 +106,7 @@ pub enum Record {
     },
     Question(Question),
     Answer(Answered),
-    /// A standing approval for tools with this definition hash.
+    /// A standing approval for tools with this definition hash. An empty one withdraws them all.
     Allow {
         definition: String,
     },

@@ -17,6 +17,9 @@ use crate::config::{Config, Memory, suggest};
 use crate::record::{ThreadKey, ToolDefinition, sha256_hex};
 use crate::store::{Blob, Store, on_disk};
 
+/// The start of a definition hash that depends on the tool alone, and not on its scripts.
+const TOOL_DIGITS: usize = 32;
+
 /// Why a call cannot be made.
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
@@ -56,7 +59,8 @@ impl Prepared {
         self.locks.sort();
         self.locks.dedup();
         if !scripts.is_empty() {
-            self.definition_hash = sha256_hex(&[&self.definition_hash, &scripts.join(" ")]);
+            let with_scripts = sha256_hex(&[&self.definition_hash, &scripts.join(" ")]);
+            self.definition_hash.replace_range(TOOL_DIGITS.., &with_scripts[TOOL_DIGITS..]);
         }
         Ok(())
     }
@@ -107,6 +111,12 @@ impl Toolbox {
     /// The tag that makes it need approval.
     pub fn gate(&self, name: &str) -> Option<String> {
         self.catalog.find(name)?.1.gate.clone()
+    }
+
+    /// Whether a standing approval with this definition hash is of this tool, as it is defined now.
+    pub fn is_approved_by(&self, name: &str, hash: &str) -> bool {
+        let entry = self.catalog.find(name).map(|(_, entry)| entry);
+        entry.is_some_and(|entry| hash.starts_with(&entry.hash[..TOOL_DIGITS]))
     }
 
     /// For the card.

@@ -5,7 +5,7 @@ use std::io;
 use super::state::State;
 use crate::limits::ERROR_BYTES_MAX;
 use crate::model::ModelError;
-use crate::record::{CallResult, Ending, FailureCode, Reason, Stop, Text, now};
+use crate::record::{CallResult, Ending, FailureCode, Reason, RunEnd, RunState, Stop, Text, now};
 
 const NO_MODEL: &str = "no model is set: the owner can set one in the console, or with `llm.model` in the \
     configuration, or with --provider, --base-url and --model. Tools run without one: send /NAME or /NAME {json}";
@@ -119,5 +119,6 @@ pub fn failure(call: &str, output: Text) -> CallResult {
 }
 
 pub fn lost_result(call: &str) -> CallResult {
-    failure(call, Text::Inline(MAY_HAVE_RUN.into()))
+    let end = Some(RunEnd { state: RunState::Interrupted, exit_code: None, cleanup: None });
+    CallResult { end, ..failure(call, Text::Inline(MAY_HAVE_RUN.into())) }
 }

@@ -7,7 +7,7 @@ use crate::access::Caller;
 use crate::journal::ClaimError;
 use crate::limits::{KIB, QUEUED_BYTES_MAX, TURNS_MAX};
 pub use crate::record::Address;
-use crate::record::{Answer, EndUser, FileRef, Prompt, Text, ThreadKey, Via, fresh_id, now};
+use crate::record::{Answer, EndUser, FileRef, Prompt, Seq, Text, ThreadKey, Via, fresh_id, now};
 use crate::store::{Reader, Spool};
 
 pub struct Request {
@@ -19,6 +19,8 @@ pub struct Request {
     pub run_id: Option<String>,
     pub message_id: Option<String>,
     pub idempotency_key: Option<String>,
+    /// How far the sender had read the thread. If a run has begun since, the request is refused.
+    pub revision: Option<Seq>,
 }
 
 /// What comes with a prompt, beside its text and its uploads.
@@ -110,6 +112,8 @@ pub enum Refusal {
     /// Holds the thread's session id.
     #[error("a turn is running in this conversation")]
     Claimed(String),
+    #[error("the conversation has changed since it was read, so nothing was done")]
+    Stale,
     #[error("that question was already answered otherwise, and the first answer stands")]
     Contrary,
     #[error("a viewer cannot approve or refuse a command")]
@@ -148,6 +152,7 @@ impl Request {
             run_id: None,
             message_id: None,
             idempotency_key: None,
+            revision: None,
         }
     }
 }

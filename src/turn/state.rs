@@ -152,6 +152,7 @@ impl State {
                     open.asked.iter_mut().for_each(|asked| asked.answered = true)
                 });
             }
+            Record::Allow { definition } if definition.is_empty() => self.carried.allowed.clear(),
             Record::Allow { definition } => {
                 self.carried.allowed.insert(0, definition.clone());
                 self.carried.allowed.truncate(ALLOWED_MAX);
@@ -235,6 +236,11 @@ impl State {
 
     pub fn times_started(&self, digest: u64) -> u32 {
         self.started.iter().filter(|started| **started == digest).count() as u32
+    }
+
+    /// Whether someone who has read up to record `revision` knows of the latest run.
+    pub fn is_known_at(&self, revision: Seq) -> bool {
+        (self.run.as_ref().map_or(0, |(seq, _)| *seq)..=self.head).contains(&revision)
     }
 
     pub fn is_open(&self) -> bool {

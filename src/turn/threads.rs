@@ -10,9 +10,12 @@ use super::live::{Lanes, Slot, Tails};
 use super::read::{Feed, MessageFeed, Search, Span, Thread};
 use super::request::{Admitted, Refusal};
 use super::writer::Writer;
+use crate::changes::Changes;
 use crate::journal::{ClaimError, Claimed, Journal, Listing, Signal, Signalled};
 use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, WITHDRAWN_MAX};
-use crate::record::{Address, FORMAT, Head, Metadata, Row, ThreadKey, ThreadKind, now, sha256_hex};
+use crate::record::{
+    Address, FORMAT, Head, Metadata, Row, Seq, ThreadKey, ThreadKind, now, sha256_hex,
+};
 use crate::runs::{Executor, Withdrawal};
 use crate::shutdown::Shutdown;
 use crate::store::Store;
@@ -39,8 +42,9 @@ impl Threads {
         runs: Arc<Executor>,
         state_dir: Arc<Path>,
         shutdown: Shutdown,
+        changes: Changes,
     ) -> Self {
-        let (tails, lanes) = (Tails::default(), Lanes::default());
+        let (tails, lanes) = (Tails::new(changes), Lanes::default());
         Self { tails, shutdown, identity, journal, store, runs, state_dir, lanes }
     }
 
@@ -236,10 +240,31 @@ impl Threads {
         self.tails.keys()
     }
 
+    /// See [`Journal::changed_after`].
+    pub async fn changed_on_any_box(&self, place: &mut Option<u64>) -> io::Result<Vec<ThreadKey>> {
+        self.journal.changed_after(place).await
+    }
+
     pub async fn delete(self: &Arc<Self>, key: &ThreadKey) -> Result<(), Refusal> {
+        self.delete_as_of(key, None).await
+    }
+
+    /// Refuses if a run has begun after record `revision`.
+    pub async fn delete_as_of(
+        self: &Arc<Self>,
+        key: &ThreadKey,
+        revision: Option<Seq>,
+    ) -> Result<(), Refusal> {
         let (threads, key) = (self.clone(), key.clone());
         let deleting = async move {
             let _lane = threads.lane(&key).await;
+            if let Some(revision) = revision
+                && let Some(row) = threads.row(&key).await?
+                && let Ok(state) = threads.thread(&key, &row).state().await
+                && !state.is_known_at(revision)
+            {
+                return Err(Refusal::Stale);
+            }
             let claimed = threads
                 .journal
                 .claim(&key, None)
@@ -254,7 +279,9 @@ impl Threads {
             // The files go first, so that a crash leaves none that no thread names.
             threads.store.remove_all(&key.blob_prefix()).await?;
             tools::remove_thread_folder(&threads.state_dir, &key).await?;
-            Ok(claimed.claim.delete().await?)
+            let deleted = claimed.claim.delete().await;
+            threads.tails.announce(&key);
+            Ok(deleted?)
         };
         self.shutdown.tasks.spawn(deleting).await.map_err(io::Error::from)?
     }
@@ -272,6 +299,11 @@ impl Threads {
 
     pub async fn rename(self: &Arc<Self>, key: &ThreadKey, title: String) -> Result<(), Refusal> {
         self.amend(key, None, Signal::Title(title)).await
+    }
+
+    /// Makes every tool that was approved for always ask again, in a running turn too.
+    pub async fn ask_again(self: &Arc<Self>, key: &ThreadKey) -> Result<(), Refusal> {
+        self.amend(key, None, Signal::AskAgain).await
     }
 
     /// Merges each group of `change` into the thread's metadata, key by key. A thread that is not

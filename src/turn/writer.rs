@@ -74,7 +74,14 @@ impl Writer {
     }
 
     async fn append(&mut self, records: Vec<Record>, durability: Durability) -> io::Result<Seq> {
+        let is_listed = records.iter().any(|record| {
+            use Record::{Allow, Resume, Title, Turn};
+            matches!(record, Turn(_) | Resume(_) | Title(_) | Allow { .. })
+        });
         let flushed = self.store(records, durability).await?;
+        if is_listed {
+            self.tail.announce();
+        }
         let head = self.state.head;
         self.tail().publish(|live| {
             (live.visible, live.pending, live.flushed) = (head, None, flushed.or(live.flushed));
@@ -292,6 +299,7 @@ impl Writer {
             Signal::Stop => return Ok(false),
             Signal::Message(message) => return self.take_message(message).await,
             Signal::Title(title) => Record::Title(title),
+            Signal::AskAgain => Record::Allow { definition: String::new() },
             Signal::Metadata(change) => {
                 // Damaged metadata is replaced, and must not fail the turn that was asked to do it.
                 let mut metadata = thread.metadata(self.row()).await.unwrap_or_default();

@@ -120,7 +120,7 @@ pub fn markdown(input: &[u8]) {
         node.as_array().into_iter().flatten().for_each(assert_safe);
     }
     let tree = console::markdown::blocks(&String::from_utf8_lossy(input));
-    assert_safe(&serde_json::from_str(&tree).unwrap());
+    tree.inspect(|tree| assert_safe(&serde_json::from_str(tree).unwrap()));
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use hyper::Method;
 use super::api::accounts::{login, tokens, users};
 use super::api::console::{assets, export, markdown};
 use super::api::maintenance::{backup, config, scripts, system};
-use super::api::{self, metrics, public, runs, settings, status};
+use super::api::{self, events, metrics, public, runs, settings, status, tools};
 use super::fisk::{agui, ai_sdk, card, threads};
 use super::http::auth;
 use super::http::failure::Wording;
@@ -28,6 +28,7 @@ static UNDER_BASE_PATH: &[Route] = &[
     Route("POST", "/sessions/{id}/stop", For(Viewer, |ctx, caller| Box::pin(threads::stop(ctx, caller)))),
     Route("POST", "/sessions/{id}/compact", For(Viewer, |ctx, caller| Box::pin(threads::compact(ctx, caller)))),
     Route("POST", "/sessions/{id}/reset", For(Viewer, |ctx, caller| Box::pin(threads::reset(ctx, caller)))),
+    Route("DELETE", "/sessions/{id}/always", For(Viewer, |ctx, caller| Box::pin(threads::withdraw_always(ctx, caller)))),
     Route("GET", "/sessions/{id}/files/{name}", For(Viewer, |ctx, caller| Box::pin(threads::file(ctx, caller)))),
 ];
 
@@ -78,7 +79,9 @@ static AT_ROOT: &[Route] = &[
     Route("GET", "/metrics", For(Viewer, |ctx, caller| Box::pin(metrics::get(ctx, caller)))),
     Route("GET", "/api/me", For(Viewer, |ctx, caller| Box::pin(api::me(ctx, caller)))),
     Route("POST", "/api/password", For(Viewer, |ctx, caller| Box::pin(login::change_password(ctx, caller)))),
-    Route("GET", "/api/tools", For(Viewer, |ctx, caller| Box::pin(api::tools(ctx, caller)))),
+    Route("GET", "/api/tools", For(Viewer, |ctx, caller| Box::pin(tools::list(ctx, caller)))),
+    Route("POST", "/api/tools/check", For(Viewer, |ctx, caller| Box::pin(tools::check(ctx, caller)))),
+    Route("GET", "/api/events", For(Viewer, |ctx, caller| Box::pin(events::get(ctx, caller)))),
     Route("POST", "/api/runs", For(Viewer, |ctx, caller| Box::pin(runs::create(ctx, caller)))),
     Route("GET", "/api/runs", For(Member, |ctx, caller| Box::pin(runs::list(ctx, caller)))),
     Route("POST", "/api/runs/stop", For(Member, |ctx, caller| Box::pin(runs::stop_all(ctx, caller)))),

@@ -44,7 +44,7 @@ export async function startBrowser(t, box) {
 
   return async function visit(t, { user = '', path = '/', ...options } = {}) {
     const context = await browser.newContext({ baseURL: box.url, permissions: ['clipboard-read', 'clipboard-write'], ...options });
-    context.setDefaultTimeout(60_000);
+    context.setDefaultTimeout(Number(process.env.BOTHY_DEADLINE_MS ?? 60_000));
     const faults = [];
     context.on('weberror', (thrown) => faults.push(thrown.error().stack));
     context.on('console', (message) => /Content Security Policy|Trusted/i.test(message.text()) && faults.push(message.text()));
@@ -78,4 +78,24 @@ export async function fillIn(scope, values) {
 export async function say(page, text) {
   await field(page, 'Message').fill(text);
   await button(page, 'Send').click();
+}
+
+/** Waits until these elements hold exactly these texts, so that nothing is lost or doubled. */
+export async function holds(page, selector, texts) {
+  const read = () => page.locator(selector).allTextContents();
+  const same = ([selector, wanted]) => JSON.stringify([...document.querySelectorAll(selector)].map((one) => one.textContent)) === wanted;
+  await page.waitForFunction(same, [selector, JSON.stringify(texts)]).catch(async () => assert.deepEqual(await read(), texts));
+}
+
+export const idle = (page) => button(page, 'Send').waitFor();
+export const threadOf = (page) => new URL(page.url()).hash.split('/')[2];
+
+export async function choose(page, action) {
+  await button(page, 'Chat actions').click();
+  await button(page, action).click();
+}
+
+export async function attach(page, files) {
+  const [chooser] = await Promise.all([page.waitForEvent('filechooser'), button(page, 'Attach').click()]);
+  await chooser.setFiles(files);
 }

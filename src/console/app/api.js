@@ -4,7 +4,12 @@ import { parsed } from './format.js';
 
 /** @typedef {{name: string, display_name?: string, description?: string, icon?: string, model?: string, prompts?: string[]}} Card */
 
+/** The box pings every 15 s, so a stream this silent is dead, as after a phone's sleep. */
+const SILENCE_MS = 35_000;
+
 export const me = {
+  /** Unlike the name, it is never given to anyone else. */
+  account: '',
   name: '',
   role: '',
   base_path: '',
@@ -15,8 +20,11 @@ export const me = {
 };
 
 export async function loadMe() {
-  Object.assign(me, await api('GET', '/api/me'));
-  [me.card, { agents: me.agents }] = await Promise.all([api('GET', 'card'), api('GET', '/agents')]);
+  const signal = AbortSignal.timeout(SILENCE_MS);
+  const get = (/** @type {string} */ path) => api('GET', path, undefined, signal);
+  const account = await get('/api/me');
+  const [card, { agents }] = await Promise.all([get(`${account.base_path}/card`), get('/agents')]);
+  Object.assign(me, account, { card, agents });
 }
 
 export const agentName = () => me.card.display_name ?? me.card.name;
@@ -33,6 +41,26 @@ export class Refusal extends Error {
 /** @param {unknown} error */
 export const statusOf = (error) => (error instanceof Refusal ? error.status : undefined);
 
+/** Aborts a request once nothing has been heard of it for long. @param {AbortController} controller @returns {() => void} Says that something was. */
+export function watchdog(controller) {
+  let timer = 0;
+  const heard = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => controller.abort(new Refusal()), SILENCE_MS);
+  };
+  controller.signal.addEventListener('abort', () => clearTimeout(timer));
+  heard();
+  return heard;
+}
+
+/** Tabs share a login, which may have become another user's. The box refuses a request that names the wrong one. @returns {Record<string, string>} */
+const sender = () => (me.account ? { 'bothy-account': me.account } : {});
+
+/** @param {Error} error @returns {never} */
+function unreached(error) {
+  throw error.name === 'AbortError' ? error : new Refusal();
+}
+
 /** A path with no leading slash is under the base path. @param {string} path */
 const resolve = (path) => (path.startsWith('/') ? path : `${me.base_path}/${path}`);
 
@@ -41,7 +69,7 @@ async function accepted(response) {
   const { ok, status, headers } = response;
   if (ok) return response;
   if (status === 401 && me.name && headers.has('www-authenticate')) dispatchEvent(new Event('signedout'));
-  const text = await response.text();
+  const text = await response.text().catch(unreached);
   throw new Refusal(status, parsed(text)?.error ?? (text || `the box answered ${status}`), headers);
 }
 
@@ -51,14 +79,11 @@ export async function request(method, path, content, signal) {
     content === undefined || content instanceof Blob
       ? content
       : new Blob([JSON.stringify(content)], { type: 'application/json' });
-  const response = await fetch(resolve(path), { method, body, signal }).catch((error) => {
-    throw error.name === 'AbortError' ? error : new Refusal();
-  });
-  return accepted(response);
+  return accepted(await fetch(resolve(path), { method, body, signal, headers: sender() }).catch(unreached));
 }
 
 /** As `request`, for JSON. @param {Parameters<typeof request>} args @returns {Promise<any>} */
-export const api = async (...args) => parsed(await (await request(...args)).text());
+export const api = async (...args) => parsed(await (await request(...args)).text().catch(unreached));
 
 /**
  * Sends a body that may be large. `fetch` cannot report an upload's progress.
@@ -68,6 +93,7 @@ export const api = async (...args) => parsed(await (await request(...args)).text
  */
 export function upload(method, path, body, { headers = {}, progress, signal }) {
   return new Promise((respond, fail) => {
+    signal?.throwIfAborted();
     const xhr = new XMLHttpRequest();
     let taken = 0;
     const stream = new ReadableStream({
@@ -83,11 +109,13 @@ export function upload(method, path, body, { headers = {}, progress, signal }) {
     });
     xhr.onreadystatechange = () => {
       if (xhr.readyState !== xhr.HEADERS_RECEIVED) return;
-      respond(accepted(new Response(xhr.status === 204 ? null : stream, { status: xhr.status })));
+      const challenge = xhr.getResponseHeader('www-authenticate');
+      const head = { status: xhr.status, headers: challenge ? { 'www-authenticate': challenge } : undefined };
+      respond(accepted(new Response(xhr.status === 204 ? null : stream, head)));
     };
     xhr.upload.onprogress = ({ loaded, total }) => progress?.(loaded / total);
     xhr.open(method, resolve(path));
-    for (const [name, value] of Object.entries(headers)) xhr.setRequestHeader(name, value);
+    for (const [name, value] of Object.entries({ ...sender(), ...headers })) xhr.setRequestHeader(name, value);
     signal?.addEventListener('abort', () => xhr.abort());
     xhr.send(body);
   });
@@ -98,10 +126,10 @@ export async function* events(response) {
   if (!response.body) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = '';
-  for (let piece; !(piece = await reader.read()).done;) {
+  for (let piece; !(piece = await reader.read().catch(unreached)).done;) {
     const lines = piece.value.split('\n');
     lines[0] = rest + lines[0];
     rest = lines.pop() ?? '';
-    yield lines.filter((line) => line.startsWith('data: {')).map((line) => JSON.parse(line.slice(6)));
+    yield lines.filter((line) => line.startsWith('data: {')).map((line) => parsed(line.slice(6)));
   }
 }

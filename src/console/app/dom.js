@@ -1,5 +1,6 @@
 // Elements are only ever built, never parsed from text, so that text stays text.
 
+import { occupy } from './buttons.js';
 import { ICONS } from './icons.js';
 
 /** @typedef {Node | string | false | null | undefined} Child */
@@ -12,7 +13,9 @@ const present = (children) => /** @type {(Node | string)[]} */ (children.filter(
 /** @template {Element} E @param {E} element @param {Props} props @param {Child[]} children */
 function build(element, props, children) {
   for (const [name, value] of Object.entries(typeof props === 'string' ? { class: props || null } : props)) {
-    if (typeof value === 'function') element.addEventListener(name.slice(2), (event) => value(event));
+    if (typeof value === 'function' && name === 'onclick' && element instanceof HTMLButtonElement)
+      element.addEventListener('click', (event) => occupy(element, value(event)));
+    else if (typeof value === 'function') element.addEventListener(name.slice(2), (event) => value(event));
     else if (value != null && value !== false) element.setAttribute(name, value === true ? '' : String(value));
   }
   element.append(...present(children));
@@ -40,6 +43,23 @@ export function arrange(parent, wanted) {
   }
 }
 
+/**
+ * Gives a function that shows a list in `parent`. An entry is made again only when its key is new,
+ * and the function says whether any was added or taken away.
+ * @param {Element} parent
+ */
+export function keyedList(parent) {
+  /** @type {Map<string, Element>} */
+  let shown = new Map();
+  /** @param {[key: string, make: () => Element][]} entries */
+  return (entries) => {
+    const before = shown;
+    shown = new Map(entries.map(([key, make]) => [key, before.get(key) ?? make()]));
+    arrange(parent, [...shown.values()]);
+    return [...before.keys()].join() !== [...shown.keys()].join();
+  };
+}
+
 /** @param {Icon} name */
 export const icon = (name) =>
   svg('svg', { class: 'icon', viewBox: '0 0 24 24', 'aria-hidden': 'true' }, svg('path', { d: ICONS[name] }));
@@ -55,7 +75,7 @@ export function iconButton(name, label, act, kind = '') {
     { type: 'button', class: `round ${kind}`, title: label, 'aria-label': label },
     icon(name),
   );
-  element.addEventListener('click', () => act(element));
+  element.addEventListener('click', () => occupy(element, act(element)));
   return element;
 }
 

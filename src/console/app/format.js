@@ -34,10 +34,19 @@ export const explain = (error) => sentence(error instanceof Error ? error.messag
 export const unmask = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
 
-/** @param {string} text @returns {any} Undefined if it is not JSON. */
+/** Keeps the digits of an integer that a double would round. @param {string} _ @param {unknown} value @param {{source?: string}} [context] */
+function exactly(_, value, { source = '' } = {}) {
+  const isRounded = /^-?\d+$/.test(source) && !Number.isSafeInteger(value);
+  return isRounded ? /** @type {any} */ (JSON).rawJSON(source) : value;
+}
+
+/** A JSON value as a person reads it. @param {unknown} value */
+export const inline = (value) => (typeof value === 'string' ? value : JSON.stringify(value));
+
+/** @param {string} text @returns {any} Undefined if it is not JSON. Show its numbers with `inline`. */
 export function parsed(text) {
   try {
-    return JSON.parse(text);
+    return JSON.parse(text, /\d{16}/.test(text) ? exactly : undefined);
   } catch {
     return undefined;
   }

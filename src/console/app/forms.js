@@ -1,3 +1,4 @@
+import { occupy } from './buttons.js';
 import { fill, h, notice } from './dom.js';
 import { explain } from './format.js';
 
@@ -46,18 +47,19 @@ export const checkbox = (label, props) => h('label', 'check', h('input', { type:
 export function form(fields, action, submit, ...others) {
   const [problem, go] = [h('div'), h('button', 'button primary', action)];
   const element = h('form', 'stack', ...fields, problem, h('div', 'buttons', ...others, go));
-  element.addEventListener('submit', async (event) => {
-    event.preventDefault();
-    if (go.ariaBusy) return;
-    go.ariaBusy = 'true';
+  async function send() {
     fill(problem);
     try {
       const data = new FormData(element);
       await submit(/** @type {Record<string, string>} */ (Object.fromEntries(data)), data);
     } catch (error) {
       fill(problem, notice('bad', explain(error)));
+      problem.scrollIntoView({ block: 'nearest' });
     }
-    go.ariaBusy = null;
+  }
+  element.addEventListener('submit', (event) => {
+    event.preventDefault();
+    if (!go.hasAttribute('aria-busy')) occupy(go, send());
   });
   return element;
 }

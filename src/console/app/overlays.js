@@ -1,6 +1,7 @@
 // Toasts, dialogs and menus. A modal <dialog> brings Escape and the handling of focus with it.
 
-import { button, h, icon, iconButton } from './dom.js';
+import { unsettle } from './buttons.js';
+import { button, h, icon, iconButton, notice } from './dom.js';
 import { form } from './forms.js';
 
 /** @import { Child, Icon } from './dom.js' */
@@ -27,6 +28,21 @@ function modal(kind, label, ...children) {
 export function dialog(title, ...children) {
   const close = iconButton('close', 'Close', () => element.close());
   const element = modal('sheet', title, h('h2', '', title), ...children, close);
+  const warning = notice('info', 'Escape does not discard what you typed. Use a button to leave.');
+  /** @type {Element | null} */
+  let edited = null;
+  /** @param {Event} event */
+  const keepInput = (event) => {
+    if (!edited?.isConnected) return;
+    event.preventDefault();
+    edited.prepend(warning);
+  };
+  element.addEventListener('input', ({ target }) => target instanceof Element && (edited = target.closest('form')));
+  // A browser lets `cancel` be refused only once, and a file picker fires one of its own.
+  element.addEventListener('keydown', (event) => event.key === 'Escape' && keepInput(event));
+  element.addEventListener('cancel', (event) => event.target === element && keepInput(event));
+  // What it covered has just appeared.
+  element.addEventListener('close', () => unsettle(document.body));
   return element;
 }
 

@@ -1,10 +1,11 @@
 // The frame around every page: the sidebar, which is a drawer on a phone, and the title bar.
 
 import { forgetDrafts } from '../chat/draft.js';
-import { api, me } from './api.js';
+import { agentName, api, me } from './api.js';
 import { fill, h, icon, iconButton, logo } from './dom.js';
+import { runBar } from './run-bar.js';
+import { anyThread, listThreads, onChange, Resource, store } from './store.js';
 import { threadList } from './thread-list.js';
-import { list, threads } from './threads.js';
 
 /** @typedef {{body: HTMLElement, actions: HTMLElement, title: (text: string) => void, signal: AbortSignal}} Page */
 
@@ -13,9 +14,14 @@ const link = (name, label, href) => h('a', { class: 'row', href }, icon(name), l
 
 export const avatar = () => (me.card.icon ? h('span', { class: 'logo', 'aria-hidden': 'true' }, me.card.icon) : logo());
 
+/** Tells this browser's other tabs which account it is now signed in to, or '' for none. */
+export const tabs = new BroadcastChannel('account');
+
 async function signOut() {
   await api('POST', '/logout');
   forgetDrafts();
+  tabs.postMessage('');
+  me.name = '';
   location.replace('/');
 }
 
@@ -31,6 +37,9 @@ export class Shell {
   #opener = iconButton('menu', 'Open the sidebar', () => this.#slide(true), 'narrow');
   #closer = iconButton('close', 'Close the sidebar', () => this.#slide(false), 'narrow');
   #brand = h('div');
+  #bar = runBar();
+  #role = h('small');
+  #title = '';
   #offline = h('div', { class: 'offline', role: 'status' });
   #sessions = Object.assign(link('eye', 'API sessions', '#/sessions'), { hidden: true });
   #side = h(
@@ -43,7 +52,7 @@ export class Shell {
     this.#sessions,
     link('box', 'Box', '#/box'),
     link('settings', 'Settings', '#/settings'),
-    h('div', 'whoami', h('b', 'clip', me.name), h('small', '', me.role), iconButton('leave', 'Sign out', signOut)),
+    h('div', 'whoami', h('b', 'clip', me.name), this.#role, iconButton('leave', 'Sign out', signOut)),
   );
 
   /** @param {HTMLElement} root */
@@ -55,11 +64,19 @@ export class Shell {
     );
     matchMedia('(width > 800px)').addEventListener('change', () => this.#slide(false));
     addEventListener('keydown', (event) => this.#shortcut(event));
-    threads.addEventListener('change', () => {
-      const text = threads.offline ? 'The box cannot be reached. Trying again…' : '';
-      if (this.#offline.textContent !== text) this.#offline.textContent = text;
+    onChange(({ type }) => {
+      if (type === 'offline')
+        this.#offline.textContent = store.offline ? 'The box cannot be reached. Trying again…' : '';
     });
-    threads.keepFresh();
+    const sessions = new Resource(() => listThreads({ kind: 'api', limit: '1' }), anyThread('a-'));
+    sessions.subscribe(() => (this.#sessions.hidden = !sessions.value?.sessions.length));
+    store.account.subscribe(() => this.#drawNames());
+  }
+
+  #drawNames() {
+    fill(this.#brand, avatar(), h('b', 'clip', agentName()));
+    this.#role.textContent = me.role;
+    document.title = this.#title ? `${this.#title} · ${agentName()}` : agentName();
   }
 
   /** @param {KeyboardEvent} event */
@@ -81,24 +98,21 @@ export class Shell {
     (open ? this.#closer : this.#opener).focus();
   }
 
-  /** Ends the current page and gives an empty one. @param {string} name @returns {Page} */
-  turnPage(name) {
+  /** Ends the current page and gives an empty one. @returns {Page} */
+  turnPage() {
     this.#leaving.abort();
     this.#leaving = new AbortController();
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
-    if (this.#sessions.hidden)
-      list({ kind: 'api', limit: '1' }).then(
-        ({ sessions }) => (this.#sessions.hidden = !sessions.length),
-        () => {},
-      );
-    fill(this.#brand, avatar(), h('b', 'clip', name));
     const [heading, actions, body] = [h('h1', 'clip'), h('div', 'buttons'), h('div', 'body')];
-    fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, body);
+    fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, this.#bar.element, body);
     /** @param {string} text */
     const title = (text) => {
       if (!heading.isConnected) return;
-      heading.textContent = text;
-      document.title = text ? `${text} · ${name}` : name;
+      if (text !== heading.textContent || !text) {
+        heading.textContent = this.#title = text;
+        this.#drawNames();
+      }
+      this.#bar.draw();
       for (const link of this.#side.querySelectorAll('a')) {
         link.ariaCurrent = link.hash !== '#/chat' && location.hash.startsWith(link.hash) ? 'page' : null;
       }

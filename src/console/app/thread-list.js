@@ -1,10 +1,14 @@
 // The sidebar's search field and list of threads.
 
-import { arrange, button, h, icon, iconButton } from './dom.js';
+import { button, h, icon, iconButton, keyedList } from './dom.js';
+import { explain } from './format.js';
 import { menu } from './overlays.js';
-import { list, RECENT, threadActions, threads } from './threads.js';
+import { anyThread, latestThreads, Resource, store } from './store.js';
+import { threadActions } from './threads.js';
 
-/** @import { Listing, Row } from './threads.js' */
+/** @import { Row } from './store.js' */
+
+const TYPING_PAUSE_MS = 250;
 
 /** @param {Row} row */
 function period({ updated }) {
@@ -12,18 +16,14 @@ function period({ updated }) {
   return days <= 1 ? 'Today' : days <= 2 ? 'Yesterday' : days <= 7 ? 'This week' : 'Earlier';
 }
 
-/** @param {Row} row */
-function entry(row) {
+/** @param {Row} row @param {() => Row} latest The same thread, as it is listed by then. */
+function entry(row, latest) {
   const href = `#/chat/${row.id}`;
   const running = row.running && h('span', { class: 'spinner', role: 'img', 'aria-label': 'running' });
   const props = { class: 'row', href, 'aria-current': location.hash === href && 'page' };
   const link = h('a', props, h('span', { class: 'clip', dir: 'auto' }, row.title || 'Untitled'), running);
-  return h(
-    'div',
-    'thread',
-    link,
-    iconButton('more', `Actions for ${row.title}`, (anchor) => menu(anchor, threadActions(row))),
-  );
+  const actions = iconButton('more', `Actions for ${row.title}`, (anchor) => menu(anchor, threadActions(latest())));
+  return h('div', 'thread', link, actions);
 }
 
 export function threadList() {
@@ -34,52 +34,42 @@ export function threadList() {
     maxlength: 80,
   });
   const element = h('div', 'threads');
-  /** What a search or "Show more" fetched. @type {Listing | undefined} */
-  let fetched;
-  let phrase = '';
-  /** @type {Map<string, Element>} */
-  let shown = new Map();
+  const show = keyedList(element);
+  let [phrase, pages] = ['', 1];
+  /** What a search or "Show more" asks for, beyond the store's own list. */
+  const wanted = new Resource(
+    async () => (phrase || pages > 1 ? { q: phrase, ...(await latestThreads({ q: phrase }, pages)) } : undefined),
+    anyThread('w-'),
+  );
+  const listing = () => wanted.value ?? store.chats.value;
 
   function draw() {
-    const { sessions = [], cursor, partial } = fetched ?? threads.recent ?? {};
-    const recent = phrase ? [] : (threads.recent?.sessions ?? []);
-    const rows = [...recent, ...sessions.filter(({ id }) => !recent.some((row) => row.id === id))];
-    const before = shown;
-    shown = new Map();
-    /** @param {string} key @param {() => Element} make */
-    const add = (key, make) => shown.set(key, before.get(key) ?? make());
-    for (const row of rows) {
-      if (!shown.has(period(row))) add(period(row), () => h('h2', '', period(row)));
-      add(`${row.id}${row.running}${row.title}`, () => entry(row));
-    }
-    const remark = partial
-      ? 'Older chats were searched by title only.'
-      : phrase
-        ? 'Nothing found.'
-        : 'Your chats will appear here.';
-    if (partial || (!rows.length && threads.recent)) add(remark, () => h('small', '', remark));
-    if (cursor) add(phrase + cursor, () => button('Show more', () => load(search.value.trim(), cursor), 'quiet'));
-    arrange(element, [...shown.values()]);
-  }
-
-  /** @param {string} q */
-  async function load(q, cursor = '') {
-    const page = q || cursor ? await list({ ...RECENT, q, cursor }) : undefined;
-    if (q !== search.value.trim()) return;
-    if (cursor) page?.sessions.unshift(...((fetched ?? threads.recent)?.sessions ?? []));
-    [phrase, fetched] = [q, page];
-    draw();
+    const failure = wanted.value?.q !== phrase && wanted.error;
+    const { sessions = [], cursor, partial } = (!failure && listing()) || {};
+    /** @type {Parameters<typeof show>[0]} */
+    const entries = sessions.flatMap((row) => [
+      [period(row), () => h('h2', '', period(row))],
+      [
+        `${row.id}${row.running}${row.title}`,
+        () => entry(row, () => listing()?.sessions.find(({ id }) => id === row.id) ?? row),
+      ],
+    ]);
+    const none = wanted.value?.q ? 'Nothing found.' : 'Your chats will appear here.';
+    const remark =
+      (failure && explain(failure)) ||
+      (partial && 'Older chats were searched by title only.') ||
+      (!sessions.length && listing() && none);
+    if (typeof remark === 'string') entries.push([remark, () => h('small', '', remark)]);
+    if (cursor) entries.push(['more', () => button('Show more', () => (pages++, wanted.refresh()), 'quiet')]);
+    show(entries);
   }
 
   let typing = 0;
   search.addEventListener('input', () => {
     clearTimeout(typing);
-    typing = setTimeout(() => load(search.value.trim()), 250);
+    typing = setTimeout(() => (([phrase, pages] = [search.value.trim(), 1]), wanted.refresh()), TYPING_PAUSE_MS);
   });
-  threads.addEventListener('change', draw);
-  threads.addEventListener('edit', (event) => {
-    const { id, row } = /** @type {CustomEvent} */ (event).detail;
-    if (fetched) fetched.sessions = fetched.sessions.flatMap((old) => (old.id === id ? (row ?? []) : old));
-  });
+  wanted.subscribe(draw);
+  store.chats.subscribe(draw);
   return [h('label', 'row search', icon('search'), search), element];
 }

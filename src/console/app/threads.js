@@ -1,62 +1,25 @@
-// The account's recent threads. Polling them is how this device learns of the others, and of outages.
+// What can be done to a thread from a menu.
 
-import { api, statusOf } from './api.js';
+import { api, Refusal, statusOf } from './api.js';
 import { download } from './dom.js';
 import { field, input } from './forms.js';
 import { ask, confirm } from './overlays.js';
-
-/** @typedef {{id: string, thread_id: string, title: string, updated: string, running: boolean, agent?: string, terminal?: string, summary?: object}} Row */
-/** @typedef {{sessions: Row[], cursor?: string, partial?: boolean}} Listing */
-
-const POLL_MS = 3000;
-const PATIENCE_MS = 15_000;
-
-/** @param {Record<string, string>} query @returns {Promise<Listing>} */
-export const list = (query) =>
-  api(
-    'GET',
-    `sessions?${new URLSearchParams(query)}`,
-    undefined,
-    AbortSignal.timeout(query.q ? 8 * PATIENCE_MS : PATIENCE_MS),
-  );
-
-export const RECENT = { order: 'recent', limit: '40' };
-
-/** Fires `change` after each poll, and `edit` when a thread was renamed or deleted here. */
-class Threads extends EventTarget {
-  /** @type {Listing | undefined} */
-  recent;
-  offline = false;
-  #polls = 0;
-
-  async refresh() {
-    const poll = ++this.#polls;
-    const listing = await list(RECENT).catch((error) => (statusOf(error) ? this.recent : undefined));
-    if (poll !== this.#polls) return;
-    this.offline = !listing;
-    this.recent = listing ?? this.recent;
-    this.dispatchEvent(new Event('change'));
-  }
-
-  async keepFresh() {
-    const refresh = () => document.hidden || this.refresh();
-    for (const name of ['online', 'offline', 'visibilitychange']) addEventListener(name, refresh);
-    for (;;) {
-      await refresh();
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    }
-  }
-
-  /** @param {string} id @param {Row} [row] Absent once deleted. */
-  edited(id, row) {
-    this.dispatchEvent(new CustomEvent('edit', { detail: { id, row } }));
-    return this.refresh();
-  }
-}
-
-export const threads = new Threads();
+import { listThreads, store } from './store.js';
 
 /** @typedef {[import('./dom.js').Icon, string, () => unknown]} Action */
+
+/** The box words these for programs. @type {Record<number, string>} */
+const CONFLICTS = {
+  404: 'There is no such chat; it may have been deleted.',
+  409: 'This chat is already running a turn, perhaps from another device. Wait for it, or stop it.',
+  412: 'This chat changed on another device just now, so nothing was done. Read it first.',
+};
+
+/** Throws a refusal to change a thread again, in a person's words. @param {unknown} error @returns {never} */
+export function reword(error) {
+  const status = statusOf(error) ?? 0;
+  throw status in CONFLICTS ? new Refusal(status, CONFLICTS[status]) : error;
+}
 
 /** @param {string} id @returns {Action[]} */
 export const exportActions = (id) => [
@@ -64,28 +27,31 @@ export const exportActions = (id) => [
   ['download', 'Export as JSON', () => download(`/api/export/${id}?format=json`)],
 ];
 
-/** @param {Row} row @returns {Action[]} */
-export function threadActions({ id, title }) {
-  const rename = () =>
-    ask(
-      'Rename chat',
-      [field('Title', input('title', { value: title, required: true, maxlength: 200 }))],
-      'Rename',
-      async (values) => threads.edited(id, await api('PATCH', `sessions/${id}`, values)),
-    );
-  const remove = async () => {
-    await api('POST', `sessions/${id}/stop`);
-    await api('DELETE', `sessions/${id}`);
+/** @param {import('./store.js').Row} row As the user saw it. @returns {Action[]} */
+export function threadActions({ id, title, revision }) {
+  /** @param {Record<string, string>} values */
+  async function rename(values) {
+    await api('PATCH', `sessions/${id}`, { ...values, was: title }).catch(async (error) => {
+      if (statusOf(error) !== 412) reword(error);
+      [{ title }] = (await listThreads({ id })).sessions;
+      throw new Error(`it was renamed “${title}” on another device. Press Rename again to replace that`);
+    });
+    await store.chats.refresh();
+  }
+  async function remove() {
+    const deleting = () => api('DELETE', `sessions/${id}?revision=${revision}`);
+    // 409: the turn that the user saw still runs.
+    await deleting()
+      .catch((error) => (statusOf(error) === 409 ? api('POST', `sessions/${id}/stop`).then(deleting) : reword(error)))
+      .catch((error) => statusOf(error) === 404 || reword(error));
     if (location.hash.endsWith(id)) location.replace('#/chat');
-    await threads.edited(id);
-  };
+    await store.chats.refresh();
+  }
+  const titleField = () => field('Title', input('title', { value: title, required: true, maxlength: 200 }));
+  const warning = `“${title}” and its files will be gone for good.`;
   return [
-    ['edit', 'Rename', rename],
+    ['edit', 'Rename', () => ask('Rename chat', [titleField()], 'Rename', rename)],
     ...exportActions(id),
-    [
-      'trash',
-      'Delete',
-      () => confirm('Delete this chat?', `“${title}” and its files will be gone for good.`, 'Delete', remove),
-    ],
+    ['trash', 'Delete', () => confirm('Delete this chat?', warning, 'Delete', remove)],
   ];
 }

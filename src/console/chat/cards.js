@@ -1,21 +1,26 @@
-// Tool calls, questions and files, as they appear in a thread.
+// Tool calls, answered questions and files, as they appear in a thread.
 
-import { me } from '../app/api.js';
-import { button, fill, h, icon } from '../app/dom.js';
-import { bytes, duration, parsed, unmask } from '../app/format.js';
-import { field, form, input } from '../app/forms.js';
+import { fill, h, icon, notice } from '../app/dom.js';
+import { bytes, duration, inline, parsed, unmask } from '../app/format.js';
+import { CLEANUP_FAILED } from '../app/runs.js';
 
-/** @import { Call, Question, Stored } from './transcript.js' */
+/** @import { Call, Stored } from './transcript.js' */
 
-const STATES = { running: 'Running', waiting: 'Waiting', done: '', failed: 'Failed', denied: 'Not allowed' };
-
-const UNREAD_MS = 600;
+/** By a call's state, or by that of its run if it has ended. @type {Record<string, string>} */
+const STATES = {
+  running: 'Running',
+  waiting: 'Waiting',
+  failed: 'Failed',
+  denied: 'Not allowed',
+  stopped: 'Stopped',
+  expired: 'Expired',
+  interrupted: 'Interrupted',
+};
+/** @type {Record<string, string>} */
+const CLEANUPS = { done: 'cleaned up', failed: 'cleanup failed' };
 
 /** Colours and cursor movements, which mean nothing here. */
 const ESCAPES = /\p{Cc}\[[\d;?]*[A-Za-z]/gu;
-
-/** @param {unknown} value */
-const inline = (value) => (typeof value === 'string' ? value : JSON.stringify(value));
 
 /** A command's result is JSON around its output. @param {Call} call */
 function outcome({ state, text }) {
@@ -30,40 +35,53 @@ function outcome({ state, text }) {
   };
 }
 
+/** @param {Call} call @param {number} code */
+function statusOf({ state, end, ms }, code) {
+  const ended = end?.state ?? state;
+  const word = code && (ended === 'done' || ended === 'failed') ? `Exit ${code}` : STATES[ended];
+  return [word, CLEANUPS[end?.cleanup ?? ''], ms != null && duration(ms)].filter(Boolean).join(' · ');
+}
+
 /** @param {Call} call @param {boolean} direct Whether the user ran it, and so came for its output. */
 export function toolCard(call, direct) {
-  const [summary, inputs, output] = [h('summary'), h('dl', 'pairs'), h('pre', { tabindex: 0, 'aria-label': 'Output' })];
-  const element = h('details', { class: 'tool', open: direct }, summary, inputs, output);
+  const [summary, inputs, alarm] = [h('summary'), h('dl', { class: 'pairs', tabindex: 0 }), h('div')];
+  const output = h('pre', { tabindex: 0, role: 'group', 'aria-label': 'Output' });
+  const details = h('details', { open: direct }, summary, inputs, output);
+  // The alarm is outside what can be folded or scrolled away.
+  const element = h('div', 'tool', details, alarm);
   let [state, length, touched] = ['', -1, direct];
   summary.addEventListener('click', () => (touched = true));
   const update = () => {
     if (state === call.state && length === call.text.length) return;
     const { code, output: text } = outcome(call);
-    const failed = code !== 0 || call.state === 'failed';
+    const isUnsafe = call.end?.cleanup === 'failed';
+    const failed = code !== 0 || call.state === 'failed' || isUnsafe;
+    const isRunning = call.state === 'running';
     if (state !== call.state) {
-      const given = Object.entries(call.input ?? {}).filter(([name]) => name !== 'tag' || !call.input.command);
-      const status = [code ? `Exit ${code}` : STATES[call.state], call.ms != null && duration(call.ms)]
-        .filter(Boolean)
-        .join(' · ');
+      const given = Object.entries(call.command ? { command: call.command } : (call.input ?? {}));
       const mark = call.state === 'done' && !failed ? 'check' : call.state === 'waiting' ? 'shield' : 'close';
-      const gist = h('span', 'clip', given.map(([, value]) => inline(value).slice(0, 200)).join(' '));
+      const gist = h('span', 'clip', unmask(given.map(([, value]) => inline(value).slice(0, 200)).join(' ')));
       fill(
         summary,
-        call.state === 'running' ? h('span', 'spinner') : icon(mark),
+        isRunning ? h('span', 'spinner') : icon(mark),
         h('b', 'clip', call.name),
         gist,
-        h('small', '', status),
+        h('small', '', statusOf(call, code)),
         icon('fold'),
       );
       fill(inputs, ...given.flatMap(([name, value]) => [h('dt', '', name), h('dd', '', unmask(inline(value)))]));
-      element.dataset.state = failed ? 'failed' : call.state;
+      fill(alarm, isUnsafe && notice('bad', CLEANUP_FAILED));
+      const isCalm = call.end?.state === 'stopped' && !isUnsafe;
+      element.dataset.state = isCalm ? 'stopped' : failed ? 'failed' : call.state;
       // The question's own card stands in for it.
       element.hidden = call.state === 'waiting';
     }
     const atEnd = output.scrollTop + output.clientHeight > output.scrollHeight - 8;
-    output.textContent = text.replace(ESCAPES, '') || (call.state === 'done' ? 'No output' : '');
-    if (!touched) element.open = failed || (call.state === 'running' && text !== '');
-    if (call.state === 'running' && atEnd) output.scrollTop = output.scrollHeight;
+    const whole = call.printed ? `${text}\n\n${call.printed}` : text;
+    output.textContent = whole.replace(ESCAPES, '') || (call.state === 'done' ? 'No output' : '');
+    if (!touched) details.open = failed || (isRunning && text !== '');
+    // A result begins with what went wrong.
+    if (atEnd && (isRunning || failed)) output.scrollTop = isRunning ? output.scrollHeight : 0;
     [state, length] = [call.state, call.text.length];
   };
   return { element, update };
@@ -82,47 +100,6 @@ export function answerCard(call) {
     fill(element, h('p', 'muted', String(call.input.question ?? '')), h('b', '', answer ?? 'Not answered'));
   };
   return { element, update };
-}
-
-/** @param {Question} asked @param {(fields: object) => Promise<void>} answer */
-export function questionCard({ kind, question, options = [], default: suggested }, answer) {
-  const controls = h('fieldset', kind === 'select' ? 'stack choices' : 'buttons');
-  // One approval may follow another in the same place, where a double click would approve it unread.
-  controls.disabled = kind === 'approve';
-  setTimeout(() => (controls.disabled = false), UNREAD_MS);
-  /** @param {string} label @param {object} fields */
-  const choice = (label, fields, style = '') => {
-    const choose = () => {
-      controls.disabled = true;
-      return answer(fields).finally(() => (controls.disabled = false));
-    };
-    return button(label, choose, style);
-  };
-  const element = h('section', { class: 'question stack', 'aria-label': kind === 'approve' ? 'Approval' : 'Question' });
-  if (kind === 'input') {
-    fill(element, form([field(question, input('value', { value: suggested }))], 'Answer', answer));
-  } else if (kind === 'approve') {
-    fill(
-      controls,
-      choice('Deny', { approval: 'no' }),
-      choice('Always', { approval: 'always' }),
-      choice('Approve', { approval: 'once' }, 'primary'),
-    );
-    const command = h('pre', { dir: 'ltr' }, unmask(question));
-    const hint = h('small', '', '“Always” lets this tool run unasked in this chat, with any arguments.');
-    fill(
-      element,
-      h('h2', '', icon('shield'), 'Run this command?'),
-      command,
-      ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [hint, controls]),
-    );
-  } else {
-    if (kind === 'confirm')
-      fill(controls, choice('No', { confirmed: false }), choice('Yes', { confirmed: true }, 'primary'));
-    else fill(controls, ...options.map((option, index) => choice(option, { index })));
-    fill(element, h('h2', '', question), controls);
-  }
-  return element;
 }
 
 /** @param {string} name @param {number} size */

@@ -1,21 +1,16 @@
 // Where a message is written. It stays here until the box has stored it.
 
-import { statusOf } from '../app/api.js';
+import { occupy } from '../app/buttons.js';
 import { arrange, fill, h, icon, iconButton, notice, pickFiles } from '../app/dom.js';
 import { explain } from '../app/format.js';
 import { menu } from '../app/overlays.js';
+import { isPassing } from '../app/store.js';
 import { fileLabel } from './cards.js';
 import { loadDraft, saveDraft } from './draft.js';
 import { smallCopy } from './photo.js';
 
 /** The box's limits, checked here so that a refusal comes before the upload. Base64 adds a third. */
 const [FILES_MAX, FILE_MIB_MAX, TOTAL_MIB_MAX, MIB] = [16, 25, 46, 2 ** 20];
-
-/** @type {Record<number, string>} */
-const REFUSALS = {
-  0: 'The box cannot be reached.',
-  409: 'This chat is already running a turn, perhaps from another device. Wait for it, or stop it.',
-};
 
 const isTouch = matchMedia('(pointer: coarse)').matches;
 
@@ -31,6 +26,8 @@ export class Composer {
   element = h('div', 'composer', this.#problem);
   /** @type {Map<File, Element>} */
   #files = new Map();
+  /** The smaller copies of photos that are still being made. @type {Set<Promise<unknown>>} */
+  #shrinking = new Set();
   #id = '';
   #session;
   #actions;
@@ -45,8 +42,8 @@ export class Composer {
     this.#session = session;
     this.#actions = actions;
     const draft = loadDraft(session);
-    this.#text.value = draft?.text ?? '';
-    this.#id = draft?.id ?? crypto.randomUUID();
+    [this.#id, this.#text.value] = [draft.id, draft.text];
+    draft.files.forEach((file) => this.#files.set(file, this.#chip(file)));
     const attach = iconButton('plus', 'Attach', (anchor) =>
       isTouch
         ? menu(anchor, [
@@ -71,7 +68,7 @@ export class Composer {
       // Safari ends a composition before its Enter, which then has the code 229.
       if (event.key !== 'Enter' || event.shiftKey || event.isComposing || event.keyCode === 229 || isTouch) return;
       event.preventDefault();
-      this.#submit();
+      if (!this.#sending) occupy(this.#send, this.#submit());
     });
     this.#text.addEventListener('paste', (event) => {
       const { files = [], types = [] } = event.clipboardData ?? {};
@@ -88,6 +85,12 @@ export class Composer {
     this.#text.placeholder = `Message ${name}`;
   }
 
+  /** Whether the focus may be taken without cutting into anyone's typing. */
+  get isIdle() {
+    const typing = document.activeElement?.closest('dialog, input, textarea');
+    return !typing || (typing === this.#text && !this.#text.value);
+  }
+
   focus() {
     this.#fit();
     if (!isTouch && !document.activeElement?.closest('dialog, input')) this.#text.focus();
@@ -95,19 +98,31 @@ export class Composer {
 
   /** @param {import('./conversation.js').Conversation} conversation */
   update({ running, session, transcript }) {
-    if (session !== this.#session) saveDraft(this.#session);
-    [this.#running, this.#session] = [running, session];
+    this.#running = running;
+    this.#moveTo(session);
     // A send that seemed to fail had reached the box after all.
     if (!this.#sending && transcript.turns.some(({ id }) => id === this.#id))
       this.#clear(this.#text.value, [...this.#files.keys()]);
     this.#draw();
   }
 
+  /** A new chat gets its id with its first message. @param {string} session */
+  #moveTo(session) {
+    if (session === this.#session) return;
+    saveDraft(this.#session);
+    this.#session = session;
+    this.#save();
+  }
+
+  #save() {
+    saveDraft(this.#session, { id: this.#id, text: this.#text.value, files: [...this.#files.keys()] });
+  }
+
   #draw() {
     const hadFocus = document.activeElement === (this.#running ? this.#send : this.#stop);
     this.#stop.hidden = !this.#running;
     this.#send.hidden = this.#running;
-    this.#send.disabled = this.#sending || !(this.#text.value.trim() || this.#files.size);
+    this.#send.disabled = !(this.#text.value.trim() || this.#files.size);
     arrange(this.#tray, [...this.#files.values()]);
     if (hadFocus) this.focus();
   }
@@ -121,7 +136,7 @@ export class Composer {
     this.#id = crypto.randomUUID();
     this.#fit();
     this.#draw();
-    saveDraft(this.#session, { id: this.#id, text: this.#text.value });
+    this.#save();
   }
 
   /** Takes away what was sent, and leaves what was added since. @param {string} text @param {File[]} files */
@@ -155,10 +170,12 @@ export class Composer {
   }
 
   /** @param {File} file */
-  async #add(file) {
+  #add(file) {
     this.#files.set(file, this.#chip(file));
-    const copy = await smallCopy(file);
-    if (copy && this.#files.has(file)) this.attach([copy]);
+    const shrinking = smallCopy(file)
+      .then((copy) => copy && this.#files.has(file) && this.attach([copy]))
+      .finally(() => this.#shrinking.delete(shrinking));
+    this.#shrinking.add(shrinking);
   }
 
   /** @param {File} file */
@@ -173,17 +190,24 @@ export class Composer {
     return h('div', 'file', preview, fileLabel(file.name, file.size), remove);
   }
 
-  /** Sends a suggested prompt. @param {string} text */
-  say(text) {
-    this.#text.value = text;
+  /** Adds to the draft. @param {string} text */
+  write(text) {
+    this.#text.value = [this.#text.value, text].filter(Boolean).join('\n\n');
     this.#edited();
-    this.#submit();
+  }
+
+  /** Sends a suggested prompt, unless there is a draft: then it joins that. @param {string} text */
+  say(text) {
+    const hasDraft = !this.#send.disabled;
+    this.write(text);
+    return hasDraft ? this.focus() : this.#submit();
   }
 
   async #submit() {
-    if (this.#send.disabled || this.#running) return;
-    const [text, files] = [this.#text.value, [...this.#files.keys()]];
+    if (this.#send.disabled || this.#running || this.#sending) return;
     this.#sending = true;
+    if (this.#shrinking.size) await Promise.allSettled(this.#shrinking);
+    const [text, files] = [this.#text.value, [...this.#files.keys()]];
     this.#progress.hidden = !files.length;
     this.#progress.value = 0;
     this.#draw();
@@ -191,9 +215,8 @@ export class Composer {
       await this.#actions.send({ id: this.#id, text, files }, (share) => (this.#progress.value = share));
       this.#clear(text, files);
     } catch (error) {
-      const status = statusOf(error) ?? -1;
-      const advice = status in REFUSALS || status >= 500 ? '; send it again when you can' : '';
-      fill(this.#problem, notice('bad', `${REFUSALS[status] ?? explain(error)} Your message is kept${advice}.`));
+      const advice = isPassing(error) ? '; send it again when you can' : '';
+      fill(this.#problem, notice('bad', `${explain(error)} Your message is kept${advice}.`));
     }
     this.#progress.hidden = true;
     this.#sending = false;

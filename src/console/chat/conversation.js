@@ -1,17 +1,18 @@
 // One thread, kept in step with the box.
 
-import { api, events, me, Refusal, request, statusOf, upload } from '../app/api.js';
-import { list, threads } from '../app/threads.js';
+import { api, events, me, Refusal, request, statusOf, upload, watchdog } from '../app/api.js';
+import { listThreads, onChange, Resource } from '../app/store.js';
+import { reword } from '../app/threads.js';
 import { Transcript } from './transcript.js';
 
-/** @import { Row } from '../app/threads.js' */
-/** @typedef {{id: string, text: string, files: File[], replaces?: 'edit' | 'regenerate'}} Prompt */
+/** @import { Row } from '../app/store.js' */
+/**
+ * @typedef {{id: string, text: string, files: File[], replaces?: 'edit' | 'regenerate', revision?: number}} Prompt
+ * `revision` is the thread's when the user decided on it, if that was earlier than now.
+ */
 
-/** The box pings every 15 s, so a stream this silent is dead, as after a phone's sleep. */
-const SILENCE_MS = 35_000;
-
-/** @param {Row} [row] */
-const version = (row) => JSON.stringify([row?.updated, row?.running, row?.terminal, row?.summary]);
+/** Between a stream's failure and the next reading. */
+const RETRY_MS = 1000;
 
 /** @param {string} thread */
 async function sessionOf(thread) {
@@ -30,182 +31,213 @@ const filePart = (file) =>
 
 export class Conversation {
   transcript = new Transcript();
-  /** @type {Row | undefined} */
+  /** Absent until the thread has been read. @type {Row | undefined} */
   row;
-  /** Whether a turn runs, as far as this page knows. */
   running = false;
+  /** Whether this page has asked for a stop, and the turn has not ended yet. */
+  stopping = false;
+  /** Likewise for a compaction. */
+  compacting = false;
+  /** Whether the box has no such thread. */
+  gone = false;
   /** The sub-agent that was picked here, or empty for none. Unset, the thread keeps its own. @type {string | undefined} */
   agent;
-  /** @type {AbortController | undefined} */
-  #reading;
-  #heard = 0;
-  #stale = false;
+  /** The one stream that may write to the transcript. @type {AbortController | undefined} */
+  #stream;
+  /** Whether a change from this page waits for the box to take it. */
+  #sending = false;
+  /** Whether the transcript may differ from the thread, whatever its revision says. */
+  #suspect = true;
   #thread = '';
   #changed;
+  #left;
 
   /** @param {string} session Empty for a new thread. @param {AbortSignal} signal @param {() => void} changed */
   constructor(session, signal, changed) {
     this.session = session;
     this.#changed = changed;
-    signal.addEventListener('abort', () => this.#reading?.abort());
-    // What fails is tried again at the next poll.
-    threads.addEventListener('change', () => this.#check(signal).catch(() => {}), { signal });
+    this.#left = signal;
+    signal.addEventListener('abort', () => this.#stream?.abort());
+    // What broke the box's events has probably broken this stream too.
+    onChange(({ type }) => type === 'offline' && !this.#sending && this.#stream?.abort(new Refusal()), signal);
+    /** Its readings bring all of the above up to date. */
+    this.state = new Resource(
+      () => this.#catchUp(),
+      ({ type, id = this.session }) => type === 'thread' && id === this.session,
+      signal,
+    );
+    this.state.subscribe(changed);
   }
 
-  get #kind() {
-    return this.session.startsWith('a-') ? 'api' : 'web';
-  }
-
-  /** @param {AbortSignal} left */
-  async #check(left) {
-    const listing = this.#kind === 'api' ? await list({ id: this.session, kind: 'api' }) : threads.recent;
-    if (left.aborted) return;
-    const row = listing?.sessions.find(({ id }) => id === this.session);
-    if (row && this.row) this.row.title = row.title;
-    this.#changed();
-    if (!this.session || threads.offline) return;
-    const behind = this.#reading
-      ? Date.now() - this.#heard > SILENCE_MS
-      : this.#stale || (row && version(row) !== version(this.row));
-    if (behind) await this.sync();
-  }
-
-  /** Runs `read` as the only reader. If it fails, the next poll reads the thread anew. @param {(signal: AbortSignal) => Promise<void>} read */
-  async #alone(read) {
-    this.#reading?.abort();
-    const reading = (this.#reading = new AbortController());
-    this.#heard = Date.now();
-    try {
-      await read(reading.signal);
-    } catch (error) {
-      if (!reading.signal.aborted) this.#stale = statusOf(error) !== 404;
-      throw error;
-    } finally {
-      if (this.#reading === reading) this.#reading = undefined;
-      reading.abort();
-      this.#changed();
+  async #catchUp() {
+    if (!this.session) return;
+    const kind = this.session.startsWith('a-') ? 'api' : 'web';
+    const [row] = (await listThreads({ id: this.session, kind, detail: '' })).sessions;
+    // While a stream is open, it knows better. Its end brings another reading.
+    if (row && !this.#stream && (this.#suspect || row.running || row.revision !== this.transcript.revision)) {
+      await this.#reread(row);
     }
+    if (!row && this.#sending) return;
+    [this.row, this.gone, this.#thread] = [row, !row, row?.thread_id];
   }
 
-  async #loadRow() {
-    [this.row] = (await list({ id: this.session, kind: this.#kind })).sessions;
-    if (!this.row) throw new Refusal(404, 'there is no such chat; it may have been deleted');
-    this.#thread = this.row.thread_id;
-  }
-
-  /** Reads the whole thread, then follows its turn if one runs. @returns {Promise<void>} Once it is read. */
-  sync() {
+  /**
+   * Runs `read` as the only stream. Resolves when `read` calls `ready`, or else with its end.
+   * @param {(signal: AbortSignal, heard: () => void, ready: () => void) => Promise<void>} read @returns {Promise<void>}
+   */
+  #open(read) {
+    this.#stream?.abort();
+    const stream = (this.#stream = new AbortController());
+    /** @param {number} pause */
+    const close = (pause) => {
+      stream.abort();
+      if (this.#stream !== stream) return;
+      this.#stream = undefined;
+      setTimeout(() => this.state.refresh(), pause);
+    };
     return new Promise((resolve, reject) => {
-      this.#alone(async (signal) => {
-        this.#stale = false;
-        await this.#loadRow();
-        // In this order, a turn that ends between the two requests is still seen whole.
-        const live = await request('GET', `vercel/${this.session}/stream?detail`, undefined, signal);
-        const replay = await request('GET', `vercel/sessions/${this.session}?detail`, undefined, signal);
-        const fresh = new Transcript();
-        await this.#read(replay, (chunk) => fresh.apply(chunk));
-        this.transcript.adopt(fresh);
-        this.running = live.status === 200;
-        resolve();
-        if (this.running) await this.#follow(live);
-      }).catch(reject);
+      this.#left.throwIfAborted();
+      read(stream.signal, watchdog(stream), resolve).then(
+        () => (close(0), resolve()),
+        (error) => {
+          this.#suspect = true;
+          close(statusOf(error) && !this.#sending ? RETRY_MS : 0);
+          reject(error);
+        },
+      );
     });
   }
 
-  /** @param {Response} response @param {(chunk: any) => void} take */
-  async #read(response, take) {
+  /** @param {Response} response @param {AbortSignal} signal @param {() => void} heard @param {(chunk: any) => void} take */
+  async #read(response, signal, heard, take) {
     let last;
     for await (const chunks of events(response)) {
-      this.#heard = Date.now();
+      signal.throwIfAborted();
+      heard();
       for (last of chunks) take(last);
       this.#changed();
     }
+    signal.throwIfAborted();
     if (last?.type !== 'finish') throw new Refusal();
   }
 
-  /** @param {Response} response @param {Prompt} [sent] @param {() => void} [taken] */
-  async #follow(response, sent, taken) {
-    this.running = true;
-    await this.#read(response, (chunk) => {
-      if (chunk.type === 'data-user-message') {
-        this.transcript.rewind(chunk.data, Boolean(sent?.replaces) && chunk.data.messageId === sent?.id);
-        taken?.();
-      }
-      this.transcript.apply(chunk);
-      this.running = chunk.type !== 'finish';
-    });
-    await this.#loadRow();
-    this.#stale ||= this.row?.running ?? false;
-    threads.refresh();
+  /** Takes in a chunk of a turn as it runs. @param {any} chunk @param {Prompt} [sent] */
+  #follow(chunk, sent) {
+    if (chunk.type === 'data-user-message') {
+      this.transcript.rewind(chunk.data, Boolean(sent?.replaces) && chunk.data.messageId === sent?.id);
+    }
+    this.transcript.apply(chunk);
+    this.running = chunk.type !== 'finish';
+    // A compaction's stream starts after the turn, so it says nothing of that.
+    if (chunk.compaction) this.#suspect = true;
   }
 
-  /** @param {object} body @param {string} key @param {AbortSignal} signal @param {(share: number) => void} [progress] */
-  #post(body, key, signal, progress) {
-    const agent = this.agent === undefined ? '' : `&agent=${encodeURIComponent(this.agent)}`;
-    return upload(
-      'POST',
-      `vercel?detail${agent}`,
-      new Blob([JSON.stringify({ id: this.#thread, ...body })], { type: 'application/json' }),
-      {
+  /** Reads the whole thread, then follows its turn if one runs. Resolves once it is read. @param {Row} row */
+  #reread(row) {
+    return this.#open(async (signal, heard, ready) => {
+      // In this order, a turn that ends between the two requests is still seen whole.
+      const live = await request('GET', `vercel/${this.session}/stream?detail`, undefined, signal);
+      const replay = await request('GET', `vercel/sessions/${this.session}?detail`, undefined, signal);
+      const fresh = new Transcript();
+      await this.#read(replay, signal, heard, (chunk) => fresh.apply(chunk));
+      const [isLive, isOpen] = [live.status === 200, !fresh.reason];
+      const isAbandoned = isOpen && !isLive && !row.running && row.revision === fresh.revision;
+      if (isAbandoned) fresh.abandon();
+      this.transcript.adopt(fresh);
+      // A turn that began between the two requests is followed after the next reading.
+      [this.running, this.#suspect] = [isOpen && !isAbandoned, isOpen && !isAbandoned && !isLive];
+      ready();
+      if (isLive) await this.#read(live, signal, heard, (chunk) => this.#follow(chunk));
+    });
+  }
+
+  /**
+   * Posts one change at a time, and follows the turn that comes of it. Resolves once the box has taken it.
+   * @param {() => Promise<object>} body
+   * @param {{key: string, sent?: Prompt, progress?: (share: number) => void}} options
+   */
+  async #post(body, { key, sent, progress }) {
+    if (this.#sending) throw new Error('the box has not yet taken what you did before');
+    const query = new URLSearchParams({ detail: '', revision: String(sent?.revision ?? this.transcript.revision) });
+    if (this.agent !== undefined) query.set('agent', this.agent);
+    this.#sending = true;
+    const posting = this.#open(async (signal, heard, taken) => {
+      const session = this.session || (await sessionOf(this.#thread));
+      const json = new Blob([JSON.stringify({ id: this.#thread, ...(await body()) })], { type: 'application/json' });
+      const response = await upload('POST', `vercel?${query}`, json, {
         headers: { 'idempotency-key': key },
         signal,
-        progress: (share) => ((this.#heard = Date.now()), progress?.(share)),
-      },
-    );
+        progress: (share) => (heard(), progress?.(share)),
+      });
+      let isTaken = !sent;
+      if (isTaken) taken();
+      await this.#read(response, signal, heard, (chunk) => {
+        this.#follow(chunk, sent);
+        if (chunk.type !== 'data-user-message') return;
+        [this.session, isTaken] = [session, true];
+        taken();
+        this.state.refresh();
+      });
+      if (!isTaken) throw new Error(this.transcript.error);
+    });
+    try {
+      await posting;
+    } catch (error) {
+      // With no thread to read, nothing else would say that no turn runs.
+      if (!this.session) this.running = false;
+      this.#changed();
+      reword(error);
+    } finally {
+      this.#sending = false;
+    }
   }
 
   /** @param {Prompt} prompt @param {(share: number) => void} [progress] @returns {Promise<void>} Once the box has stored it. */
   send(prompt, progress) {
     const { id, text, files, replaces } = prompt;
-    return new Promise((resolve, reject) => {
-      this.#alone(async (signal) => {
-        const known = version(this.row);
-        if (this.session) await this.#loadRow();
-        else this.#thread = id;
-        // Another device may have spoken since the last poll.
-        this.#stale ||= known !== version(this.row);
-        const session = this.session || (await sessionOf(id));
-        const parts = [{ type: 'text', text }, ...(await Promise.all(files.map(filePart)))];
-        const trigger = replaces === 'regenerate' ? 'regenerate-message' : 'submit-message';
-        const body = { messages: [{ id, role: 'user', parts }], trigger, messageId: replaces && id };
-        const response = await this.#post(body, replaces ? crypto.randomUUID() : id, signal, progress);
-        this.session = session;
-        await this.#follow(
-          response,
-          prompt,
-          () => (
-            resolve(),
-            this.#loadRow().then(
-              () => threads.refresh(),
-              () => {},
-            )
-          ),
-        );
-        // Past `resolve` this does nothing; before it, the box declined the prompt.
-        reject(new Error(this.transcript.error));
-      }).catch(reject);
+    if (!this.session && !this.#sending) this.#thread = id;
+    const body = async () => ({
+      messages: [{ id, role: 'user', parts: [{ type: 'text', text }, ...(await Promise.all(files.map(filePart)))] }],
+      trigger: replaces === 'regenerate' ? 'regenerate-message' : 'submit-message',
+      messageId: replaces && id,
     });
+    return this.#post(body, { key: replaces ? crypto.randomUUID() : id, sent: prompt, progress });
   }
 
-  /** @param {object} fields The answer to the open question. @returns {Promise<void>} Once it is taken. */
-  answer(fields) {
-    const { toolUseId, kind, attempt } = this.transcript.question ?? {};
-    return new Promise((resolve, reject) => {
-      this.#alone(async (signal) => {
-        const response = await this.#post(
-          { fiskAnswer: { toolUseId, kind, attempt, ...fields } },
-          crypto.randomUUID(),
-          signal,
-        );
-        resolve();
-        await this.#follow(response);
-      }).catch(reject);
-    });
+  /** @param {import('./transcript.js').Question} question @param {object} fields @returns {Promise<void>} Once it is taken. */
+  answer({ toolUseId, kind, attempt }, fields) {
+    const body = async () => ({ fiskAnswer: { toolUseId, kind, attempt, ...fields } });
+    return this.#post(body, { key: crypto.randomUUID() });
   }
 
-  /** @param {'stop' | 'compact' | 'reset'} command */
-  async command(command) {
-    await api('POST', `sessions/${this.session}/${command}`);
-    if (command !== 'stop') await this.sync();
+  /** Resolves once the turn has ended, which may take as long as a command's cleanup. */
+  async stop() {
+    this.stopping = true;
+    this.#changed();
+    try {
+      await api('POST', `sessions/${this.session}/stop`).catch(reword);
+    } finally {
+      this.stopping = false;
+      this.#changed();
+    }
+  }
+
+  /** Resolves once the transcript shows what came of it. @param {'compact' | 'reset'} command @param {number} revision */
+  async command(command, revision) {
+    this.compacting = command === 'compact';
+    try {
+      await api('POST', `sessions/${this.session}/${command}?revision=${revision}`).catch(reword);
+    } finally {
+      this.compacting = false;
+      if (!this.#sending) this.#stream?.abort();
+      if (this.#stream?.signal.aborted) this.#stream = undefined;
+      this.#suspect = true;
+      await this.state.refresh();
+    }
+  }
+
+  /** Makes gated tools ask again. */
+  withdrawAlways() {
+    return api('DELETE', `sessions/${this.session}/always`).then(() => this.state.refresh(), reword);
   }
 }

@@ -5,15 +5,20 @@
  * @typedef {{kind: 'text' | 'reasoning' | 'note', text: string, done: boolean}} Said
  * @typedef {{kind: 'file', file: Stored}} Shared
  * @typedef {{kind: 'tool', id: string, name: string, input: any, text: string, ms?: number,
+ *   command?: string, printed?: string, end?: {state: string, exit_code?: number, cleanup?: string},
  *   state: 'running' | 'waiting' | 'done' | 'failed' | 'denied'}} Call
  * @typedef {Said | Shared | Call} Part
  * @typedef {{id: string, at: number, text: string, files: Stored[], parts: Part[], cut: string}} Turn
- * @typedef {{toolUseId: string, kind: string, attempt?: number, question: string, options?: string[], default?: string}} Question
+ * @typedef {{toolUseId: string, kind: string, attempt?: number, question: string, options?: string[], default?: string,
+ *   name?: string, tool?: string, tag?: string}} Question An approval has the name that is shown, and the tool's own.
  */
 
 /** What stays under a turn that ended for this reason, so that its reply is not taken for whole. @param {string} reason */
 const cut = (reason) =>
-  reason === 'stopped' ? 'Stopped.' : ['completed', 'asked'].includes(reason) ? '' : 'This turn did not finish.';
+  ({ completed: '', asked: '', stopped: 'Stopped.', drained: 'The box shut down before this was finished.' })[reason] ??
+  'This turn did not finish.';
+
+export const COMPACTED = 'earlier messages were summarised for the model';
 
 export class Transcript {
   /** @type {Turn[]} */
@@ -23,10 +28,16 @@ export class Transcript {
   error = '';
   /** Why the latest run ended. */
   reason = '';
+  /** Whether that run was a compaction, and so no part of a turn. */
+  compaction = false;
+  /** How much of the thread this shows. A change names it, and the box refuses one that is out of date. */
+  revision = 0;
   /** Whether the last thing heard is that the model failed, and is being tried again. */
   retrying = false;
   /** The call whose question was open as this stream began. */
   #asked = '';
+  /** What the latest approval is about. */
+  #approval = { name: '', tool: '', tag: '', question: '' };
 
   /** Takes over a newer reading, but keeps the turns that are the same, so that their views stay. @param {Transcript} fresh */
   adopt(fresh) {
@@ -82,19 +93,35 @@ export class Transcript {
         return (block().done = true);
       case 'tool-input-available':
         if (!this.#call(id)) parts.push({ kind: 'tool', id, name: '', input: {}, text: '', state: 'running' });
-        return this.#change(id, { name: chunk.toolName, input: chunk.input });
+        if (!chunk.approval) return this.#change(id, { name: chunk.toolName, input: chunk.input });
+        // A call that was put to a person comes with its command line, in place of its arguments.
+        this.#approval = {
+          name: chunk.toolName,
+          tool: chunk.approval.far ? '' : chunk.approval.tool,
+          tag: chunk.input.tag,
+          question: chunk.input.command,
+        };
+        // A sub-agent may ask about many commands under one call.
+        if (chunk.approval.far) return this.#change(id, { name: this.#call(id)?.name || chunk.approval.tool });
+        return this.#change(id, { name: chunk.toolName, input: {}, command: chunk.input.command });
       case 'data-tool-output':
         return this.#change(data.toolCallId, { text: this.#call(data.toolCallId)?.text + data.delta });
       case 'tool-output-available':
-        return this.#change(id, { state: 'done', text: chunk.output, ms: chunk.durationMs });
+        return this.#change(id, { state: 'done', text: chunk.output, ms: chunk.durationMs, end: chunk.end });
       case 'tool-output-error':
-        return this.#change(id, { state: 'failed', text: chunk.errorText, ms: chunk.durationMs });
+        return this.#change(id, {
+          state: 'failed',
+          text: chunk.errorText,
+          ms: chunk.durationMs,
+          printed: chunk.printed,
+          end: chunk.end,
+        });
       case 'tool-output-denied':
         return this.#change(id, { state: 'denied' });
       case 'tool-approval-request': {
         // An id that was put again ends in ".attempt.record".
         const attempt = Number(chunk.approvalId.slice(`approval-${id}`.length).split('.')[1] ?? 1);
-        return this.#ask({ toolUseId: id, kind: 'approve', attempt, question: this.#call(id)?.input.command });
+        return this.#ask({ toolUseId: id, kind: 'approve', attempt, ...this.#approval });
       }
       case 'data-question':
         return this.#ask(data);
@@ -107,12 +134,28 @@ export class Transcript {
           done: true,
         });
       case 'data-compacted':
-        return parts.push({ kind: 'note', text: 'earlier messages were summarised for the model', done: true });
+        return parts.push({ kind: 'note', text: COMPACTED, done: true });
       case 'error':
         return (this.error = chunk.errorText);
       case 'finish':
-        if (last && chunk.reason && !chunk.compaction) last.cut = cut(chunk.reason);
-        return (this.reason = chunk.reason ?? '');
+        if (last && chunk.turnReason) last.cut = cut(chunk.turnReason);
+        return Object.assign(this, {
+          reason: chunk.reason ?? '',
+          compaction: chunk.compaction,
+          revision: chunk.revision,
+        });
+    }
+  }
+
+  /** For a turn that has no ending and that nothing runs, as when the disk failed under it. */
+  abandon() {
+    const last = this.turns.at(-1);
+    if (!last || this.compaction) return;
+    last.cut = cut('interrupted');
+    for (const part of last.parts) {
+      if (part.kind === 'tool' && part.state === 'running')
+        Object.assign(part, { state: 'failed', end: { state: 'interrupted' } });
+      else if ('done' in part) part.done = true;
     }
   }
 

@@ -1,5 +1,6 @@
 // One prompt and its reply.
 
+import { statusOf } from '../app/api.js';
 import { button, copyButton, fill, h, icon, iconButton } from '../app/dom.js';
 import { moment, sentence } from '../app/format.js';
 import { form } from '../app/forms.js';
@@ -7,7 +8,15 @@ import { answerCard, fileCard, toolCard } from './cards.js';
 import { Markdown } from './markdown.js';
 
 /** @import { Part, Turn } from './transcript.js' */
-/** @typedef {(turn: Turn, how: 'edit' | 'regenerate', text: string) => Promise<void>} Redo */
+/**
+ * @typedef {object} Editing What a turn's buttons need, where the thread is not only watched.
+ * @property {(turn: Turn, how: 'edit' | 'regenerate', text: string, revision?: number) => Promise<void>} redo
+ * @property {() => number} revision The thread's, as it is shown.
+ * @property {Map<string, {text: HTMLTextAreaElement, revision: number}>} open The edits that are being typed, by `keyOf` their turn.
+ */
+
+/** It stays the same when the thread is read again. @param {Turn} turn */
+export const keyOf = ({ at, id }) => `${at} ${id}`;
 
 /** Whether it names a tool, so that no model took part. @param {Turn} turn */
 export const isDirect = ({ text, parts }) => text.startsWith('/') && parts[0]?.kind === 'tool';
@@ -38,12 +47,13 @@ function partView(part, turn) {
   return { element, update };
 }
 
-/** @param {Turn} turn @param {Redo} [redo] Absent where the thread is only watched. */
-export function turnView(turn, redo) {
+/** @param {Turn} turn @param {Editing} [editing] */
+export function turnView(turn, editing) {
   const [prompt, reply, cut] = [h('div', 'prompt'), h('div', 'reply'), h('small', 'cut')];
-  const edit = iconButton('edit', 'Edit', startEditing, 'idle');
-  const again = iconButton('redo', 'Regenerate', () => redo?.(turn, 'regenerate', turn.text), 'idle last');
+  const edit = iconButton('edit', 'Edit', () => startEditing().focus());
+  const again = iconButton('redo', 'Regenerate', () => editing?.redo(turn, 'regenerate', turn.text));
   const copy = copyButton(() => replyText(turn), 'Copy reply');
+  const actions = h('div', 'actions', copy, again, cut);
   /** @type {ReturnType<typeof partView>[]} */
   const views = [];
 
@@ -54,28 +64,34 @@ export function turnView(turn, redo) {
       'actions',
       h('small', '', moment(turn.at)),
       copyButton(() => turn.text, 'Copy message'),
-      redo && edit,
+      editing && edit,
     );
     fill(prompt, files, turn.text && h('div', { class: 'bubble', dir: 'auto' }, turn.text), actions);
   }
 
   function startEditing() {
-    const text = h(
-      'textarea',
-      { name: 'text', rows: 4, 'aria-label': 'Edit message', required: !turn.files.length },
-      turn.text,
-    );
+    const { open, redo, revision } = /** @type {Editing} */ (editing);
+    const props = { rows: 4, 'aria-label': 'Edit message', required: !turn.files.length };
+    const draft = open.get(keyOf(turn)) ?? { text: h('textarea', props, turn.text), revision: revision() };
+    open.set(keyOf(turn), draft);
+    let wasRefused = false;
+    async function send() {
+      // Once told that the chat has moved on, the user decides again on what it shows now.
+      if (wasRefused) draft.revision = revision();
+      await redo(turn, 'edit', draft.text.value, draft.revision).catch((error) => {
+        wasRefused = statusOf(error) === 412;
+        throw error;
+      });
+      open.delete(keyOf(turn));
+    }
     const hint = h('small', '', 'This replaces the rest of the chat. What tools have done stays done.');
-    const cancel = button('Cancel', () => (showPrompt(), edit.focus()));
-    fill(
-      prompt,
-      form([text, hint], 'Send', (values) => redo?.(turn, 'edit', values.text), cancel),
-    );
-    text.focus();
+    const cancel = button('Cancel', () => (open.delete(keyOf(turn)), showPrompt(), edit.focus()));
+    fill(prompt, form([draft.text, hint], 'Send', send, cancel));
+    return draft.text;
   }
 
-  /** @param {boolean} editable An edit finds its prompt by id, which a script may have used again. */
-  function update(editable) {
+  /** @param {{editable: boolean, repeatable: boolean, unfinished: boolean}} state */
+  function update({ editable, repeatable, unfinished }) {
     for (const part of turn.parts.slice(views.length)) {
       const view = partView(part, turn);
       views.push(view);
@@ -84,10 +100,12 @@ export function turnView(turn, redo) {
     views.forEach((view) => view.update?.());
     if (cut.textContent !== turn.cut) cut.textContent = turn.cut;
     edit.hidden = !editable;
-    again.hidden = !redo || isDirect(turn);
+    again.hidden = !editing || !repeatable || isDirect(turn);
+    actions.hidden = unfinished;
     copy.hidden = !turn.parts.some(({ kind }) => kind === 'text');
   }
 
-  showPrompt();
-  return { element: h('article', 'turn', prompt, reply, h('div', 'actions', copy, again, cut)), update };
+  if (editing?.open.has(keyOf(turn))) startEditing();
+  else showPrompt();
+  return { element: h('article', 'turn', prompt, reply, actions), update };
 }

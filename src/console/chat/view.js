@@ -22,11 +22,12 @@ export class ThreadView {
   #turns = [];
   #first = 0;
   #following = true;
-  #redo;
+  #editing;
+  #state = { running: false, asking: false, failed: false };
 
-  /** @param {AbortSignal} signal @param {import('./turn.js').Redo} [redo] */
-  constructor(signal, redo) {
-    this.#redo = redo;
+  /** @param {AbortSignal} signal @param {import('./turn.js').Editing} [editing] */
+  constructor(signal, editing) {
+    this.#editing = editing;
     this.jump.hidden = this.#earlier.hidden = true;
     const resizes = new ResizeObserver(() => this.#following && this.toEnd());
     const nearTop = new IntersectionObserver(
@@ -58,19 +59,27 @@ export class ThreadView {
   /** @param {number} from */
   #build(from) {
     const turns = this.#turns.slice(from);
+    const { running, asking, failed } = this.#state;
+    // An edit finds its prompt by id, which a script may have used again.
     const latest = new Map(turns.map((turn) => [turn.id, turn]));
     return turns.map((turn) => {
-      const view = this.#views.get(turn) ?? turnView(turn, this.#redo);
+      const view = this.#views.get(turn) ?? turnView(turn, this.#editing);
       this.#views.set(turn, view);
-      view.update(latest.get(turn.id) === turn);
+      const isLast = turn === turns.at(-1);
+      view.update({
+        editable: !running && latest.get(turn.id) === turn,
+        repeatable: isLast && !failed,
+        unfinished: isLast && (running || asking),
+      });
       return view.element;
     });
   }
 
-  /** @param {Turn[]} turns */
-  show(turns) {
-    this.#turns = turns;
-    if (!this.#list.firstChild || this.#first >= turns.length) this.#first = Math.max(0, turns.length - PAGE_TURNS);
+  /** @param {Turn[]} turns @param {{running: boolean, asking: boolean, failed: boolean}} state Of the last one. */
+  show(turns, state) {
+    [this.#turns, this.#state] = [turns, state];
+    const latest = Math.max(0, turns.length - PAGE_TURNS);
+    this.#first = this.#list.firstChild ? Math.min(this.#first, latest) : latest;
     this.#earlier.hidden = this.#first === 0;
     arrange(this.#list, this.#build(this.#first));
   }
@@ -82,7 +91,7 @@ export class ThreadView {
     const { element } = this;
     const below = element.scrollHeight - element.scrollTop;
     this.#first = first;
-    this.show(this.#turns);
+    this.show(this.#turns, this.#state);
     element.scrollTop = element.scrollHeight - below;
   }
 }

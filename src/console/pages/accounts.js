@@ -86,10 +86,7 @@ export async function usersPanels(again) {
     );
   const rows = users.map(({ name, role }) => {
     /** @param {string} method @param {object} [values] */
-    const change = (method, values) =>
-      api(method, `/api/users/${encodeURIComponent(name)}`, values).then(
-        name === me.name ? () => location.reload() : again,
-      );
+    const change = (method, values) => api(method, `/api/users/${encodeURIComponent(name)}`, values).then(again);
     /** @param {string} title @param {HTMLElement[]} fields */
     const edit = (title, fields) => ask(title, fields, 'Save', (values) => change('PATCH', values));
     const warning =

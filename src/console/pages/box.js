@@ -3,9 +3,13 @@
 import { api, me } from '../app/api.js';
 import { button, h, notice, svg } from '../app/dom.js';
 import { bytes, count, duration, moment, sentence } from '../app/format.js';
+import { anyOf } from '../app/store.js';
 import { item, items, named, pairs, panel, showPanels } from './panel.js';
 
-const REFRESH_MS = 5000;
+/** The box takes no new turn below 32 MiB. This leaves time to act. */
+const LOW_DISK_BYTES = 256 * 2 ** 20;
+/** A Raspberry Pi slows itself down from here on. */
+const HOT_CELSIUS = 80;
 const HOUR_MS = 3_600_000;
 
 /** The last hour, from zero up. @param {any[]} history @param {(sample: any, before: any) => number | null} read @param {number} least The top's least value. */
@@ -87,6 +91,11 @@ async function boxPanels(again) {
   const { model, certificate } = box;
   const sagged = box.history.some((/** @type {any} */ sample) => sample.under_voltage);
   const warnings = [
+    box.disk_total_bytes > 0 &&
+      box.disk_free_bytes < LOW_DISK_BYTES &&
+      `The disk has only ${bytes(box.disk_free_bytes)} free. When it is full, no chat can go on. Delete chats or files.`,
+    box.cpu_celsius >= HOT_CELSIUS &&
+      `The processor is at ${count(box.cpu_celsius)} °C, where it slows down and may fail. Give the box more air.`,
     sagged &&
       'The power supply sagged in the last hour, which can corrupt the card. Use a stronger supply or a shorter cable.',
     model && !model.reachable && `The model cannot be reached: ${model.error}`,
@@ -132,13 +141,5 @@ async function boxPanels(again) {
 /** @param {import('../app/shell.js').Page} page */
 export async function showBox(page) {
   page.title('Box');
-  const again = await showPanels(page, boxPanels);
-  // Drawing afresh would take away what someone is selecting, or has tabbed to.
-  const isInUse = () => !getSelection()?.isCollapsed || page.body.querySelector(':is(a, button):focus-visible');
-  const tick = async () => {
-    if (page.signal.aborted) return;
-    if (!document.hidden && !isInUse()) await again();
-    setTimeout(tick, REFRESH_MS);
-  };
-  setTimeout(tick, REFRESH_MS);
+  await showPanels(page, boxPanels, anyOf('box', 'settings'));
 }

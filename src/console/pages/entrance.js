@@ -4,6 +4,8 @@ import { api, loadMe, statusOf } from '../app/api.js';
 import { button, fill, h, logo } from '../app/dom.js';
 import { field, form, input, newPassword, password } from '../app/forms.js';
 
+const SETUP_CODE = 'setup-code';
+
 /** @param {HTMLElement} root @param {string} title @param {string} about @param {import('../app/dom.js').Child[]} children */
 function show(root, title, about, ...children) {
   document.title = `${title} · bothy`;
@@ -44,7 +46,9 @@ export const signIn = (root) =>
 
 /** @param {HTMLElement} root */
 export async function setUp(root) {
-  const code = new URLSearchParams(location.hash.slice(1)).get('setup');
+  // Trusting the box means leaving this page, and often restarting the browser.
+  const code = new URLSearchParams(location.hash.slice(1)).get('setup') ?? localStorage.getItem(SETUP_CODE);
+  if (code) localStorage.setItem(SETUP_CODE, code);
   await new Promise((resolve) => {
     const fields = [
       field(
@@ -58,6 +62,7 @@ export async function setUp(root) {
     const submit = async (/** @type {object} */ values) => resolve(await api('POST', '/setup', values));
     show(root, 'Set up this box', 'Step 1 of 2. Make the owner’s account.', form(fields, 'Create account', submit));
   });
+  localStorage.removeItem(SETUP_CODE);
   history.replaceState(null, '', '/');
   const [settings, { modelForm }] = await Promise.all([api('GET', '/api/settings'), import('./model.js')]);
   if (!settings.llm.model) {

@@ -3,6 +3,7 @@
 import { button, copyButton, fill, h, notice } from '../app/dom.js';
 import { explain } from '../app/format.js';
 import { dialog } from '../app/overlays.js';
+import { isPassing, Resource } from '../app/store.js';
 
 /** @import { Child } from '../app/dom.js' */
 /** @typedef {(again: () => Promise<void>) => Promise<Child[]>} Panels `again` draws them afresh. */
@@ -51,14 +52,35 @@ export const showOnce = (title, text, value) =>
     ),
   );
 
-/** @param {import('../app/shell.js').Page} page @param {Panels} make @returns {Promise<() => Promise<void>>} Draws afresh. */
-export async function showPanels({ body }, make) {
+/**
+ * Shows what `make` gives, and again when the box says that it may have changed.
+ * @param {import('../app/shell.js').Page} page @param {Panels} make
+ * @param {(change: import('../app/store.js').Change) => boolean} isAffected
+ */
+export async function showPanels({ body, signal }, make, isAffected) {
   const element = body.appendChild(h('div', { class: 'panels stack', tabindex: 0 }));
-  async function again() {
+  const panels = new Resource(() => make(again), isAffected, signal);
+  let [isAskedFor, isEdited, isBehind, hasFailed] = [true, false, false, false];
+  /** @returns {Promise<void>} */
+  const again = () => ((isAskedFor = true), panels.refresh());
+  // Drawing afresh would take away what someone has typed, is selecting, or has tabbed to.
+  const isInUse = () =>
+    isEdited ||
+    element.querySelector(':focus-visible, [aria-busy]') ||
+    (!getSelection()?.isCollapsed && element.contains(getSelection()?.anchorNode ?? null));
+  function draw() {
+    const { value = [], error } = panels;
+    isBehind = !isAskedFor && !hasFailed && Boolean(isInUse() || isPassing(error));
+    if (isBehind) return;
     const hadFocus = element.contains(document.activeElement);
-    fill(element, ...(await make(again).catch((error) => [notice('bad', explain(error), button('Try again', again))])));
+    fill(element, ...(error ? [notice('bad', explain(error), button('Try again', again))] : value));
+    [isAskedFor, isEdited, hasFailed] = [false, false, Boolean(error)];
     if (hadFocus) element.focus({ preventScroll: true });
   }
-  await again();
-  return again;
+  panels.subscribe(draw);
+  element.addEventListener('input', () => (isEdited = true));
+  for (const name of ['selectionchange', 'focusin']) {
+    document.addEventListener(name, () => isBehind && !isInUse() && panels.refresh(), { signal });
+  }
+  await panels.refresh();
 }

@@ -2,32 +2,27 @@
 
 import { me } from '../app/api.js';
 import { h } from '../app/dom.js';
-import { accountPanels, usersPanels } from './accounts.js';
-import { agentPanels, modelPanels } from './agent.js';
-import { auditPanels } from './audit.js';
-import { commandsPanels } from './commands.js';
+import { anyOf } from '../app/store.js';
 import { showPanels } from './panel.js';
-import { secretsPanels } from './secrets.js';
-import { logsPanels, systemPanels } from './system.js';
 
-/** @type {[name: string, panels: import('./panel.js').Panels][]} */
-const TABS = [
-  ['Account', accountPanels],
-  ['Model', modelPanels],
-  ['Agent', agentPanels],
-  ['Commands', commandsPanels],
-  ['Secrets', secretsPanels],
-  ['Users', usersPanels],
-  ['Audit', auditPanels],
-  ['Logs', logsPanels],
-  ['System', systemPanels],
-];
+/** Each tab's code is fetched when it is opened. @type {Record<string, () => Promise<import('./panel.js').Panels>>} */
+const TABS = {
+  Account: async () => (await import('./accounts.js')).accountPanels,
+  Model: async () => (await import('./agent.js')).modelPanels,
+  Agent: async () => (await import('./agent.js')).agentPanels,
+  Commands: async () => (await import('./commands.js')).commandsPanels,
+  Secrets: async () => (await import('./secrets.js')).secretsPanels,
+  Users: async () => (await import('./accounts.js')).usersPanels,
+  Audit: async () => (await import('./audit.js')).auditPanels,
+  Logs: async () => (await import('./system.js')).logsPanels,
+  System: async () => (await import('./system.js')).systemPanels,
+};
 
 /** @param {import('../app/shell.js').Page} page @param {string} wanted */
 export async function showSettings(page, wanted) {
-  const tabs = me.role === 'owner' ? TABS : TABS.slice(0, 1);
-  const [current, panels] = tabs.find(([name]) => name.toLowerCase() === wanted) ?? tabs[0];
-  const links = tabs.map(([name]) =>
+  const tabs = me.role === 'owner' ? Object.keys(TABS) : ['Account'];
+  const current = tabs.find((name) => name.toLowerCase() === wanted) ?? tabs[0];
+  const links = tabs.map((name) =>
     h('a', { href: `#/settings/${name.toLowerCase()}`, 'aria-current': name === current && 'page' }, name),
   );
   page.title('Settings');
@@ -36,5 +31,5 @@ export async function showSettings(page, wanted) {
   shown?.scrollIntoView({ inline: 'center', block: 'nearest' });
   // The link that was used has gone with the page before.
   if (wanted) shown?.focus();
-  await showPanels(page, panels);
+  await showPanels(page, await TABS[current](), anyOf('settings'));
 }

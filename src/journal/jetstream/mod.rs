@@ -24,6 +24,7 @@ use async_trait::async_trait;
 use super::claims::Claims;
 use super::verify::{Verified, verify_log};
 use super::{ClaimError, Claimed, Journal, Listing, Log, Signal};
+use crate::limits::nats::TABLE_BATCH_MAX;
 use crate::record::{Head, Row, ThreadKey, fresh_id};
 use crate::store::jetstream::Streams;
 use crate::store::{disk, on_disk};
@@ -147,6 +148,21 @@ impl Journal for JetStreamJournal {
                 return Ok(void);
             }
         }
+    }
+
+    async fn changed_after(&self, place: &mut Option<u64>) -> io::Result<Vec<ThreadKey>> {
+        let mut at = match *place {
+            Some(at) => at,
+            None => self.0.streams.values.origin().await?.1,
+        };
+        let mut keys = Vec::new();
+        while keys.len() < TABLE_BATCH_MAX
+            && let Some((key, _)) = next_thread(&self.0.streams, &mut at).await?
+        {
+            keys.push(key);
+        }
+        *place = Some(at);
+        Ok(keys)
     }
 
     async fn ensure_room(&self) -> io::Result<()> {

@@ -81,12 +81,16 @@ impl Decider<'_> {
         &self,
         input: &mut Input,
         idempotency_key: Option<&str>,
+        revision: Option<Seq>,
     ) -> Result<Decision, Refusal> {
         if let Some(key) = idempotency_key
             && let Some((past, ())) =
                 self.recall(|record| has_key(record, key).then_some(())).await?
         {
             return Ok(past.repeated());
+        }
+        if revision.is_some_and(|revision| !self.state.is_known_at(revision)) {
+            return Err(Refusal::Stale);
         }
         match input {
             Input::Prompt(prompt) => Ok(self.prompt(prompt).await?),

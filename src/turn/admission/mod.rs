@@ -294,7 +294,7 @@ async fn decide(
 ) -> Result<Decision, Refusal> {
     let state = thread.state().await?;
     Decider { thread, state: &state, running, setup }
-        .decide(&mut request.input, request.idempotency_key.as_deref())
+        .decide(&mut request.input, request.idempotency_key.as_deref(), request.revision)
         .await
 }
 

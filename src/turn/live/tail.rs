@@ -7,6 +7,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::slots::Slot;
+use crate::changes::Changes;
 use crate::record::{Channel, Ending, Seq, ThreadKey};
 
 pub struct Tail {
@@ -45,11 +46,12 @@ impl Tail {
 }
 
 /// One entry per claim that this process holds.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Tails {
     all: Arc<Mutex<HashMap<ThreadKey, Arc<Tail>>>>,
     /// Wakes the followers of idle threads.
     pub opened: Arc<Notify>,
+    changes: Changes,
 }
 
 /// Closes its tail when dropped, so no reader waits for a writer that panicked.
@@ -60,6 +62,15 @@ pub struct OpenTail {
 }
 
 impl Tails {
+    pub fn new(changes: Changes) -> Self {
+        Self { all: Arc::default(), opened: Arc::default(), changes }
+    }
+
+    /// Tells the thread's consoles to read it again.
+    pub fn announce(&self, key: &ThreadKey) {
+        self.changes.announce_to(&key.account, "thread", Some(&key.session));
+    }
+
     fn all(&self) -> MutexGuard<'_, HashMap<ThreadKey, Arc<Tail>>> {
         self.all.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -90,6 +101,12 @@ impl Tails {
     }
 }
 
+impl OpenTail {
+    pub fn announce(&self) {
+        self.tails.announce(&self.key);
+    }
+}
+
 impl Drop for OpenTail {
     fn drop(&mut self) {
         let mut all = self.tails.all();
@@ -98,5 +115,6 @@ impl Drop for OpenTail {
             all.remove(&self.key);
         }
         self.tail.publish(|live| (live.closed, live.slot, live.pending) = (true, None, None));
+        self.announce();
     }
 }

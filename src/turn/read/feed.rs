@@ -9,7 +9,9 @@ use super::event::{End, Event, OpenQuestion};
 use super::messages::message_id;
 use super::thread::{Path, Thread};
 use crate::journal::{Cursor, Parts};
-use crate::record::{CallResult, Channel, Ending, Millis, Question, Reason, Record, Seq, Warning};
+use crate::record::{
+    CallResult, Channel, Ending, Millis, Question, Reason, Record, Seq, Text, Warning,
+};
 use crate::turn::halt::{Halt, interrupted};
 use crate::turn::live::Tail;
 use crate::turn::state::{Progress, State};
@@ -50,6 +52,10 @@ pub struct Feed {
     held: Option<String>,
     /// How the latest turn that it has read ended, and how the one before it did.
     endings: [Option<Reason>; 2],
+    /// The latest question that it has read.
+    question: Option<Question>,
+    /// Where the latest call started.
+    call_start: Seq,
 }
 
 impl Feed {
@@ -99,6 +105,8 @@ impl Feed {
             afresh: false,
             held: None,
             endings: [None; 2],
+            question: None,
+            call_start: 0,
         }
     }
 
@@ -130,6 +138,28 @@ impl Feed {
     /// How the turn before the latest prompt ended, if this feed has read that.
     pub fn previous_ending(&self) -> Option<Reason> {
         self.endings[1]
+    }
+
+    /// How the latest turn ended. A compaction after it does not count.
+    pub fn turn_ending(&self) -> Option<Reason> {
+        self.endings[0]
+    }
+
+    /// The last record that it has read or passed over.
+    pub fn revision(&self) -> Seq {
+        let is_replay = self.span.run == Seq::MAX;
+        if is_replay { self.thread.head } else { self.cursor.position() - 1 }
+    }
+
+    /// What a person was asked about the call of the latest event.
+    pub fn question_about(&self, call: &str) -> Option<&Question> {
+        self.question.as_ref().filter(|question| question.call == call)
+    }
+
+    /// What the call of the latest result printed while it ran.
+    pub fn printed(&self) -> Text {
+        let (first, last) = (self.call_start, self.state.head);
+        Text::Parts { channel: Channel::Output, first, last, bytes: 0 }
     }
 
     /// The id of the latest model message.
@@ -218,6 +248,11 @@ impl Feed {
     }
 
     fn follow_ids(&mut self, seq: Seq, record: &Record) {
+        match record {
+            Record::Question(question) => self.question = Some(question.clone()),
+            Record::Start { .. } => self.call_start = seq,
+            _ => {}
+        }
         match record {
             Record::Turn(_) => self.endings = [None, self.endings[0]],
             Record::End(ending) if !self.only_compacts() => self.endings[0] = Some(ending.reason),

@@ -23,7 +23,10 @@ pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {
         history: Vec<Sample>,
     }
     let app = &ctx.app;
-    let (status, accounts) = (app.health.status().await?, app.access.accounts().await?);
+    let (mut status, accounts) = (app.health.status().await?, app.access.accounts().await?);
+    if let Err(cause) = app.secrets.check_key().await {
+        status.warnings.push(format!("the stored secrets cannot be used: {cause}"));
+    }
     let running = app.threads.running().into_iter().filter_map(|key| {
         let user = accounts.iter().find(|account| account.id == key.account)?.name.clone();
         (caller.role == Role::Owner || key.account == caller.account)

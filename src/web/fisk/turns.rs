@@ -78,6 +78,7 @@ pub async fn admit(
         run_id: posted.run_id.clone(),
         message_id: posted.message_id.clone(),
         idempotency_key,
+        revision: ctx.query_number("revision")?,
         ..Request::new(caller, address, input)
     };
     let admitted = app.agent.admit(request).await.map_err(|refusal| refused(&app, refusal))?;

@@ -11,6 +11,9 @@ use crate::web::http::guard;
 /// Iris's name, which its clients may look for.
 pub const COOKIE: &str = "iris_webui_session";
 
+/// The account that a page was drawn for. Tabs share a cookie, which may be another user's by now.
+const ACCOUNT: &str = "bothy-account";
+
 pub async fn identify<B>(app: &App, request: &Request<B>) -> Result<(Caller, Credential), Failure> {
     let access = &app.access;
     if let Some(credential) = credential(request.headers())
@@ -18,6 +21,7 @@ pub async fn identify<B>(app: &App, request: &Request<B>) -> Result<(Caller, Cre
             true => access.identify_at_once(&credential).await?,
             false => access.identify(&credential).await?,
         }
+        && request.headers().get(ACCOUNT).is_none_or(|meant| *meant == caller.account)
     {
         if matches!(credential, Credential::Login(_)) && is_for_another_page(request) {
             return Err(Failure::forbidden(

@@ -83,7 +83,12 @@ impl Found {
         match self.route? {
             (For(role, handle), params) if caller.role >= *role => {
                 let access = ctx.app.access.clone();
+                let administers = *role == Role::Owner && !ctx.request.method().is_safe();
+                let changes = ctx.app.changes.clone();
                 let response = handle(RequestContext { params, ..ctx }, caller).await?;
+                if administers {
+                    changes.announce("settings", None);
+                }
                 Ok(response.map(|body| body.until(|| access.revoked(credential))))
             }
             _ => Err(Failure::forbidden(format!("a {} may not do this", caller.role))),

@@ -18,6 +18,7 @@ pub fn refused(app: &App, refusal: Refusal) -> Failure {
                 format!("{message}; wait for it, or POST {base_path}/sessions/{session}/stop"),
             )
         }
+        Refusal::Stale => Failure::new(StatusCode::PRECONDITION_FAILED, message),
         Refusal::QueueFull => Failure::new(StatusCode::TOO_MANY_REQUESTS, message),
         Refusal::TooLongToWait => Failure::too_large(message),
         Refusal::Contrary | Refusal::Spent(_) => Failure::new(StatusCode::CONFLICT, message),

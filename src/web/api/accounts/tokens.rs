@@ -16,7 +16,7 @@ pub async fn list(ctx: RequestContext, caller: Caller) -> Outcome {
         let user = accounts.iter().find(|account| account.id == token.account)?;
         (caller.role == Role::Owner || user.id == caller.account).then(|| {
             let created = rfc3339(token.created);
-            json!({ "name": token.name, "user": user.name, "role": token.role, "created": created })
+            json!({ "name": token.name, "user": user.name, "role": token.role.min(user.role), "created": created })
         })
     });
     Ok(json(&json!({ "tokens": shown.collect::<Vec<_>>() })))

@@ -4,7 +4,9 @@ use std::io;
 
 use serde_json::json;
 
-use crate::record::{Asks, Call, CallResult, Channel, Millis, Prompt, Prompted, Reason};
+use crate::record::{
+    Asks, Call, CallResult, Channel, Millis, Prompt, Prompted, Question, Reason, RunState,
+};
 use crate::turn::{End, Event, OpenQuestion};
 use crate::web::fisk::events::{Events, delta_opening};
 
@@ -60,6 +62,9 @@ impl Encoder {
                 _ => self.out.next().await,
             };
             match (event, &self.delta_opening) {
+                // A compaction's line for stock clients is no part of the thread.
+                (Event::BlockStart(..) | Event::Delta | Event::BlockEnd(_), _)
+                    if self.detail && self.out.feed.only_compacts() => {}
                 (Event::Delta, Some(opening)) if self.mode == Mode::Live => {
                     self.out.send_delta(opening)
                 }
@@ -172,13 +177,32 @@ impl Encoder {
 
     async fn input(&mut self, call: &Call) -> io::Result<()> {
         self.ensure_step();
+        if let Some(question) = self.out.feed.question_about(&call.id).cloned()
+            && self.detail
+            && let asks @ Asks::Approval { .. } = self.out.texts.json(&question.asks).await?
+        {
+            self.command_line(call, &question, asks);
+            return Ok(());
+        }
         self.restate_input(call).await
+    }
+
+    /// A call that is put to a person is shown as its command line, in place of its arguments.
+    fn command_line(&self, call: &Call, question: &Question, asks: Asks) {
+        let Asks::Approval { path, tag, command, .. } = asks else { return };
+        let input = json!({ "command": command, "tag": tag });
+        self.out.begin(json!({ "type": "tool-input-available", "toolCallId": call.id, "toolName": path, "input": input, "dynamic": true }));
+        if self.detail {
+            self.out.field("approval", json!({ "tool": call.name, "far": question.far.is_some() }));
+        }
+        self.out.end();
     }
 
     async fn restate_input(&mut self, call: &Call) -> io::Result<()> {
         let mut is_plain = true;
-        for mark in FORBIDDEN_KEY_MARKS {
-            is_plain = is_plain && !self.out.texts.contains(&call.arguments, mark).await?;
+        for mark in FORBIDDEN_KEY_MARKS.into_iter().filter(|_| !self.detail) {
+            is_plain = is_plain
+                && !self.out.texts.contains(&call.arguments, mark, str::to_lowercase).await?;
         }
         self.out.begin(
             json!({ "type": "tool-input-available", "toolCallId": call.id, "toolName": call.name }),
@@ -219,6 +243,13 @@ impl Encoder {
         self.out.field("dynamic", true);
         if let Some(started) = started.filter(|_| self.detail) {
             self.out.field("durationMs", result.at.saturating_sub(started));
+            if result.end.is_some_and(|end| end.state == RunState::Interrupted) {
+                let printed = self.out.feed.printed();
+                self.out.text_field("printed", &printed).await?;
+            }
+        }
+        if self.detail {
+            self.out.field("end", json!(result.end));
         }
         // Or a page that sends tool results by itself would post again for ever.
         self.out.field("providerExecuted", true);
@@ -230,13 +261,12 @@ impl Encoder {
         let OpenQuestion { call, asked, announced } = question;
         let prompted = match self.out.texts.json(&asked.question.asks).await? {
             Asks::Human(prompted) => prompted,
-            Asks::Approval { path, tag, command, .. } => {
+            asks @ Asks::Approval { .. } => {
                 // In a new step, a call that the page already has would get a second card.
                 if !announced {
                     self.ensure_step();
                 }
-                let input = json!({ "command": command, "tag": tag });
-                self.out.send(json!({ "type": "tool-input-available", "toolCallId": call.id, "toolName": path, "input": input, "dynamic": true }));
+                self.command_line(call, &asked.question, asks);
                 self.out.send(json!({ "type": "tool-approval-request", "approvalId": approval_id(question), "toolCallId": call.id }));
                 return Ok(());
             }
@@ -283,6 +313,8 @@ impl Encoder {
         self.out.begin(json!({ "type": "finish", "finishReason": finish_reason }));
         if self.detail {
             self.out.field("reason", json!(reason));
+            self.out.field("turnReason", json!(self.out.feed.turn_ending()));
+            self.out.field("revision", self.out.feed.revision());
             self.out.field("compaction", self.out.feed.only_compacts());
         }
         self.out.end();

@@ -1,15 +1,18 @@
 //! `GET /sessions`
 
+use std::io;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
 use crate::access::Caller;
+use crate::app::App;
 use crate::journal::{Listing, Order};
 use crate::limits::web::{
     LISTING_IDS_MAX, LISTING_ROWS, LISTING_ROWS_MAX, SEARCH_PHRASE_BYTES_MAX,
 };
-use crate::record::{Millis, Row, ThreadKey, ThreadKind, rfc3339};
+use crate::record::{Asks, Millis, Reason, Row, ThreadKey, ThreadKind, rfc3339};
 use crate::turn::Search;
 use crate::web::http::context::{RequestContext, json};
 use crate::web::http::failure::{Failure, Outcome};
@@ -88,11 +91,37 @@ async fn list_named(
     for (index, id) in ids.iter().enumerate() {
         if let Some(key) =
             ThreadKey::of_session(&caller.account, kind, id).filter(|_| !ids[..index].contains(id))
+            && let Some(row) = ctx.app.threads.row(&key).await?
         {
-            rows.extend(ctx.app.threads.row(&key).await?.as_ref().map(shown));
+            rows.push(match ctx.query("detail").next() {
+                // One that cannot be read must still be listed, so that it can be deleted.
+                Some(_) => detailed(&ctx.app, &key, &row).await.unwrap_or_else(|_| shown(&row)),
+                None => shown(&row),
+            });
         }
     }
     Ok(json(&json!({ "sessions": rows })))
+}
+
+/// With the tools that run unasked, and the approval that it waits for.
+async fn detailed(app: &App, key: &ThreadKey, row: &Row) -> io::Result<Value> {
+    let (thread, mut shown) = (app.threads.thread(key, row), shown(row));
+    let (state, toolbox) = (thread.state().await?, app.config.current().toolbox.clone());
+    let is_allowed =
+        |name: &&str| state.carried.allowed.iter().any(|hash| toolbox.is_approved_by(name, hash));
+    let tools = toolbox.definitions();
+    shown["always"] = tools.iter().map(|tool| &*tool.name).filter(is_allowed).collect();
+    if let Some((call, asked)) = state.question().filter(|_| is_waiting(row))
+        && let Asks::Approval { path, command, .. } =
+            thread.texts().json(&asked.question.asks).await?
+    {
+        shown["approval"] = json!({ "toolUseId": call.id, "attempt": asked.question.attempt, "tool": path, "command": command });
+    }
+    Ok(shown)
+}
+
+fn is_waiting(row: &Row) -> bool {
+    row.ended == Some(Reason::Asked)
 }
 
 pub fn shown(row: &Row) -> Value {
@@ -110,5 +139,6 @@ pub fn shown(row: &Row) -> Value {
         shown["summary"] = json!({ "turns": totals.turns, "context_tokens": totals.context_tokens, "tool_calls": totals.tool_calls });
     }
     (shown["thread_id"], shown["running"]) = (json!(row.thread), row.running.into());
+    (shown["revision"], shown["waiting"]) = (row.head.into(), is_waiting(row).into());
     shown
 }

@@ -2,6 +2,7 @@
 
 pub mod listing;
 
+use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -19,7 +20,8 @@ pub use listing::list;
 
 pub async fn delete(ctx: RequestContext, caller: Caller) -> Outcome {
     let (key, _) = stored(&ctx.app, &caller, &ctx.params[0]).await?;
-    ctx.app.threads.delete(&key).await.map_err(|refusal| refused(&ctx.app, refusal))?;
+    let deleted = ctx.app.threads.delete_as_of(&key, ctx.query_number("revision")?).await;
+    deleted.map_err(|refusal| refused(&ctx.app, refusal))?;
     ctx.audit(&caller, "thread.delete", &key.session).await;
     tracing::info!(channel = "web", session = key.session, remote = %ctx.peer.remote(), "Deleted a stored conversation");
     Ok(no_content())
@@ -29,10 +31,16 @@ pub async fn rename(mut ctx: RequestContext, caller: Caller) -> Outcome {
     #[derive(Deserialize)]
     struct Change {
         title: String,
+        /// The title that the sender means to replace.
+        was: Option<String>,
     }
-    let (key, _) = stored(&ctx.app, &caller, &ctx.params[0]).await?;
-    let title =
-        ctx.json_body::<Change>().await?.title.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (key, row) = stored(&ctx.app, &caller, &ctx.params[0]).await?;
+    let Change { title, was } = ctx.json_body().await?;
+    let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
+    if was.is_some_and(|was| was != row.title && title != row.title) {
+        let cause = "the conversation has been renamed since it was read";
+        return Err(Failure::new(StatusCode::PRECONDITION_FAILED, cause));
+    }
     if !(1..=TITLE_CHARS_MAX).contains(&title.chars().count()) {
         return Err(Failure::bad_request(format!("a title is 1 to {TITLE_CHARS_MAX} characters")));
     }
@@ -56,6 +64,12 @@ pub async fn stop(ctx: RequestContext, caller: Caller) -> Outcome {
     Ok(json(&json!({ "stopped": threads.stop(&key).await? })))
 }
 
+pub async fn withdraw_always(ctx: RequestContext, caller: Caller) -> Outcome {
+    let (key, _) = stored(&ctx.app, &caller, &ctx.params[0]).await?;
+    ctx.app.threads.ask_again(&key).await.map_err(|refusal| refused(&ctx.app, refusal))?;
+    Ok(no_content())
+}
+
 pub async fn compact(ctx: RequestContext, caller: Caller) -> Outcome {
     carry_out(ctx, caller, Input::Compact).await
 }
@@ -66,8 +80,9 @@ pub async fn reset(ctx: RequestContext, caller: Caller) -> Outcome {
 
 async fn carry_out(ctx: RequestContext, caller: Caller, input: Input) -> Outcome {
     let (key, row) = stored(&ctx.app, &caller, &ctx.params[0]).await?;
-    let request =
-        Request::new(caller, Address { key, kind: ThreadKind::Web, thread: row.thread }, input);
+    let address = Address { key, kind: ThreadKind::Web, thread: row.thread };
+    let revision = ctx.query_number("revision")?;
+    let request = Request { revision, ..Request::new(caller, address, input) };
     ended(&ctx.app, ctx.app.agent.admit(request).await).await.map(|()| no_content())
 }
 

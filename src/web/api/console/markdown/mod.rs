@@ -3,6 +3,9 @@
 //! A node is text, or `[tag, attributes, ...children]`. An outermost one also says `at` which
 //! UTF-16 offset its first line begins, so that the page need not send finished blocks again.
 
+mod math;
+
+use math_core::MathDisplay;
 use pulldown_cmark::{
     Alignment, CodeBlockKind, Event, LinkType, Options, Parser, Tag, TextMergeWithOffset,
 };
@@ -10,41 +13,81 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::Caller;
-use crate::limits::web::{MARKDOWN_BYTES_MAX, MARKDOWN_CELLS_MAX, MARKDOWN_DEPTH_MAX};
+use crate::limits::web::{MARKDOWN_BYTES_MAX, MARKDOWN_DEPTH_MAX, MARKDOWN_MARKS_MAX};
 use crate::net::pipe::Pipe;
 use crate::web::http::context::{RequestContext, typed};
 use crate::web::http::failure::{Failure, Outcome};
+
+const OPTIONS: Options = Options::ENABLE_STRIKETHROUGH
+    .union(Options::ENABLE_TASKLISTS)
+    .union(Options::ENABLE_TABLES)
+    .union(Options::ENABLE_MATH);
 
 pub async fn parse(mut ctx: RequestContext, _: Caller) -> Outcome {
     #[derive(Deserialize)]
     struct Form {
         text: String,
     }
-    let Form { text } = ctx.json_body().await?;
-    if text.len() > MARKDOWN_BYTES_MAX {
-        let cause = format!("`text` is longer than the limit of {MARKDOWN_BYTES_MAX} bytes");
-        return Err(Failure::too_large(cause));
-    }
-    Ok(typed("application/json", Pipe::whole(blocks(&text))))
+    // Escaping as JSON may double it.
+    let Form { text } = serde_json::from_str(&ctx.text_body(2 * MARKDOWN_BYTES_MAX as u64).await?)
+        .map_err(|cause| Failure::bad_request(format!("invalid JSON body: {cause}")))?;
+    let blocks = blocks(&text).ok_or_else(|| {
+        Failure::too_large(format!(
+            "`text` is over the limit of {MARKDOWN_BYTES_MAX} bytes or {MARKDOWN_MARKS_MAX} marks"
+        ))
+    })?;
+    Ok(typed("application/json", Pipe::whole(blocks)))
 }
 
-pub fn blocks(text: &str) -> String {
-    let mut options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let columns = text.lines().map(|line| line.matches('|').count()).max().unwrap_or(0);
-    options.set(Options::ENABLE_TABLES, columns * text.lines().count() <= MARKDOWN_CELLS_MAX);
+/// `None` if the text is over the limits.
+pub fn blocks(source: &str) -> Option<String> {
+    if source.len() > MARKDOWN_BYTES_MAX || marks(source) > MARKDOWN_MARKS_MAX {
+        return None;
+    }
+    let text = math::with_dollars(source, OPTIONS);
     let mut tree = Tree { json: "[".into(), ..Tree::default() };
     let mut counted = 0;
     for (event, place) in
-        TextMergeWithOffset::new(Parser::new_ext(text, options).into_offset_iter())
+        TextMergeWithOffset::new(Parser::new_ext(&text, OPTIONS).into_offset_iter())
     {
         if tree.open.is_empty() {
             let line = text[..place.start].rfind('\n').map_or(0, |end| end + 1).max(counted);
             tree.at += text[counted..line].encode_utf16().count();
             counted = line;
         }
-        tree.take(event);
+        let (written, after) = (&source[place.clone()], &source[place.end..]);
+        match event {
+            // Prices, as in "$5-$10".
+            Event::InlineMath(_)
+                if written.ends_with('$') && after.starts_with(|c: char| c.is_ascii_digit()) =>
+            {
+                tree.push(json!(written));
+            }
+            Event::InlineMath(latex) => tree.formula(&latex, MathDisplay::Inline, written),
+            Event::DisplayMath(latex) => tree.formula(&latex, MathDisplay::Block, written),
+            event => tree.take(event),
+        }
     }
-    tree.json + "]"
+    Some(tree.json + "]")
+}
+
+/// About how many nodes the parser may make. It pads a table's short rows, so a few bytes can
+/// make many cells.
+fn marks(text: &str) -> usize {
+    let (mut marks, mut columns) = (0, 0);
+    for line in text.lines().flat_map(|line| line.split('\r')) {
+        if line.trim_matches([' ', '\t']).is_empty() {
+            columns = 0;
+        } else if line.bytes().all(|byte| b"|-:> \t".contains(&byte)) {
+            columns = columns.max(line.matches('|').count());
+        }
+        marks += 1 + line.bytes().filter(u8::is_ascii_punctuation).count().max(columns);
+    }
+    marks
+}
+
+fn is_line_break(html: &str) -> bool {
+    html.trim_matches(['<', '>', '/', ' ']).eq_ignore_ascii_case("br")
 }
 
 #[derive(Default)]
@@ -59,6 +102,10 @@ struct Tree {
 }
 
 impl Tree {
+    fn formula(&mut self, latex: &str, display: MathDisplay, written: &str) {
+        self.push(math::tree(latex, display).unwrap_or_else(|| json!(written)));
+    }
+
     fn take(&mut self, event: Event) {
         match event {
             Event::Start(tag) => {
@@ -66,6 +113,7 @@ impl Tree {
                 self.open.push(opened);
             }
             Event::End(_) => self.json += &"]".repeat(self.open.pop().unwrap_or(0)),
+            Event::InlineHtml(html) if is_line_break(&html) => self.push(json!(["br", {}])),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 self.push(json!(*text))
             }
@@ -167,7 +215,7 @@ mod tests {
     use super::*;
 
     fn tree(text: &str) -> Value {
-        serde_json::from_str(&blocks(text)).unwrap()
+        serde_json::from_str(&blocks(text).unwrap()).unwrap()
     }
 
     #[test]
@@ -201,10 +249,46 @@ mod tests {
 
     #[test]
     fn depth_and_padded_cells_are_bounded() {
-        let deep = blocks(&(">".repeat(5000) + "x"));
+        let deep = blocks(&(">".repeat(5000) + "x")).unwrap();
         assert_eq!(deep.matches("blockquote").count(), MARKDOWN_DEPTH_MAX);
         let wide = format!("{}\n{}\n{}", "a|".repeat(500), "-|".repeat(500), "x\n".repeat(500));
-        assert!(!blocks(&wide).contains("td"));
+        assert_eq!(blocks(&wide), None);
+    }
+
+    #[test]
+    fn a_cell_may_break_its_line() {
+        let cell = json!(["th", {}, "a", ["br", {}], "b", ["br", {}], "c"]);
+        assert_eq!(tree("|a<br>b<BR />c|\n|-|")[0][2][2][2], cell);
+    }
+
+    #[test]
+    fn formulas_become_mathml_however_they_are_marked() {
+        for text in ["$x^2$", "$$x^2$$", r"\(x^2\)", r"\( x^2 \)", r"\[x^2\]", "\\[\nx^2\n\\]"] {
+            let formula = &tree(text)[0][2];
+            assert_eq!(formula[0], "math", "{text}");
+            assert!(formula.to_string().contains(r#"["msup",{},["mi",{},"x"],["mn",{},"2"]]"#));
+        }
+        for latex in [
+            r"\text{pH} = -\log_{10}[\mathrm{H}^+] < 7",
+            r"\frac{a_1}{b_2} \, \text{ mol } \quad 5\%",
+            r"\begin{aligned} a &= 1 \\ b &= \sqrt{2} \end{aligned}",
+        ] {
+            assert_eq!(tree(&format!(r"\[{latex}\]"))[0][2][0], "math", "{latex}");
+        }
+    }
+
+    #[test]
+    fn what_only_looks_like_a_formula_stays_as_written() {
+        let said = |text| {
+            let paragraph = tree(text)[0].as_array().unwrap()[2..].to_vec();
+            paragraph.iter().map(|piece| piece.as_str().unwrap().to_owned()).collect::<String>()
+        };
+        for text in ["$5 and $10", "$5-$10", r"$\nosuch{x}$", r"\(\nosuch\)"] {
+            assert_eq!(said(text), text);
+        }
+        assert_eq!(said(r"\[1\] and \\(x\\)"), r"[1] and \(x\)");
+        assert_eq!(tree(r"`\(x\)`")[0][2], json!(["code", {}, r"\(x\)"]));
+        assert_eq!(said("```\n\\(x\\)\n```"), "\\(x\\)\n");
     }
 
     proptest! {
@@ -215,7 +299,7 @@ mod tests {
         })]
 
         #[test]
-        fn any_text_gives_blocks_in_order(text in r#"([-*#>|`~\[\]()<!:"\\ \n\r\t]|1\.|é|😀|http://a){0,80}"#) {
+        fn any_text_gives_blocks_in_order(text in r#"([-*#>|`~\[\]()<!:"\\ \n\r\t$^{}]|1\.|é|😀|http://a){0,80}"#) {
             let places = tree(&text).as_array().unwrap().iter().map(|block| block[1]["at"].as_u64().unwrap()).collect::<Vec<_>>();
             prop_assert!(places.is_sorted());
             prop_assert!(places.iter().all(|at| *at as usize <= text.encode_utf16().count()));
