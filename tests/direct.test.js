@@ -2,7 +2,9 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { startBox, startModel } from './support/index.js';
+import { call, startBox, startModel } from './support/index.js';
+import { openSession, waitForQueued } from './support/iris.js';
+import { logged, rigCommands, shell, startRig } from './support/rig.js';
 
 const parameters = { word: { type: 'string', required: true } };
 const config = { commands: [{ name: 'echo', description: 'Print a word', run: ['echo', '{word}'], parameters }] };
@@ -21,7 +23,7 @@ test('with no model, tools run and are journaled', async (t) => {
 
 test('with no model, any other prompt is told how to set one', async (t) => {
   const box = await startBox(t, { config });
-  for (const prompt of ['hello', '/nothing', '/echoes {}']) {
+  for (const prompt of ['hello', '/nothing', '/etc/hosts is wrong']) {
     const turn = await box.api.say('t', prompt);
     assert.match(turn.errorText, /--model|llm\.model/);
     assert.equal(turn.finishReason, 'error');
@@ -51,4 +53,43 @@ test('with a model, a direct run does not call it, and it learns of the run afte
   await box.api.say('t', '/etc/hosts is what?');
   assert.equal(model.requests[0].prompt, '/etc/hosts is what?');
   assert.match(model.requests[0].results[0].content, /"output":"hi\\n"/);
+});
+
+test('a program is told of every direct run that did not end well, and no model guesses at a slip', async (t) => {
+  const model = (await startModel(t)).always('Prose.');
+  const commands = (box) => [...rigCommands(box), shell(box, 'temp', 'sleep 600', { timeout: '50ms' })];
+  const box = await startRig(t, { model, config: (box) => ({ commands: commands(box), mcp_clients: [{ name: 'lims', command: '/bin/false' }] }) });
+  const session = await openSession(box.api);
+  const failures = [
+    ['/temp', /timed out/],
+    ['/exit {"word":"3"}', /exited with code 3/],
+    ['/dose {"wrod":1}', /wrod/],
+    ['/dose {"word":', /JSON/],
+    ['/dose 5', /\/dose \{"word": …\}/],
+    ['/dse', /did you mean `dose`/],
+    ['/Dose 5', /did you mean `dose`/],
+    ['/centrifuge {"rpm":1}', /unknown tool/],
+    ['/lims_search', /`lims` is down/],
+  ];
+  for (const [text, cause] of failures) assert.match((await session.say(text)).error, cause, text);
+  assert.match((await (await box.api.post('/bridge', { text: '/exit {"word":"4"}' })).json()).error, /code 4/);
+  assert.equal((await session.say('/dose')).error, undefined);
+  assert.equal(model.requests.length, 0);
+  for (const text of ['/etc/hosts is wrong', '/tmp is full', '/shrug']) assert.deepEqual(await session.say(text), { sessionId: session.id, text: 'Prose.' });
+});
+
+test('a program hears that its call was declined, or its waiting message stopped', async (t) => {
+  const box = await startRig(t, { model: (await startModel(t)).reply(call('vent')).always('As you wish.') });
+  const session = await openSession(box.api);
+  const decline = async (text) => session.ok('answer', { id: (await session.say(text)).question.id, approval: 'no' });
+  assert.deepEqual(await decline('vent it'), { sessionId: session.id, text: 'As you wish.', declined: ['vent'] });
+  assert.match((await decline('/vent')).error, /vent was declined/);
+  assert.deepEqual((await session.history()).filter(({ declined }) => declined).map(({ text }) => text), Array(2).fill('_Declined, and not run: vent_'));
+
+  const running = session.say('/flow');
+  await logged(box, 'open a');
+  const waiting = session.say('and then?');
+  await waitForQueued(box, 1);
+  await session.ok('stop');
+  for (const reply of [running, waiting]) assert.equal((await reply).error, 'the turn was stopped');
 });

@@ -139,3 +139,16 @@ test('reads cannot crowd out an action', async (t) => {
   assert.equal((await runs.stopAll()).length, 16);
   await waitFor('the list to empty', async () => (await runs.list()).length === 0);
 });
+
+test("an owner's message that waited has an owner's rights", async (t) => {
+  const box = await startRig(t, { config: rigConfig((box) => [shell(box, 'order', 'true', { secrets: ['SUPPLIER'] })]) });
+  await (await box.api.request('PUT', '/secrets/SUPPLIER', { json: { value: 'an old password' } })).expect(200);
+  const session = await openSession(box.api);
+  const first = session.say('/flow');
+  await logged(box, 'open a');
+  const replacing = session.say('/request_secret {"name":"SUPPLIER"}');
+  await waitForQueued(box, 1);
+  writeFileSync(box.path('done'), '');
+  await first;
+  assert.match((await replacing).text, /secret-drop/);
+});

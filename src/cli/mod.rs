@@ -5,11 +5,13 @@ mod backup;
 mod banner;
 mod ca;
 mod check;
+mod client;
 mod journal;
 mod logging;
 mod owner;
 mod resident;
 mod restore;
+mod run;
 mod secret;
 mod serve;
 mod signals;
@@ -30,7 +32,7 @@ use crate::limits::{DISK_THREAD_IDLE_MAX, DISK_THREADS_MAX};
 use crate::store::disk;
 use crate::tls;
 
-type Outcome = Result<(), Box<dyn Error>>;
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 /// Whom the audit log names for a command. No user can have this name.
 const WHO: &str = "(command line)";
@@ -62,6 +64,8 @@ struct Places {
 enum Command {
     /// Run the box
     Serve(serve::Args),
+    /// Run a tool on a box that is serving, and exit with its exit code
+    Run(run::Args),
     /// Validate the configuration and list the tools
     Check,
     /// Create, list and revoke bearer tokens
@@ -90,7 +94,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let Cli { places, command } = Cli::parse();
     match run_on_one_thread(command.run(places)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(cause) => {
             eprintln!("bothy: {cause}");
             ExitCode::FAILURE
@@ -98,7 +102,7 @@ pub fn run() -> ExitCode {
     }
 }
 
-fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
+fn run_on_one_thread(command: impl Future<Output = Outcome<ExitCode>>) -> Outcome<ExitCode> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: mallopt only sets a number, and no other thread exists yet.
     unsafe {
@@ -118,14 +122,15 @@ fn run_on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
 }
 
 impl Command {
-    async fn run(self, places: Places) -> Outcome {
+    async fn run(self, places: Places) -> Outcome<ExitCode> {
         if matches!(
             self,
             Self::Check | Self::Token(_) | Self::User(_) | Self::Secret(_) | Self::Journal(_)
         ) {
             places.become_owner()?;
         }
-        match self {
+        let done = match self {
+            Self::Run(args) => return Ok(Box::pin(run::run(args)).await),
             Self::Serve(args) => serve::run(args, &places).await,
             Self::Check => {
                 Ok(check::run(&places.config()?, &places.state_dir()?, places.local_store()?)
@@ -139,7 +144,8 @@ impl Command {
             Self::Backup(args) => backup::run(args, &places),
             Self::Restore(args) => restore::run(args, &places),
             Self::Update(args) => update::run(args).await,
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 }
 

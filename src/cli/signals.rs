@@ -1,4 +1,4 @@
-//! The signals that end `bothy serve`.
+//! The signals that end `bothy serve` and `bothy run`.
 
 use std::io;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub fn drain_on_them(app: Arc<App>) -> io::Result<()> {
 }
 
 /// A closed terminal is among them, or it would put a tool's cleanup off until the next start.
-fn ending_signals() -> io::Result<Vec<Signal>> {
+pub fn ending_signals() -> io::Result<Vec<Signal>> {
     // SAFETY: ignoring a signal installs no handler, and nothing has one for this signal yet.
     let is_under_nohup = unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) } == libc::SIG_IGN;
     let hangup = (!is_under_nohup).then(SignalKind::hangup);

@@ -254,13 +254,19 @@ pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     }
 }
 
+/// The nearest of `known`, if `unknown` could be a slip for it.
+pub fn near_miss<'a>(unknown: &str, known: &[&'a str]) -> Option<&'a str> {
+    let unknown = unknown.to_lowercase();
+    let distance = |name: &str| strsim::osa_distance(&unknown, &name.to_lowercase());
+    let (edits, name) = known.iter().map(|name| (distance(name), *name)).min()?;
+    (edits <= name.len().div_ceil(4)).then_some(name)
+}
+
 /// Names the nearest of `known`, or all of them if none is near.
 pub fn suggest(unknown: &str, known: &[&str]) -> String {
-    let unknown = unknown.to_lowercase();
-    let nearest = known.iter().map(|name| (strsim::osa_distance(&unknown, name), name)).min();
-    match nearest {
-        Some((edits, name)) if edits <= name.len().div_ceil(4) => format!("did you mean `{name}`?"),
-        Some(_) => format!("expected one of: {}", known.join(", ")),
+    match near_miss(unknown, known) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if !known.is_empty() => format!("expected one of: {}", known.join(", ")),
         None => "there are none".to_owned(),
     }
 }

@@ -30,8 +30,8 @@ use std::path::{Path, PathBuf};
 
 pub use commands::Command;
 use fault::Fault;
-pub use field::suggest;
 use field::{Field, Reading};
+pub use field::{near_miss, suggest};
 pub use filter::Filter;
 pub use harness::{Builtin, Harness, Memory};
 pub use llm::{Budget, Llm, Provider, is_private};

@@ -31,6 +31,9 @@ pub const FAILED_CLEANUPS_MAX: usize = 32;
 pub const STOP_REPLY_WAIT_MAX: Duration = Duration::from_secs(45);
 /// And then this long for its records, which a stalling disk may hold up.
 pub const STOP_RECORD_WAIT_MAX: Duration = Duration::from_millis(250);
+/// How long `bothy run` tries to reach a box that it has lost. A Pi reboots well within it.
+pub const RECONNECT_WAIT_MAX: Duration = Duration::from_secs(120);
+pub const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// Ended runs that can still be looked up, and whose idempotency keys hold.
 pub const ENDED_RUNS_KEPT: usize = 2000;

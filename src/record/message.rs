@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, RunEnd, Text};
+use super::{Millis, RunEnd, RunState, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
@@ -100,6 +100,13 @@ pub struct CallResult {
     /// Absent for a call that never reached the executor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<RunEnd>,
+}
+
+impl CallResult {
+    /// A non-zero exit is no error to a model, which reads the code. To a person it is a failure.
+    pub fn went_well(&self) -> bool {
+        !self.is_error && !self.denied && self.end.is_none_or(|end| end.state == RunState::Done)
+    }
 }
 
 /// Why a model's message ended.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::run::Run;
 use crate::limits::runs::{ENDED_READS_KEPT, ENDED_RUNS_KEPT, PRUNED_AT_ONCE};
 use crate::store::disk::{self, if_found};
+use crate::store::reserve::{Reserve, Share};
 
 const FORMAT: u32 = 1;
 /// The runs that are not over.
@@ -20,11 +21,16 @@ pub struct Ledger {
     folder: PathBuf,
     /// Runs that were filed since the start.
     filed: AtomicUsize,
+    reserve: Reserve,
 }
 
 impl Ledger {
     pub fn new(state_dir: &Path) -> Self {
-        Self { folder: state_dir.join("runs"), filed: AtomicUsize::new(0) }
+        Self {
+            folder: state_dir.join("runs"),
+            filed: AtomicUsize::new(0),
+            reserve: Reserve::of(state_dir),
+        }
     }
 
     fn path(&self, shelf: &str, id: &str) -> PathBuf {
@@ -34,11 +40,14 @@ impl Ledger {
 
     /// Durable when it returns, unless the run is a read that is over.
     pub fn write(&self, run: &Run) -> io::Result<()> {
-        disk::open_versioned(&self.folder, FORMAT)?;
         let (open, json) = (self.path(OPEN, &run.id), serde_json::to_vec(run)?);
+        let versioned = || disk::open_versioned(&self.folder, FORMAT);
         if !run.is_over() {
-            return disk::replace(&open, &json);
-        } else if run.is_read() && !open.exists() {
+            let write = || versioned().and_then(|()| disk::replace(&open, &json));
+            return self.reserve.cover(json.len(), Share::Half, write);
+        }
+        versioned()?;
+        if run.is_read() && !open.exists() {
             disk::make_folder(&self.folder.join(READS))?;
             fs::write(self.path(READS, &run.id), json)?;
         } else {

@@ -13,7 +13,8 @@ use crate::access::Caller;
 use crate::app::App;
 use crate::journal::{ClaimError, Journal, Parts};
 use crate::record::{
-    Answer, Approval, Channel, Prompt, Reason, Record, Run, Text, ThreadKind, WhenBusy, fresh_id,
+    Answer, Approval, Channel, Prompt, Reason, Record, Run, RunState, Text, ThreadKind, WhenBusy,
+    fresh_id,
 };
 use crate::store::Spool;
 use crate::turn::{Address, Event, Input, Intent, NewAnswer, NewPrompt, Request, Upload};
@@ -33,6 +34,8 @@ pub enum Ack {
     /// A run's whole text, once it has ended.
     Said(String),
     Record(Record),
+    /// A run outside any turn, and how it ended if it has.
+    Run(String, Option<RunState>),
     Deleted,
 }
 
@@ -45,12 +48,12 @@ pub struct Client {
     pub acks: Arc<Mutex<Acks>>,
 }
 
-fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Checked {
+pub fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err(otherwise().into()) }
 }
 
 impl Client {
-    fn note(&self, thread: &'static str, ack: Ack) {
+    pub fn note(&self, thread: &'static str, ack: Ack) {
         self.acks.lock().unwrap().push((thread, ack));
     }
 

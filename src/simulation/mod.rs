@@ -4,6 +4,7 @@
 //! is held to its promises, and is used further. `BOTHY_SEED` chooses another story and other tears.
 
 mod client;
+mod equipment;
 mod model;
 
 use std::fs::{self, File};
@@ -26,6 +27,8 @@ struct World {
     acks: Acks,
     /// A line for each tool that ran.
     ran: String,
+    /// Likewise for the runs outside turns, and their cleanups.
+    equipment: String,
 }
 
 /// A box's life: the card and the world at each frame.
@@ -80,9 +83,10 @@ impl Lab {
         };
         let config = Config::from_yaml(&format!(
             "llm: {{provider: openai, model: m, base_url: '{model_url}', context_tokens: 1000000}}\n\
-             harness: {{builtins: []}}\ncommands: [{}, {}]",
+             harness: {{builtins: []}}\ncommands: [{}, {}, {}]",
             command("free", ""),
             command("gated", "'ai:confirm'"),
+            equipment::commands(&self.path("equipment")),
         ));
         let state: Arc<Path> = self.path("state").into();
         let (journal, store) =
@@ -102,15 +106,19 @@ impl Lab {
         story: impl AsyncFnOnce(&Client) -> Checked,
     ) -> Checked<Life> {
         self.boots += 1;
+        let log = self.path("equipment");
         fs::write(self.path("ran"), &world.ran)?;
+        fs::write(&log, &world.equipment)?;
         let (acks, ran) = (Arc::new(Mutex::new(world.acks.clone())), self.path("ran"));
         let life = Life { film: Film::begin(&self.path("state")), worlds: vec![world.clone()] };
         let life = Arc::new(Mutex::new(Some(life)));
-        let (noted, filmed) = (acks.clone(), life.clone());
+        let (noted, filmed, filmed_log) = (acks.clone(), life.clone(), log.clone());
         let watcher: Watcher = Arc::new(Mutex::new(move |about_to_sync: Option<&File>| {
             if let Some(life) = filmed.lock().unwrap().as_mut().filter(|_| is_filmed) {
                 let acks = noted.lock().unwrap().clone();
-                life.shoot(about_to_sync, World { acks, ran: fs::read_to_string(&ran).unwrap() });
+                let [ran, equipment] =
+                    [&ran, &filmed_log].map(|it| fs::read_to_string(it).unwrap());
+                life.shoot(about_to_sync, World { acks, ran, equipment });
             }
         }));
         WATCHER.set(Some(watcher.clone()));
@@ -131,9 +139,11 @@ impl Lab {
                 return Err("something ran unasked at the start".into());
             }
             client.check(&ran()?).await?;
+            equipment::check(&client, &log).await?;
             story(&client).await?;
             client.app.shutdown.drained().await;
             client.check(&ran()?).await?;
+            equipment::check(&client, &log).await?;
             let mut requests = model.seen().into_iter().filter(|seen| !seen.body.is_empty());
             Checked::Ok(requests.try_for_each(|request| model::check_history(&request))?)
         })?;
@@ -148,21 +158,26 @@ impl Lab {
             format!("do {tools} {} {}", chance.below(9000), "and so on ".repeat(chance.below(200)))
         });
         prompts.rotate_left(chance.below(3));
-        let [kept, deleted] = THREADS;
+        let ([kept, deleted], log) = (THREADS, self.path("equipment"));
         let story = async |client: &Client| {
             for (index, prompt) in prompts.iter().enumerate() {
                 client.say(kept, prompt, index == 1).await?;
             }
             client.say(deleted, "do  9 briefly", false).await?;
             client.rename(kept, "A new title").await?;
-            client.delete(deleted).await
+            client.delete(deleted).await?;
+            equipment::operate(client, &log).await
         };
         self.live(World::default(), true, story).unwrap()
     }
 
     fn go_on_from(&mut self, image: &Image, world: &World, is_filmed: bool) -> Checked<Life> {
         power_cut::restore(image, &self.path("state"));
+        let log = self.path("equipment");
         self.live(world.clone(), is_filmed, async |client| {
+            if equipment::was_operated(client) {
+                equipment::operate(client, &log).await?;
+            }
             client.carry_on(THREADS[0]).await?;
             client.say(THREADS[0], "do  9 after the crash", false).await
         })
@@ -218,6 +233,8 @@ fn kind_of_sync(path: &Path, bytes: &[u8]) -> String {
     let last = String::from_utf8_lossy(bytes.rsplit(|byte| *byte == b'\n').nth(1).unwrap_or(&[]));
     match path.components().count() {
         _ if path.starts_with("journal/table") => "table",
+        2 if path.starts_with("runs/open") => "run's start",
+        2 if path.starts_with("runs/ended") => "run's end",
         3 if path.starts_with("journal/logs") => "log's name",
         _ if path.starts_with("journal/logs") => last.split('"').nth(1).unwrap_or_default(),
         3 if path.starts_with("store/.incoming") => "attachment",
@@ -243,6 +260,8 @@ fn a_sync_that_is_left_out_is_caught() {
         ("title", "lost what was acknowledged"),
         ("attachment", "acknowledged: Prompt"),
         ("log's name", "acknowledged: Prompt"),
+        ("run's start", "acknowledged: Run"),
+        ("run's end", "acknowledged: Run"),
         ("table", "lost what was acknowledged"),
     ] {
         let is_of_kind = |at: &usize| {

@@ -9,7 +9,7 @@ pub mod jetstream;
 mod local;
 #[cfg(test)]
 pub mod power_cut;
-mod reserve;
+pub mod reserve;
 mod spool;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use super::process::Environment;
 use super::tool::{Gate, Terms};
 use super::{arguments, builtin, mcp};
 use crate::access::{Redactor, Secrets};
-use crate::config::{Config, Memory, suggest};
+use crate::config::{Config, Memory, near_miss, suggest};
 use crate::record::{ThreadKey, ToolDefinition, sha256_hex};
 use crate::store::{Blob, Store, on_disk};
 
@@ -172,6 +172,13 @@ impl Toolbox {
                 terms: entry.terms,
             }),
         })
+    }
+
+    /// Whether `name` is a slip for a tool's, or would be one of an MCP server that is down.
+    pub fn may_be_meant_by(&self, name: &str) -> bool {
+        let definitions = self.definitions();
+        let names: Vec<&str> = definitions.iter().map(|tool| &*tool.name).collect();
+        near_miss(name, &names).is_some() || self.servers.outage_of(name).is_some()
     }
 
     /// For a name that no tool has.

@@ -12,6 +12,17 @@ use crate::journal::Parts;
 use crate::limits::{BEHIND_QUESTION_WAIT_MAX, FOLLOWER_CHECK};
 use crate::record::{Millis, Record, Seq, ThreadKey};
 
+/// Why a stored message has no run to follow.
+#[derive(Debug, thiserror::Error)]
+pub enum NoRun {
+    #[error("the message is stored, and waits behind a question that nobody has answered")]
+    BehindQuestion,
+    #[error("the conversation was reset or cut short before the message's turn")]
+    CutShort,
+    #[error("the box's storage failed: {0}")]
+    Storage(#[from] io::Error),
+}
+
 pub struct Follower {
     threads: Arc<Threads>,
     key: ThreadKey,
@@ -50,19 +61,17 @@ impl Follower {
         self.passed >= seq
     }
 
-    /// The run of the stored prompt `id`, from just after that prompt. The error says why it has none.
-    pub async fn run_of(mut self, id: &str) -> Result<MessageFeed, String> {
+    /// The run of the stored prompt `id`, from just after that prompt.
+    pub async fn run_of(mut self, id: &str) -> Result<MessageFeed, NoRun> {
         let mut is_behind_question = false;
         loop {
             let found = match is_behind_question {
-                true => timeout(BEHIND_QUESTION_WAIT_MAX, self.next_run()).await.map_err(|_| {
-                    "the message is stored, and waits behind a question that nobody has answered"
-                })?,
+                true => timeout(BEHIND_QUESTION_WAIT_MAX, self.next_run())
+                    .await
+                    .map_err(|_| NoRun::BehindQuestion)?,
                 false => self.look().await,
             };
-            let found = found.map_err(|cause| format!("the box's storage failed: {cause}"))?;
-            let mut feed =
-                found.ok_or("the conversation was reset or cut short before the message's turn")?;
+            let mut feed = found?.ok_or(NoRun::CutShort)?;
             is_behind_question = loop {
                 match feed.next().await {
                     MessageEvent::Prompt(prompt) if prompt.id == id => {
@@ -80,7 +89,7 @@ impl Follower {
     }
 
     /// Waits for the next run; `None` once the box shuts down. Safe to cancel. Hand it back with
-    /// [`Watch::pass`] at its end.
+    /// [`Follower::pass`] at its end.
     pub async fn next_run(&mut self) -> io::Result<Option<MessageFeed>> {
         let threads = self.threads.clone();
         loop {

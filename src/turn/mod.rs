@@ -19,10 +19,10 @@ mod threads;
 mod writer;
 
 pub use admission::Agent;
-pub use follower::Follower;
+pub use follower::{Follower, NoRun};
 pub use read::{
-    End, Entry, Event, Feed, MessageEvent, MessageFeed, Messages, OpenQuestion, Search, Thread,
-    message_id,
+    Conclusion, End, Entry, Event, Feed, MessageEvent, MessageFeed, Messages, OpenQuestion, Search,
+    Thread, message_id,
 };
 pub use request::{
     Address, Admitted, Envelope, Input, Intent, NewAnswer, NewPrompt, Refusal, Request, Upload,

@@ -51,11 +51,11 @@ async fn leaves_become_tools_and_the_application_is_read_once() {
     assert_eq!(definition.input_schema["properties"]["site"]["description"], "Site");
     let call = json!({"id": 2, "minutes": 5, "site": "north shed"});
     let prepared = lab.prepare("valve_open", call.clone());
+    assert_eq!(prepared.action.command(), "valve open '--site=north shed' --minutes=5 -- 2");
     assert_eq!((&*prepared.path, prepared.gate.as_deref()), ("valve open", Some("ai:confirm")));
     assert_eq!(
         lab.result("valve_open", call).await,
         json!({
-            "command": "valve open '--site=north shed' --minutes=5 -- 2",
             "exit_code": 0,
             "output": "<valve><open><--site=north shed><--minutes=5><--><2>",
         })

@@ -48,10 +48,7 @@ async fn parameters_become_a_schema_and_an_argv() {
         lab.prepare("valve_open", json!({"id": "b", "minutes": null})).action.command(),
         "echo open b"
     );
-    assert_eq!(
-        lab.run("valve_open", json!({"id": "b"})).await.output,
-        r#"{"command":"echo open b","exit_code":0,"output":"open b\n"}"#
-    );
+    assert_eq!(lab.run("valve_open", json!({"id": "b"})).await.output, "open b\n");
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@
 use super::event::{End, Event};
 use super::feed::Feed;
 use crate::journal::TextReader;
-use crate::record::{Call, CallResult, Channel, Millis, Prompt, Run, Seq, Stop, Text, Warning};
+use crate::record::{
+    Call, CallResult, Channel, Millis, Prompt, Reason, Run, Seq, Stop, Text, Warning,
+};
 use crate::turn::state::State;
 
 pub enum MessageEvent {
@@ -26,6 +28,33 @@ pub enum MessageEvent {
     End(Box<End>),
 }
 
+/// How a run ended, for a reader that is given one reply. The texts are for its user.
+pub enum Conclusion<'a> {
+    /// With [`MessageFeed::answer`], or a question.
+    Whole,
+    /// The answer is good as far as it goes: the model ran out of room.
+    Cut(&'a str),
+    /// A tool that was run directly did not end well, and the answer is its result.
+    ToolFailed(&'a str),
+    Failed(&'a str),
+    Stopped(&'a str),
+    /// The box shut down or died first.
+    BrokenOff(&'a str),
+}
+
+impl<'a> Conclusion<'a> {
+    pub fn error(&self) -> Option<&'a str> {
+        match *self {
+            Self::Whole => None,
+            Self::Cut(error)
+            | Self::ToolFailed(error)
+            | Self::Failed(error)
+            | Self::Stopped(error)
+            | Self::BrokenOff(error) => Some(error),
+        }
+    }
+}
+
 pub struct MessageFeed {
     pub run: Run,
     /// Where the run begins.
@@ -33,6 +62,8 @@ pub struct MessageFeed {
     pub is_reset: bool,
     /// The latest model message's text, or the result of a direct run.
     pub answer: Vec<Text>,
+    /// Why the direct run did not end well.
+    tool_failure: Option<String>,
     feed: Feed,
     unsaid: Vec<Text>,
     /// Where the open block began, and its size so far.
@@ -53,7 +84,18 @@ impl MessageFeed {
         // A call that waited for an answer is told of when it starts.
         feed.announce_afresh();
         let (answer, unsaid) = (Vec::new(), Vec::new());
-        Self { run, seq, is_reset, answer, feed, unsaid, block: (0, 0), call: None, held: None }
+        Self {
+            run,
+            seq,
+            is_reset,
+            answer,
+            tool_failure: None,
+            feed,
+            unsaid,
+            block: (0, 0),
+            call: None,
+            held: None,
+        }
     }
 
     /// As of the latest record that it has read.
@@ -75,10 +117,22 @@ impl MessageFeed {
         self.feed.state().is_routed()
     }
 
-    /// Whether the model ran out of room in mid-answer. That fails the run, but the text is good.
-    pub fn has_cut_answer(&self) -> bool {
+    pub fn conclusion<'a>(&'a self, end: &'a End) -> Conclusion<'a> {
         let stop = self.feed.state().reply.as_ref().and_then(|reply| reply.stop);
-        matches!(stop, Some(Stop::Length | Stop::ContextFull)) && !self.answer.is_empty()
+        let is_cut =
+            matches!(stop, Some(Stop::Length | Stop::ContextFull)) && !self.answer.is_empty();
+        match (end.reason(), end.error()) {
+            (Some(Reason::Stopped), None) => Conclusion::Stopped("the turn was stopped"),
+            (Some(Reason::Drained), None) => {
+                Conclusion::BrokenOff("the box shut down before the turn ended")
+            }
+            (Some(Reason::Interrupted), Some(error)) => Conclusion::BrokenOff(error),
+            (_, Some(error)) if is_cut => Conclusion::Cut(error),
+            (_, Some(error)) => Conclusion::Failed(error),
+            (_, None) => {
+                self.tool_failure.as_deref().map_or(Conclusion::Whole, Conclusion::ToolFailed)
+            }
+        }
     }
 
     /// Whether messages wait for a later run.
@@ -108,7 +162,7 @@ impl MessageFeed {
 
     fn take(&mut self, event: Event) -> Option<MessageEvent> {
         match event {
-            Event::Reply => self.answer.clear(),
+            Event::Reply => (self.answer, self.tool_failure) = (Vec::new(), None),
             Event::BlockStart(_, seq) => self.block = (seq, 0),
             Event::Delta => self.block.1 += self.feed.text().len() as u64,
             Event::BlockEnd(_) if self.run.only_compacts => {}
@@ -133,6 +187,7 @@ impl MessageFeed {
                 let call = self.call.take().filter(|_| !self.is_routed())?;
                 if self.feed.state().is_direct() {
                     self.answer = vec![result.output.clone()];
+                    self.tool_failure = (!result.went_well()).then(|| failure_of(&call, &result));
                 }
                 let duration_ms = started.map_or(0, |started| result.at.saturating_sub(started));
                 return Some(MessageEvent::Finished { call, result, duration_ms });
@@ -144,5 +199,14 @@ impl MessageFeed {
             Event::End(end) => return Some(MessageEvent::End(end)),
         }
         None
+    }
+}
+
+fn failure_of(Call { name, .. }: &Call, result: &CallResult) -> String {
+    match (result.end.and_then(|end| end.exit_code), &result.output) {
+        _ if result.denied => format!("{name} was declined, and did not run"),
+        (Some(code), _) => format!("{name} exited with code {code}"),
+        (None, Text::Inline(cause)) => cause.clone(),
+        (None, Text::Parts { .. }) => format!("{name} failed; the reply's text says why"),
     }
 }

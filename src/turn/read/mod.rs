@@ -9,7 +9,7 @@ mod thread;
 
 pub use event::{End, Event, OpenQuestion};
 pub use feed::{Feed, Span};
-pub use message_feed::{MessageEvent, MessageFeed};
+pub use message_feed::{Conclusion, MessageEvent, MessageFeed};
 pub use messages::{Entry, Messages, message_id};
 pub use search::Search;
 pub use thread::{Path, Thread};

@@ -12,8 +12,8 @@ use crate::access::Caller;
 use crate::limits::peers::HOPS_MAX;
 use crate::net::pipe::{Pipe, Sink};
 use crate::peers::{NDJSON, WireAnswer};
-use crate::record::{Address, Reason, Text, ThreadKind, is_safe_id, random_hex};
-use crate::turn::{End, Envelope, MessageEvent, MessageFeed, Refusal};
+use crate::record::{Address, Text, ThreadKind, is_safe_id, random_hex};
+use crate::turn::{Conclusion, End, Envelope, MessageEvent, MessageFeed, Refusal};
 use crate::web::http::context::{RequestContext, json, typed};
 use crate::web::http::failure::{Failure, Outcome};
 use crate::web::http::json_writer::JsonWriter;
@@ -31,8 +31,8 @@ struct Task {
     answer: Option<WireAnswer>,
 }
 
-fn failed(cause: impl Into<String>) -> Failure {
-    let failure = Failure::new(StatusCode::GATEWAY_TIMEOUT, cause);
+fn failed(cause: impl ToString) -> Failure {
+    let failure = Failure::new(StatusCode::GATEWAY_TIMEOUT, cause.to_string());
     failure.in_words(StatusCode::GATEWAY_TIMEOUT, "Bridge request failed.")
 }
 
@@ -59,11 +59,11 @@ pub async fn post(mut ctx: RequestContext, caller: Caller) -> Outcome {
     };
     let app = &ctx.app;
     let sent = match task.answer {
-        Some(answer) => send_answer(&app, caller, address, answer, envelope).await?,
+        Some(answer) => send_answer(app, caller, address, answer, envelope).await?,
         None => {
-            send(&app, caller, address, required(text)?, envelope).await.map_err(|it| match it {
+            send(app, caller, address, required(text)?, envelope).await.map_err(|it| match it {
                 Refusal::QueueFull | Refusal::Spent(_) => failed(it.to_string()),
-                _ => refused(&app, it),
+                _ => refused(app, it),
             })?
         }
     };
@@ -81,7 +81,7 @@ pub async fn post(mut ctx: RequestContext, caller: Caller) -> Outcome {
             break end;
         }
     };
-    if let Some(cause) = broken_off(&end) {
+    if let Some(cause) = broken_off(&feed, &end) {
         return Err(failed(cause));
     }
     let reply = Pipe::new(|sink| async move {
@@ -99,7 +99,7 @@ async fn stream(sent: Sent, id: String, sink: Sink) -> io::Result<()> {
     let mut job = match heartbeat.during(sent.run()).await {
         Ok(feed) => Job::new(feed, id, sink.clone()),
         Err(cause) => {
-            line(error_event(&cause, &id));
+            line(error_event(&cause.to_string(), &id));
             return Ok(());
         }
     };
@@ -168,11 +168,9 @@ fn error_event(cause: &str, id: &str) -> Value {
 }
 
 /// Why the run has no outcome, as opposed to one that is a failure.
-fn broken_off(end: &End) -> Option<&str> {
-    match end.reason()? {
-        Reason::Interrupted => end.error(),
-        Reason::Drained => Some("the box shut down before the turn ended"),
-        Reason::Stopped => Some("the turn was stopped"),
+fn broken_off<'a>(feed: &'a MessageFeed, end: &'a End) -> Option<&'a str> {
+    match feed.conclusion(end) {
+        Conclusion::Stopped(cause) | Conclusion::BrokenOff(cause) => Some(cause),
         _ => None,
     }
 }
@@ -190,7 +188,7 @@ impl Job {
         Self { out: JsonWriter { sink, texts: feed.texts() }, feed, id, seq: 0 }
     }
 
-    /// Says whether `beat` is an event, and if so numbers it.
+    /// Says whether the bridge reports `event`, and if so numbers it.
     fn count(&mut self, event: &MessageEvent) -> bool {
         let is_event = match event {
             MessageEvent::Started(_) | MessageEvent::Retrying(_) => true,
@@ -207,7 +205,7 @@ impl Job {
             MessageEvent::Started(call) => {
                 status(format!("→ {:.190}...", self.out.label(call).await?))
             }
-            MessageEvent::End(end) => match broken_off(end) {
+            MessageEvent::End(end) => match broken_off(&self.feed, end) {
                 Some(cause) => error_event(cause, &self.id),
                 None => {
                     let (id, seq) = (&self.id, self.seq);
@@ -224,14 +222,15 @@ impl Job {
 
     /// Ends an open object. `question` and `error` are for a bothy; `text` says the same.
     async fn reply_fields(&mut self, end: &End) -> io::Result<()> {
-        let is_cut = self.feed.has_cut_answer();
-        let mut said = std::mem::take(&mut self.feed.answer);
+        let (conclusion, mut said) = (self.feed.conclusion(end), self.feed.answer.clone());
         if let Some(question) = self.out.question(end.question.as_ref()).await? {
             let place = "Answer with POST /bridge, giving this requestId and an `answer`.";
             said.push(Text::Inline(question.in_words(place)));
             self.out.field("question", json!(question));
-        } else if let Some(error) = end.error() {
-            said.retain(|_| is_cut);
+        } else if let Conclusion::ToolFailed(error) = conclusion {
+            self.out.field("error", error);
+        } else if let Some(error) = conclusion.error() {
+            said.retain(|_| matches!(conclusion, Conclusion::Cut(_)));
             said.push(Text::Inline(format!("(run failed: {error})")));
             self.out.field("error", error);
         } else if said.is_empty() {

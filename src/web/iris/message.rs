@@ -9,7 +9,9 @@ use crate::limits::web::MESSAGE_BODY_BYTES_MAX;
 use crate::peers::WireAnswer;
 use crate::record::{Address, WhenBusy};
 use crate::store::Spool;
-use crate::turn::{Envelope, Follower, Input, Intent, MessageFeed, NewAnswer, Refusal, Request};
+use crate::turn::{
+    Envelope, Follower, Input, Intent, MessageFeed, NewAnswer, NoRun, Refusal, Request,
+};
 use crate::web::http::context::RequestContext;
 use crate::web::http::failure::Failure;
 use crate::web::http::prompt::PromptPlaces;
@@ -52,8 +54,8 @@ pub enum Sent {
 }
 
 impl Sent {
-    /// The run that answers it, from just after the message. The error says why there is none.
-    pub async fn run(self) -> Result<MessageFeed, String> {
+    /// The run that answers it, from just after the message.
+    pub async fn run(self) -> Result<MessageFeed, NoRun> {
         match self {
             Self::Message(follower, id) => follower.run_of(&id).await,
             Self::Answer(feed) => Ok(*feed),

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::files;
 use super::words::{self, SORRY, STOPPED};
 use crate::peers::WireQuestion;
-use crate::record::{Address, Call, CallResult, Millis, Reason, Text, sha256_hex};
-use crate::turn::{End, MessageEvent, MessageFeed, OpenQuestion};
+use crate::record::{Address, Call, CallResult, Millis, Text, sha256_hex};
+use crate::turn::{Conclusion, End, MessageEvent, MessageFeed, OpenQuestion};
 use crate::web::http::json_writer::JsonWriter;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,15 +97,18 @@ impl Observed {
 
     /// A turn's last `final`, which is all that a client of Iris's knows its end by.
     async fn conclude(&mut self, end: &End, feed: &MessageFeed) -> io::Result<()> {
-        let words = match self.out.question(end.question.as_ref()).await? {
-            Some(question) => return self.ask(&question).await,
-            None if end.error().is_some() && !feed.has_cut_answer() => SORRY,
+        if let Some(question) = self.out.question(end.question.as_ref()).await? {
+            return self.ask(&question).await;
+        }
+        let words = match feed.conclusion(end) {
+            Conclusion::Failed(_) => SORRY,
+            Conclusion::BrokenOff(_) if end.error().is_some() => SORRY,
             // As in Iris, the answer comes once as a message and again as the answer.
-            None if !feed.answer.is_empty() => return self.say(&feed.answer).await,
+            _ if !feed.answer.is_empty() => return self.say(&feed.answer).await,
             // Only a socket has a bubble to close.
-            None if self.carrier == Carrier::Sse => return Ok(()),
-            None if end.reason() == Some(Reason::Completed) => "_No reply_",
-            None => STOPPED,
+            _ if self.carrier == Carrier::Sse => return Ok(()),
+            Conclusion::Stopped(_) | Conclusion::BrokenOff(_) => STOPPED,
+            _ => "_No reply_",
         };
         self.say(&[Text::Inline(words.into())]).await
     }

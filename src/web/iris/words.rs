@@ -44,7 +44,7 @@ impl JsonWriter {
         self.verbatim(&call.arguments).await?;
         if let Some((result, duration_ms)) = ended {
             self.text_field("result", &result.output).await?;
-            self.field("isError", result.is_error || result.denied);
+            self.field("isError", !result.went_well());
             self.field("durationMs", duration_ms);
         }
         Ok(())

@@ -12,11 +12,9 @@ use crate::journal::Order;
 use crate::limits::ID_BYTES_MAX;
 use crate::limits::web::SUBJECT_CHARS_MAX;
 use crate::net::pipe::Pipe;
-use crate::record::{
-    Address, EndUser, Metadata, Reason, Text, ThreadKind, WhenBusy, escaped_bytes, now,
-};
+use crate::record::{Address, EndUser, Metadata, Text, ThreadKind, WhenBusy, escaped_bytes, now};
 use crate::store::Spool;
-use crate::turn::{Envelope, Input, MessageEvent, Refusal, Request};
+use crate::turn::{Conclusion, Envelope, Input, MessageEvent, Refusal, Request};
 use crate::web::http::context::{RequestContext, created, json, typed};
 use crate::web::http::failure::{Failure, Outcome};
 use crate::web::http::json_writer::JsonWriter;
@@ -29,8 +27,8 @@ use crate::web::iris::observed::where_to_answer;
 
 const BAD_JSON: &str = "invalid JSON body";
 
-fn failed(cause: impl Into<String>) -> Failure {
-    let failure = Failure::new(StatusCode::GATEWAY_TIMEOUT, cause);
+fn failed(cause: impl ToString) -> Failure {
+    let failure = Failure::new(StatusCode::GATEWAY_TIMEOUT, cause.to_string());
     failure.in_words(StatusCode::GATEWAY_TIMEOUT, "session message failed")
 }
 
@@ -143,18 +141,21 @@ pub async fn answer(mut ctx: RequestContext, caller: Caller) -> Outcome {
 /// Waits for the run's end, and gives all that the model said in it.
 async fn reply(sent: Sent, address: Address, field: &'static str, permit: StreamPermit) -> Outcome {
     let (mut feed, mut said) = (sent.run().await.map_err(failed)?, Vec::new());
+    let mut declined = Vec::new();
     let end = loop {
         match feed.next().await {
             MessageEvent::Said(texts) => said.extend(texts),
+            MessageEvent::Finished { call, result, .. } if result.denied => {
+                declined.push(call.name)
+            }
             MessageEvent::End(end) => break end,
             _ => {}
         }
     };
-    if let Some(error) = end.error().filter(|_| !feed.has_cut_answer()) {
-        return Err(failed(error));
-    } else if end.reason() == Some(Reason::Drained) {
-        return Err(failed("the box is shutting down"));
-    }
+    let error = match feed.conclusion(&end) {
+        Conclusion::Failed(error) | Conclusion::BrokenOff(error) => return Err(failed(error)),
+        conclusion => conclusion.error().map(str::to_owned),
+    };
     let body = Pipe::new(|sink| async move {
         let (_permit, mut out) = (permit, JsonWriter { sink, texts: feed.texts() });
         let mut said = if said.is_empty() { feed.answer } else { said };
@@ -167,7 +168,10 @@ async fn reply(sent: Sent, address: Address, field: &'static str, permit: Stream
         if let Some(question) = question {
             out.field("question", json!(question));
         }
-        if let Some(error) = end.error() {
+        if !declined.is_empty() {
+            out.field("declined", declined);
+        }
+        if let Some(error) = error {
             out.field("error", error);
         }
         out.sink.raw("}");

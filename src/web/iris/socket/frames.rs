@@ -8,7 +8,7 @@ use crate::limits::model::RETRIES_MAX;
 use crate::limits::web::NOTE_CHARS_MAX;
 use crate::peers::WireQuestion;
 use crate::record::{Address, Call, CallResult, Millis, Reason, Text};
-use crate::turn::{End, MessageEvent, MessageFeed, OpenQuestion};
+use crate::turn::{Conclusion, End, MessageEvent, MessageFeed, OpenQuestion};
 use crate::web::http::json_writer::JsonWriter;
 use crate::web::iris::files;
 use crate::web::iris::observed::next_bubble;
@@ -131,7 +131,7 @@ impl Frames {
             self.send(json!({ "type": "file", "url": url, "title": file.title }));
         }
         self.tool(call, Some((result, duration_ms))).await?;
-        let mark = if result.is_error || result.denied { '✗' } else { '✓' };
+        let mark = if result.went_well() { '✓' } else { '✗' };
         let (label, seconds) = (self.out.label(call).await?, duration_ms as f64 / 1000.0);
         let output = self.start_of(&result.output).await?.replace('\n', "\n    ");
         self.note(&format!("{mark} {label} ({seconds:.1}s)\n\n    {output}"));
@@ -164,7 +164,8 @@ impl Frames {
         feed: &MessageFeed,
         stopping: Option<String>,
     ) -> io::Result<()> {
-        let is_stopped = end.reason() == Some(Reason::Stopped);
+        let conclusion = feed.conclusion(end);
+        let is_stopped = matches!(conclusion, Conclusion::Stopped(_));
         match (end.error(), self.out.question(end.question.as_ref()).await?) {
             _ if feed.run.only_compacts => self.in_bubble("update", &self.compaction(end)),
             (None, _) if feed.is_reset => self.in_bubble("final", CLEARED),
@@ -173,7 +174,7 @@ impl Frames {
             }
             (Some(error), _) => {
                 self.open_bubble();
-                if feed.has_cut_answer() {
+                if matches!(conclusion, Conclusion::Cut(_)) {
                     self.answer(&feed.answer).await?;
                 } else {
                     self.in_bubble("final", SORRY);
