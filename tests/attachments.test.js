@@ -2,8 +2,9 @@
 
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
+import { readdirSync } from 'node:fs';
 import { test } from 'node:test';
-import { PROVIDERS, call, fail, reasoning } from './support/index.js';
+import { PROVIDERS, call, fail, reasoning, sessionId } from './support/index.js';
 import { CLIENTS, openPage } from './support/pages.js';
 import { startShed, withClients } from './support/shed.js';
 
@@ -68,7 +69,7 @@ withClients('files', CLIENTS, {
     assert.deepEqual(replayedFiles(await page.reload()), live);
   },
 
-  async 'regenerating keeps the image, once'({ page, model }) {
+  async 'regenerating keeps the image, and stores it once'({ page, model, box }) {
     const image = png();
     model.always('Seen.');
     await page.send('look', [image]);
@@ -76,6 +77,18 @@ withClients('files', CLIENTS, {
     await page.regenerate();
 
     assert.deepEqual(images(model.requests[1]), [image.bytes]);
+    const stored = readdirSync(`${box.stateDir}/store/files`, { recursive: true });
+    assert.equal(stored.filter((path) => path.includes(`${sessionId(page.thread)}/`)).length, 1);
+  },
+
+  async 'a file is downloaded under the name that it came with'({ page, model, box }) {
+    const names = ['résumé (final) 50%.csv', 'résumé "a"; b=c..csv'.normalize('NFD'), 'ताप.csv'];
+    model.reply('Seen.');
+    await page.send('look', names.map((name) => ({ ...csv, name })));
+
+    const replies = await Promise.all(replayedFiles(await page.reload()).map(({ url }) => box.api.get(url)));
+
+    assert.deepEqual(replies.map(({ headers }) => decodeURIComponent(/^attachment; filename\*=UTF-8''([\w%]+)$/.exec(headers['content-disposition'])[1])), names);
   },
 });
 

@@ -10,7 +10,13 @@ pub const OUTPUT_BYTES_MAX: usize = 64 * KIB;
 pub const LIVE_BYTES_MAX: usize = 256 * KIB;
 /// One live piece fits a record even if JSON escapes all of it.
 pub const LIVE_PIECE_BYTES: usize = 2 * KIB;
-/// One read of a tool's output, once it is no longer shown live.
+/// A line that a program keeps drawing anew is shown live no more often than this.
+pub const REDRAW_GAP: Duration = Duration::from_secs(1);
+/// The latest output is held until there is this much. A program can redraw at least half of it.
+pub const SCREEN_BYTES: usize = 16 * KIB;
+/// The furthest that an escape sequence moves the cursor.
+pub const SCREEN_COLUMNS: usize = 256;
+/// One read of a tool's output.
 pub const READ_CHUNK_BYTES: usize = 16 * KIB;
 /// Linux lets a program grow its pipe to this, so no more can be waiting after its death.
 pub const PIPE_BYTES_MAX: usize = 1024 * KIB;
@@ -36,6 +42,10 @@ pub const EXCERPT_CHARS_MAX: usize = 500;
 
 /// Names read from the store at once.
 pub const LIST_BATCH_MAX: usize = 64;
+/// The same for a thread's files. Each batch reads all of the folder.
+pub const FILE_BATCH_MAX: usize = 1024;
+/// Threads whose attachments are known to be in place, so that a call need not look at each.
+pub const FETCHED_THREADS_MAX: usize = 16;
 
 // Fisk's limits on questions, which pages written for it rely on.
 pub const QUESTION_CHARS_MAX: usize = 500;

@@ -44,7 +44,7 @@ pub async fn copy(
     }
 }
 
-async fn digest(store: &dyn Store, key: &str) -> io::Result<Option<Vec<u8>>> {
+pub(super) async fn digest(store: &dyn Store, key: &str) -> io::Result<Option<Vec<u8>>> {
     let Some(mut blob) = store.open_blob(key, 0).await? else { return Ok(None) };
     let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(COPY_CHUNK_BYTES));
     while blob.reader.read_buf(&mut chunk).await? > 0 {

@@ -117,6 +117,12 @@ pub fn refuse_newer(what: &str, found: u32, known: u32) -> io::Result<()> {
     ))
 }
 
+/// When `path` last changed, unless that was so lately that another change could get the same time.
+pub fn settled_at(path: &Path) -> Option<std::time::SystemTime> {
+    let changed = path.metadata().ok()?.modified().ok()?;
+    (changed.elapsed().ok()?.as_secs() >= 1).then_some(changed)
+}
+
 /// Marks a new folder with its format, and refuses one that a newer version wrote.
 pub fn open_versioned(folder: &Path, known: u32) -> io::Result<()> {
     let path = folder.join("format");

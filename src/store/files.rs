@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Store;
+use super::copy::digest;
 use crate::limits::{FILE_BYTES_MAX, FILE_NAME_BYTES_MAX, MIB};
 use crate::record::{FileRef, Millis, ThreadKey, now};
 
@@ -45,6 +46,9 @@ pub async fn save_file(
             format!("the file {title:?} is larger than {} MiB", FILE_BYTES_MAX / MIB as u64);
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
+    if title != safe {
+        store.put_blob(&title_key(thread, &name), &mut title.as_bytes()).await?;
+    }
     Ok(FileRef { name, media_type: media_type(&title, &start).to_owned(), title, bytes })
 }
 
@@ -56,9 +60,43 @@ fn fresh_stamp() -> Millis {
     *last
 }
 
-/// A stored file's name without its stamp.
-pub fn file_title(name: &str) -> &str {
-    name.split_once('_').filter(|_| is_file_name(name)).map_or(name, |(_, title)| title)
+/// Holds a title that its file's name could not.
+fn title_key(thread: &ThreadKey, name: &str) -> String {
+    thread.blob_key(&format!("titles/{name}"))
+}
+
+/// What a person calls the file.
+pub async fn file_title(store: &dyn Store, thread: &ThreadKey, name: &str) -> io::Result<String> {
+    let Some((_, safe)) = name.split_once('_').filter(|_| is_file_name(name)) else {
+        return Ok(name.into());
+    };
+    let Some(blob) = store.open_blob(&title_key(thread, name), 0).await? else {
+        return Ok(safe.into());
+    };
+    let mut title = Vec::new();
+    blob.reader.take(FILE_NAME_BYTES_MAX as u64).read_to_end(&mut title).await?;
+    Ok(String::from_utf8_lossy(&title).into_owned())
+}
+
+pub async fn remove_file(store: &dyn Store, thread: &ThreadKey, file: &FileRef) -> io::Result<()> {
+    store.remove_all(&thread.blob_key(&file.name)).await?;
+    store.remove_all(&title_key(thread, &file.name)).await
+}
+
+/// `new`, unless it repeats one of the files in `stored`. Then it is removed, and that one returned.
+pub async fn unless_stored(
+    store: &dyn Store,
+    thread: &ThreadKey,
+    new: FileRef,
+    stored: &[FileRef],
+) -> io::Result<FileRef> {
+    for old in stored.iter().filter(|old| old.title == new.title && old.bytes == new.bytes) {
+        let (old_key, new_key) = (thread.blob_key(&old.name), thread.blob_key(&new.name));
+        if digest(store, &old_key).await? == digest(store, &new_key).await? {
+            return remove_file(store, thread, &new).await.map(|()| old.clone());
+        }
+    }
+    Ok(new)
 }
 
 /// The file that [`save_file`] stored under `name`.
@@ -73,7 +111,8 @@ pub async fn find_file(
     let Some(blob) = store.open_blob(&thread.blob_key(name), 0).await? else { return Ok(None) };
     let mut start = Vec::new();
     blob.reader.take(SNIFFED_BYTES).read_to_end(&mut start).await?;
-    let (title, media_type) = (file_title(name).into(), media_type(name, &start).into());
+    let (title, media_type) =
+        (file_title(store, thread, name).await?, media_type(name, &start).into());
     Ok(Some(FileRef { name: name.into(), title, media_type, bytes: blob.bytes }))
 }
 

@@ -117,6 +117,11 @@ impl Store for LocalStore {
         .await
     }
 
+    async fn settled_at(&self, folder: &str) -> Option<std::time::SystemTime> {
+        let path = self.path(folder).ok()?;
+        on_disk(move || Ok(disk::settled_at(&path))).await.ok()?
+    }
+
     async fn put_blob(
         &self,
         key: &str,

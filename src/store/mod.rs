@@ -24,7 +24,10 @@ use tokio::io::AsyncRead;
 use crate::limits::{SWAP_ATTEMPTS_MAX, VALUE_BYTES_MAX};
 
 pub use disk::on_disk;
-pub use files::{SNIFFED_BYTES, file_title, find_file, is_file_name, media_type, save_file};
+pub use files::{
+    SNIFFED_BYTES, file_title, find_file, is_file_name, media_type, remove_file, save_file,
+    unless_stored,
+};
 pub use local::LocalStore;
 pub use reserve::{Reserve, Share};
 pub use spool::{ReadSeek, Spool};
@@ -55,6 +58,11 @@ pub trait Store: Send + Sync {
 
     /// The names of the values and blobs directly in `folder` that sort after `after`, in order.
     async fn list(&self, folder: &str, after: &str, limit: usize) -> io::Result<Vec<String>>;
+
+    /// When an entry last came to `folder` or left it, if the back end can tell for certain.
+    async fn settled_at(&self, _folder: &str) -> Option<std::time::SystemTime> {
+        None
+    }
 
     /// Stores all of `content` or nothing, and returns its size.
     async fn put_blob(

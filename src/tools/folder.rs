@@ -2,16 +2,17 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, OpenOptions};
 use tokio::io::AsyncReadExt;
 
 use crate::limits::COPY_CHUNK_BYTES;
-use crate::limits::tools::LIST_BATCH_MAX;
+use crate::limits::tools::{FETCHED_THREADS_MAX, FILE_BATCH_MAX};
 use crate::record::{ThreadKey, random_hex};
 use crate::store::disk::{self, on_disk};
-use crate::store::{Blob, Store};
+use crate::store::{Blob, Store, is_file_name};
 
 const ATTACHMENTS: &str = "attachments";
 
@@ -58,13 +59,34 @@ impl Folder {
     }
 
     async fn fetch_attachments(&self, store: &dyn Store, thread: &ThreadKey) -> io::Result<()> {
+        /// Folders that lacked nothing, with when the store's side and theirs had last changed.
+        static FETCHED: Mutex<Vec<(PathBuf, [SystemTime; 2])>> = Mutex::new(Vec::new());
+        let fetched = || FETCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let here = self.with(|folder| Ok(disk::settled_at(&folder.path.join(ATTACHMENTS)))).await?;
+        let times = store.settled_at(&thread.blob_prefix()).await.zip(here);
+        let state = times.map(|times| (self.path.clone(), times.into()));
+        if state.as_ref().is_some_and(|state| fetched().contains(state)) {
+            return Ok(());
+        }
+        self.fetch_missing(store, thread).await?;
+        if let Some(state) = state {
+            let mut fetched = fetched();
+            fetched.insert(0, state);
+            fetched.truncate(FETCHED_THREADS_MAX);
+        }
+        Ok(())
+    }
+
+    async fn fetch_missing(&self, store: &dyn Store, thread: &ThreadKey) -> io::Result<()> {
         let mut after = String::new();
         loop {
-            let mut names = store.list(&thread.blob_prefix(), &after, LIST_BATCH_MAX).await?;
+            let mut names = store.list(&thread.blob_prefix(), &after, FILE_BATCH_MAX).await?;
             let Some(last) = names.last() else { return Ok(()) };
             after.clone_from(last);
             let missing = self.with(|folder| {
-                names.retain(|name| !folder.dir.exists(Path::new(ATTACHMENTS).join(name)));
+                names.retain(|name| {
+                    is_file_name(name) && !folder.dir.exists(Path::new(ATTACHMENTS).join(name))
+                });
                 Ok(names)
             });
             for name in missing.await? {

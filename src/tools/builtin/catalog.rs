@@ -125,7 +125,8 @@ fn named(builtin: Builtin, harness: &Harness, sandbox: &Arc<Sandbox>) -> Tool {
             let offset =
                 optional("offset", Integer, "In bytes; `next_offset` continues a long file");
             let offset = Parameter { minimum: Some(0.into()), ..offset };
-            let kind = NativeTool(Native::ReadFile, vec![path, offset]);
+            let encoding = optional("encoding", String, "If not UTF-8, such as windows-1252");
+            let kind = NativeTool(Native::ReadFile, vec![path, offset, encoding]);
             native("read_file", "Read a text file in this thread's folder.", &[READ_ONLY], kind)
         }
         Builtin::WriteFile => {

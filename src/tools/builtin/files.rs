@@ -1,19 +1,19 @@
 //! The file tools. They reach the thread's folder and nothing else.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use serde_json::{Value, json};
 
-use crate::limits::tools::{LISTED_FILES_MAX, READ_FILE_BYTES_MAX};
+use super::text::{Piece, check_appendable, read_piece};
+use crate::limits::tools::LISTED_FILES_MAX;
 use crate::limits::{COPY_CHUNK_BYTES, FILE_BYTES_MAX, MIB};
 use crate::record::{FileRef, ThreadKey};
 use crate::store::{Blob, Store, disk, save_file};
 use crate::tools::arguments::Arguments;
 use crate::tools::folder::{Draft, Folder};
-use crate::tools::process::whole_characters;
 
 /// The `path` argument. One that a command printed in full is taken too.
 fn path(folder: &Folder, arguments: &Arguments) -> PathBuf {
@@ -79,22 +79,13 @@ pub fn read(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
     if offset > bytes {
         return Err(io::Error::other(format!("has only {bytes} bytes")));
     }
-    file.seek(SeekFrom::Start(offset))?;
-    let mut piece = Vec::new();
-    file.take(READ_FILE_BYTES_MAX as u64).read_to_end(&mut piece)?;
-    if piece.contains(&0) {
-        return Err(io::Error::other(format!("is not UTF-8 text ({bytes} bytes)")));
+    let Piece { text, encoding, end } = read_piece(&mut file, offset, arguments.text("encoding"))?;
+    let mut result = json!({"bytes": bytes, "content": text});
+    if encoding != encoding_rs::UTF_8 {
+        result["encoding"] = encoding.name().into();
     }
-    let more = offset + (piece.len() as u64) < bytes;
-    if more {
-        piece.truncate(whole_characters(&piece));
-    }
-    let mut result = json!({"bytes": bytes, "content": String::from_utf8_lossy(&piece)});
-    if more {
-        result["next_offset"] = (offset + piece.len() as u64).into();
-    }
-    if str::from_utf8(&piece).is_err() {
-        result["warning"] = "bytes that are not UTF-8 were replaced; do not write this back".into();
+    if end < bytes {
+        result["next_offset"] = end.into();
     }
     Ok(result)
 }
@@ -107,7 +98,8 @@ pub fn write(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
     let mut bytes = content.len() as u64;
     if arguments.flag("append") && disk::if_found(folder.dir.metadata(&path))?.is_some() {
         disk::ensure_room(&folder.path, bytes)?;
-        let (mut file, before) = open(folder, &path, OpenOptions::new().append(true))?;
+        let (mut file, before) = open(folder, &path, OpenOptions::new().read(true).append(true))?;
+        check_appendable(&mut file)?;
         bytes += before;
         refuse_large(bytes)?;
         file.write_all(content.as_bytes())?;

@@ -8,5 +8,6 @@ pub mod memory;
 mod native;
 mod secret;
 mod shell;
+mod text;
 
 pub use catalog::{DEFAULTS, DELEGATE, tools};

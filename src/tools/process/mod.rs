@@ -2,7 +2,10 @@
 
 mod capture;
 mod environment;
+mod kept;
+mod live;
 mod session;
+mod terminal;
 
 use std::io;
 use std::process::ExitStatus;
@@ -18,8 +21,8 @@ use crate::access::Redactor;
 use crate::limits::tools::LINGER;
 
 use capture::Capture;
-pub use capture::{Kept, abridged, whole_characters};
 pub use environment::Environment;
+pub use kept::{Kept, abridged};
 pub use session::Session;
 
 #[derive(Clone, Copy)]
@@ -38,8 +41,7 @@ pub async fn run(
     stop: &CancellationToken,
 ) -> io::Result<(Ended, Kept)> {
     let (output, input) = io::pipe()?;
-    let mut capture =
-        Capture::new(Receiver::from_owned_fd(output.into())?, live, redactor.stream());
+    let mut capture = Capture::new(Receiver::from_owned_fd(output.into())?, live, redactor);
     command.stderr(input.try_clone()?).stdout(input);
     let mut session = Session::start(command)?;
 

@@ -95,9 +95,76 @@ async fn what_is_not_text_is_said_so() {
     ] {
         assert_has(&lab.failure("read_file", json!({"path": path})).await, expected);
     }
-    fs::write(lab.folder().join("latin"), b"20 \xb0C").unwrap();
-    let read = lab.result("read_file", json!({"path": "latin"})).await;
-    assert_has(read["warning"].as_str().unwrap(), "do not write this back");
+    fs::write(lab.folder().join("paper"), "%PDF-1.4\n1 0 obj").unwrap();
+    let paper = json!({"path": "paper", "encoding": "latin1"});
+    assert_has(
+        &lab.failure("read_file", paper).await,
+        "is not text, but of the type application/pdf",
+    );
+}
+
+#[tokio::test]
+async fn a_file_reads_the_same_in_any_encoding_and_from_any_offset() {
+    let lab = Lab::new("").await;
+    let (latin, wide) = ("Temp °C\t5 µL\r\n".repeat(3000), "a🌡水".repeat(9000));
+    let utf_16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let marked = format!("\u{feff}{wide}");
+    for (text, bytes, encoding) in [
+        (&wide, marked.clone().into_bytes(), ""),
+        (&wide, utf_16(&marked, u16::to_le_bytes), ""),
+        (&wide, utf_16(&marked, u16::to_be_bytes), "windows-1252"),
+        (&wide, utf_16(&wide, u16::to_le_bytes), "UTF-16"),
+        (&latin, latin.chars().map(|it| it as u8).collect(), " Latin1"),
+    ] {
+        fs::write(lab.folder().join("f"), bytes).unwrap();
+        let from = |offset| json!({"path": "f", "offset": offset, "encoding": encoding});
+        let (mut read, mut offset) = (String::new(), json!(0));
+        while !offset.is_null() {
+            let piece = lab.result("read_file", from(offset)).await;
+            read += piece["content"].as_str().unwrap();
+            offset = piece["next_offset"].clone();
+        }
+        assert!(read == *text, "{encoding}");
+        for offset in 1..12 {
+            let piece = lab.result("read_file", from(json!(offset))).await;
+            assert!(text.contains(piece["content"].as_str().unwrap()), "{encoding} {offset}");
+        }
+    }
+    assert_has(&lab.failure("read_file", json!({"path": "f"})).await, "name its `encoding`");
+    let unknown = json!({"path": "f", "encoding": "ansi"});
+    assert_has(&lab.failure("read_file", unknown).await, "the `encoding` ansi is unknown");
+    let more = json!({"path": "f", "content": "°", "append": true});
+    assert_has(&lab.failure("write_file", more).await, "would spoil it");
+}
+
+#[tokio::test]
+async fn an_attachment_that_is_added_or_removed_is_noticed_after_a_quiet_time() {
+    let lab = Lab::new("").await;
+    let stored = lab.path("state/store").join(lab.thread.blob_prefix());
+    let fetched = lab.folder().join("attachments");
+    let count = async || {
+        let listed = lab.result("list_files", json!({"path": "attachments"})).await;
+        listed["files"].as_array().unwrap().len()
+    };
+    let age = async |seconds| {
+        let then = std::time::UNIX_EPOCH + Duration::from_secs(seconds);
+        for folder in [&stored, &fetched] {
+            fs::File::open(folder).unwrap().set_modified(then).unwrap();
+        }
+        count().await
+    };
+    let add = async || save_file(&*lab.tools.store, &lab.thread, "a b", &mut &b"a"[..]).await;
+    let first = add().await.unwrap();
+    assert_eq!((count().await, age(1).await), (1, 1));
+    add().await.unwrap();
+    assert_eq!((count().await, age(2).await), (2, 2));
+    fs::remove_file(fetched.join(&first.name)).unwrap();
+    assert_eq!((count().await, age(3).await), (2, 2));
+
+    // With the times put back nothing is looked at, which is what makes a call cheap.
+    fs::remove_file(fetched.join(&first.name)).unwrap();
+    assert_eq!(age(3).await, 1);
 }
 
 #[tokio::test]

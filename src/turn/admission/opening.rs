@@ -12,7 +12,7 @@ use crate::limits::{
 use crate::record::{
     Answer, Answered, Block, Carried, FileRef, Prompt, Record, Run, Seq, Text, Turn, fresh_id, now,
 };
-use crate::store::save_file;
+use crate::store::{remove_file, save_file, unless_stored};
 use crate::turn::read::Span;
 use crate::turn::request::{Envelope, Input, NewAnswer, NewPrompt, Request};
 use crate::turn::run::{RunContext, queue};
@@ -78,7 +78,8 @@ async fn take_prompt(
     (prompt, envelope): (NewPrompt, Envelope),
     replaces: Option<Box<Turn>>,
 ) -> io::Result<()> {
-    let prompt = store_prompt(run, prompt, envelope).await?;
+    let earlier = replaces.as_ref().and_then(|turn| turn.prompt.as_ref());
+    let prompt = store_prompt(run, prompt, envelope, earlier.map_or(&[], |it| &it.files)).await?;
     let was_asking = run.writer.state.question().is_some();
     run.cancel_calls("the user moved on").await?;
     // Behind a question they are still wanted. After a crash they may be days old.
@@ -106,7 +107,7 @@ async fn resume(
 ) -> io::Result<()> {
     let queued = match prompt {
         Some((prompt, envelope)) => {
-            Some(Record::Queued(store_prompt(run, prompt, envelope).await?))
+            Some(Record::Queued(store_prompt(run, prompt, envelope, &[]).await?))
         }
         None => None,
     };
@@ -142,10 +143,12 @@ async fn reset(run: &mut RunContext, begun: Run) -> io::Result<()> {
     run.writer.commit(vec![Record::Turn(turn)]).await.map(drop)
 }
 
+/// A client that edits or regenerates sends the `stored` files again.
 async fn store_prompt(
     run: &mut RunContext,
     mut prompt: NewPrompt,
     mut envelope: Envelope,
+    stored: &[FileRef],
 ) -> io::Result<Prompt> {
     let (store, key) = (&*run.services.store, &run.writer.key);
     let mut files: Vec<FileRef> = Vec::new();
@@ -154,13 +157,15 @@ async fn store_prompt(
             Ok(file) => files.push(file),
             Err(cause) => {
                 for file in files {
-                    store.remove_all(&key.blob_key(&file.name)).await?;
+                    remove_file(store, key, &file).await?;
                 }
                 return Err(cause);
             }
         }
     }
-    envelope.files.extend(files);
+    for file in files {
+        envelope.files.push(unless_stored(store, key, file, stored).await?);
+    }
     let text = match run.redacted(&mut prompt.text).await? {
         Some(redacted) => run.writer.text(&redacted).await?,
         None => run.writer.spooled(prompt.text).await?,

@@ -19,6 +19,7 @@ pub async fn serve(ctx: &RequestContext, key: &ThreadKey, name: &str) -> Outcome
     let mut start = Vec::new();
     reader.take(SNIFFED_BYTES).read_to_end(&mut start).await?;
     let media_type = media_type(name, &start);
+    let title = file_title(&*ctx.app.store, key, name).await?;
     let asked = ctx
         .request
         .headers()
@@ -44,7 +45,7 @@ pub async fn serve(ctx: &RequestContext, key: &ThreadKey, name: &str) -> Outcome
 
     let mut response = typed(media_type, body.with_length(length));
     let shown = if media_type.starts_with("image/") { "inline" } else { "attachment" };
-    let title = utf8_percent_encode(file_title(name), NON_ALPHANUMERIC);
+    let title = utf8_percent_encode(&title, NON_ALPHANUMERIC);
     response.headers_mut().extend([
         (header::ACCEPT_RANGES, HeaderValue::from_static("bytes")),
         (header::CONTENT_DISPOSITION, ascii(format!("{shown}; filename*=UTF-8''{title}"))),

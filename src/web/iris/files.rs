@@ -9,7 +9,7 @@ use crate::access::Caller;
 use crate::app::App;
 use crate::limits::{FILE_BYTES_MAX, FILES_PER_MESSAGE_MAX};
 use crate::record::{Address, FileRef, Metadata, ThreadKind, is_safe_id};
-use crate::store::{find_file, save_file};
+use crate::store::{find_file, remove_file, save_file};
 use crate::web::http::context::{RequestContext, json};
 use crate::web::http::download;
 use crate::web::http::failure::{Failure, Outcome};
@@ -65,7 +65,7 @@ pub async fn receive(ctx: RequestContext, address: &Address, may_be_empty: bool)
     }
     let file = save_file(&**store, &address.key, &name, &mut ctx.into_reader()).await?;
     if file.bytes == 0 && !may_be_empty {
-        store.remove_all(&address.key.blob_key(&file.name)).await?;
+        remove_file(&**store, &address.key, &file).await?;
         return Err(Failure::bad_request("the file is empty"));
     }
     Ok(json(&json!({ "local": local(address, &file) })))
