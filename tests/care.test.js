@@ -84,7 +84,7 @@ test('a script saved on Windows runs, and other files stay as they are', async (
     assert.equal(await outputOf(box, 'weigh'), '5 µg\n');
   }
   assert.deepEqual((await box.api.json('/api/config')).warnings, []);
-  assert.match((await answer(put(box, '/api/scripts/other', '#!C:\\python.exe\r\n'))).notes[0], /will not run.*python.exe/);
+  assert.match((await answer(put(box, '/api/scripts/other', '#!/usr/bin/env matlab-2\r\n'))).notes[0], /will not run.*matlab-2/);
   await (await put(box, '/api/scripts/wide.py', Buffer.from('\ufeffprint(1)', 'utf16le'))).expect(400, /UTF-8/);
   for (const name of ['..%2Fagent.yaml', '.hidden', '-rf']) await (await put(box, `/api/scripts/${name}`, 'x')).expect(400, /a script's name/);
 
@@ -95,6 +95,16 @@ test('a script saved on Windows runs, and other files stay as they are', async (
   await (await box.api.delete('/api/scripts/other')).expect(204);
   await (await box.api.delete('/api/scripts/other')).expect(404);
   assert.deepEqual((await box.api.json('/api/scripts')).scripts.map(({ name }) => name), ['table.csv', 'weigh.sh']);
+});
+
+test('a script whose first line is from another machine runs, as the page names it, whatever root_directory is', async (t) => {
+  const config = `root_directory: data\n${yamlFor('weigh', ['scripts/weigh.py'])}`;
+  const box = await startBox(t, { config, files: { 'data/readme': '' } });
+
+  for (const line of ['/usr/bin/env python', ' python3', '/usr/bin/env python3 -u', '/home/al/venv/bin/python', 'C:\\Python312\\python.exe']) {
+    const saved = await answer(put(box, '/api/scripts/weigh.py', `#!${line}\r\nprint(5)\r\n`));
+    assert.deepEqual([saved.run, await outputOf(box, 'weigh')], ['scripts/weigh.py', '5\n'], line);
+  }
 });
 
 test('a backup taken during a turn gives another box the same threads, accounts, secrets and CA', async (t) => {

@@ -17,6 +17,7 @@ pub fn script(input: &[u8]) {
     let unix = text.replace(['\r', '\0', '\u{feff}'], "");
     let windows = format!("\u{feff}{}", unix.replace('\n', "\r\n"));
     let script = stored("probe.py", unix.as_bytes()).unwrap();
-    assert!(script.starts_with(b"#!") && script.ends_with(unix.as_bytes()));
+    let after_shebang = unix.trim_start_matches(|it| unix.starts_with("#!") && it != '\n');
+    assert!(script.starts_with(b"#!") && script.ends_with(after_shebang.as_bytes()));
     assert_eq!(stored("PROBE.PY", windows.as_bytes()), Some(script));
 }

@@ -107,10 +107,23 @@ pub(super) fn make_runnable(
 ) -> io::Result<Vec<String>> {
     let mut start = Vec::new();
     content.take(SHEBANG_BYTES_MAX).read_to_end(&mut start)?;
-    let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start);
+    let mut text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start);
     let mut notes = Vec::new();
     match (text.strip_prefix(b"#!"), usual_shebang(name)) {
-        (Some(line), _) => notes.extend(missing_interpreter(line)),
+        (Some(rest), _) => {
+            let end = memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len());
+            match runnable_shebang(&String::from_utf8_lossy(&rest[..end])) {
+                Ok(None) => {}
+                Ok(Some(shebang)) => {
+                    write!(out, "{shebang}")?;
+                    notes.push(format!("Changed the first line to {shebang}."));
+                    text = &rest[end..];
+                }
+                Err(program) => notes.push(format!(
+                    "It will not run: its first line names {program}, which this box lacks."
+                )),
+            }
+        }
         (None, Some(_)) if text.contains(&0) => {
             return Err(invalid(format!("{name} is not UTF-8 text; save it as UTF-8")));
         }
@@ -132,10 +145,29 @@ pub(super) fn make_runnable(
     Ok(notes)
 }
 
-fn missing_interpreter(line: &[u8]) -> Option<String> {
-    let line = String::from_utf8_lossy(line);
-    let program = line.lines().next()?.split_whitespace().next()?;
-    let is_there = program.starts_with('/') && Path::new(program).exists();
-    (!is_there)
-        .then(|| format!("It will not run: its first line names {program}, which this box lacks."))
+/// What to put in place of the `#!` line that goes on with `line`, if it was written for another
+/// machine. The error is an interpreter that the box does not have by any name.
+fn runnable_shebang(line: &str) -> Result<Option<String>, String> {
+    let folders = std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+    let is_found = |name: &str| std::env::split_paths(&folders).any(|it| it.join(name).is_file());
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let (program, options, runs) = match words[..] {
+        [] => return Ok(None),
+        // Linux hands `env` the rest of the line as one word.
+        [env, program, ref options @ ..] if env.ends_with("/env") && !program.starts_with('-') => {
+            (program, options, options.is_empty() && is_found(env) && is_found(program))
+        }
+        [program, ref options @ ..] => {
+            (program, options, program.starts_with('/') && is_found(program))
+        }
+    };
+    let name = program.rsplit(['/', '\\']).next().unwrap_or(program).trim_end_matches(".exe");
+    // Debian has no `python`.
+    let names = [name, if name == "python" { "python3" } else { name }];
+    match names.into_iter().find(|name| is_found(name)) {
+        _ if runs => Ok(None),
+        Some(name) if options.is_empty() => Ok(Some(format!("#!/usr/bin/env {name}"))),
+        Some(name) => Ok(Some(format!("#!/usr/bin/env -S {name} {}", options.join(" ")))),
+        None => Err(program.into()),
+    }
 }

@@ -221,10 +221,16 @@ impl<'a> Field<'a> {
 
     /// A bare name is left for `PATH`; a relative path is made absolute.
     pub fn program(&self, text: &str) -> String {
-        match text.contains('/') {
-            true => self.resolve(text).to_string_lossy().into_owned(),
-            false => text.to_owned(),
+        if !text.contains('/') {
+            return text.to_owned();
         }
+        let mut path = self.resolve(text);
+        // Uploads are kept beside the file, whatever `root_directory` says.
+        if text.trim_start_matches("./").starts_with("scripts/") && !path.exists() {
+            path = std::path::absolute(self.reading.file.with_file_name("").join(text))
+                .unwrap_or(path);
+        }
+        path.to_string_lossy().into_owned()
     }
 
     /// The text with each `${VAR}` replaced.

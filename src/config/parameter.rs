@@ -1,5 +1,7 @@
 //! A command's parameter, and which values it takes.
 
+use std::cmp::Ordering;
+
 use regex_lite::Regex;
 use serde_json::{Number, Value};
 
@@ -79,25 +81,35 @@ impl Parameter {
     pub fn check(&self, value: &Value) -> Result<Value, String> {
         let kind = self.kind.name();
         let value = self.kind.convert(value).ok_or_else(|| format!("must be of type {kind}"))?;
-        let number = value.as_f64();
+        let against = |other: &Number| compare(value.as_number()?, other);
         if !self.choices.is_empty() {
-            let same = |choice: &&Value| {
-                **choice == value
-                    || (self.kind == ParameterKind::Number && choice.as_f64() == number)
+            let same = |choice: &&Value| match choice.as_number() {
+                Some(choice) => against(choice) == Some(Ordering::Equal),
+                None => **choice == value,
             };
             let choices = || format!("must be one of {}", Value::from(self.choices.clone()));
             return self.choices.iter().find(same).cloned().ok_or_else(choices);
         }
         match (&self.minimum, &self.maximum, &self.pattern) {
-            (Some(least), ..) if number < least.as_f64() => {
+            (Some(least), ..) if against(least) == Some(Ordering::Less) => {
                 Err(format!("must be at least {least}"))
             }
-            (_, Some(most), _) if number > most.as_f64() => Err(format!("must be at most {most}")),
+            (_, Some(most), _) if against(most) == Some(Ordering::Greater) => {
+                Err(format!("must be at most {most}"))
+            }
             (.., Some(pattern)) if !value.as_str().is_some_and(|text| pattern.is_match(text)) => {
                 Err(format!("must match {pattern}"))
             }
             _ => Ok(value),
         }
+    }
+}
+
+/// Whole numbers past 2^53 may differ and still be the same double.
+fn compare(one: &Number, other: &Number) -> Option<Ordering> {
+    match (one.as_i128(), other.as_i128()) {
+        (Some(one), Some(other)) => Some(one.cmp(&other)),
+        _ => one.as_f64().partial_cmp(&other.as_f64()),
     }
 }
 

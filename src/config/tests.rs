@@ -68,6 +68,29 @@ fn a_parameters_default_is_a_switch_like_any_other() {
 }
 
 #[test]
+fn a_no_break_space_is_dropped_around_plain_text_and_kept_inside_it() {
+    let config =
+        parse("llm: {model: x\u{a0}}\ndescription: Note:\u{a0}5\u{a0}µL\nicon: '\u{a0}a'").unwrap();
+    assert_eq!(config.llm.model.unwrap(), "x");
+    assert_eq!(config.description.unwrap(), "Note:\u{a0}5\u{a0}µL");
+    assert!(config.icon.unwrap().ends_with('a'));
+}
+
+#[test]
+fn long_whole_numbers_are_compared_digit_for_digit() {
+    for (rule, is_taken) in [
+        ("type: integer, maximum: 9007199254740992", false),
+        ("type: integer, minimum: 9007199254740993", true),
+        ("type: number, enum: [9007199254740992]", false),
+    ] {
+        let config = parse(&command(&format!("run: [a, '{{x}}'], parameters: {{x: {{{rule}}}}}")));
+        let given = json!(9_007_199_254_740_993_u64);
+        let checked = config.unwrap().commands[0].parameters[0].check(&given);
+        assert_eq!(checked.ok(), is_taken.then_some(given), "{rule}");
+    }
+}
+
+#[test]
 fn a_fisk_file_loads_unchanged() {
     let config = parse(FISK).unwrap();
     assert_eq!(config.warnings, [""; 0]);
@@ -114,6 +137,22 @@ fn a_fault_names_its_line_and_cause() {
         ("identity: a\n\nidentity: b", ":3: `identity` is already on line 1"),
         ("identity: a b", ":1: `identity` must be letters"),
         ("llm:\n\tmodel: x", ":2: not valid YAML"),
+        (
+            "llm:\n  provider: openai\n  model: x\n\tbase_url: y",
+            ":4: not valid YAML: it is indented with a tab",
+        ),
+        (
+            "llm:\r\n  model: x\r\n\r\n \tbase_url: y",
+            ":4: not valid YAML: it is indented with a tab",
+        ),
+        ("system_prompt: |\n  a\n\tb", ":3: not valid YAML: it is indented with a tab"),
+        ("llm:\n  provider:\u{a0}openai\n  model: x", ":2: has a no-break space (U+00A0)"),
+        ("llm:\n  provider: openai\n  model:\u{a0}x\n", ":3: has a no-break space"),
+        ("llm:\n  model:\u{a0}x", ":2: has a no-break space"),
+        ("llm:\n\u{3000}model: x", ":2: has an unusual space (U+3000)"),
+        ("llm: {model:\u{a0}x}", ":1: has a no-break space"),
+        ("commands:\n  -\u{a0}name: a\n    run: [a]", ":2: has a no-break space"),
+        ("description: 5\u{a0}µL\nidentity: a: b", ":2: not valid YAML: mapping values"),
         ("identity: a\n---\nidentity: b", ":2: a second YAML document"),
         ("- a", ":1: the file must hold `key: value` lines"),
         ("llm: {provider: opnai}", "did you mean `openai`?"),

@@ -26,12 +26,42 @@ pub struct Node {
 }
 
 pub fn parse(text: &str) -> Result<Node, Fault> {
-    let mut tree = Tree { events: Parser::new_from_str(text), anchors: HashMap::new(), bytes: 0 };
+    tree_of(text).map_err(|fault| blame_blank(text, &fault).unwrap_or(fault))
+}
+
+/// Looks like a space, or like nothing, and is text to YAML. Web pages and chats hand them out.
+fn is_odd_space(character: char) -> bool {
+    !character.is_ascii() && character.is_whitespace() || character == '\u{200b}'
+}
+
+fn odd_space_in(text: &str, line: usize) -> Option<Fault> {
+    let code = u32::from(text.chars().find(|it| is_odd_space(*it))?);
+    let name = if code == 0xa0 { "a no-break space" } else { "an unusual space" };
+    Some(Fault::at(line, format!("has {name} (U+{code:04X}); type a plain space in its place")))
+}
+
+/// The parser trips over a tab or an odd space on a nearby line, and in words of its own.
+fn blame_blank(text: &str, fault: &Fault) -> Option<Fault> {
+    let at = fault.line.filter(|_| fault.cause.starts_with("not valid YAML"))?;
+    let lines = || (1..).zip(text.lines());
+    let has_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t') && line.trim() != "";
+    let reach = if fault.cause.ends_with("found a tab") { usize::MAX } else { 1 };
+    if let Some((line, _)) = lines().skip(at - 1).take(reach).find(|(_, line)| has_tab(line)) {
+        return Some(Fault::at(line, "not valid YAML: it is indented with a tab; use spaces"));
+    }
+    let (line, odd) = lines().take(at).filter(|(_, line)| line.contains(is_odd_space)).last()?;
+    let mended = tree_of(&text.replace(is_odd_space, " "));
+    odd_space_in(odd, line).filter(|_| mended.err().is_none_or(|other| other.line != fault.line))
+}
+
+fn tree_of(text: &str) -> Result<Node, Fault> {
+    let mut tree =
+        Tree { events: Parser::new_from_str(text), anchors: HashMap::new(), bytes: 0, key_line: 0 };
     let mut root = Node { line: 1, value: Value::Null };
     loop {
         match tree.next()? {
             (Event::StreamEnd { .. }, _) => return Ok(root),
-            (Event::DocumentStart { .. }, line) => match (&root.value, tree.child(0)?) {
+            (Event::DocumentStart { .. }, line) => match (&root.value, tree.child(0, false)?) {
                 (_, None | Some(Node { value: Value::Null, .. })) => {}
                 (Value::Null, Some(document)) => root = document,
                 _ => return Err(Fault::at(line, "a second YAML document; the file takes one")),
@@ -46,6 +76,8 @@ struct Tree<'a> {
     /// Each anchor's node, with its size.
     anchors: HashMap<usize, (Node, usize)>,
     bytes: usize,
+    /// That of the latest key.
+    key_line: usize,
 }
 
 impl<'a> Tree<'a> {
@@ -60,7 +92,7 @@ impl<'a> Tree<'a> {
     }
 
     /// The next node, or none at the end of the list or map being read.
-    fn child(&mut self, depth: usize) -> Result<Option<Node>, Fault> {
+    fn child(&mut self, depth: usize, is_key: bool) -> Result<Option<Node>, Fault> {
         let (event, line) = self.next()?;
         if depth > DEPTH_MAX {
             return Err(Fault::at(line, format!("nested more than {DEPTH_MAX} deep")));
@@ -69,9 +101,22 @@ impl<'a> Tree<'a> {
         let (value, anchor) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
                 self.spend(value.len(), line)?;
-                let null = matches!(style, ScalarStyle::Plain { .. })
-                    && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
-                (if null { Value::Null } else { Value::Scalar(value.into_owned()) }, anchor_id)
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                // `key: value` with an odd space is one word to YAML.
+                let first_word = value.split(is_odd_space).next().unwrap_or_default();
+                let is_pair = first_word.strip_suffix(':').is_some_and(super::is_plain_name)
+                    && line != self.key_line;
+                if let Some(fault) =
+                    odd_space_in(&value, line).filter(|_| is_plain && (is_key || is_pair))
+                {
+                    return Err(fault);
+                }
+                let scalar =
+                    match value.trim_matches(|it| is_plain && (it == ' ' || is_odd_space(it))) {
+                        "" | "~" | "null" | "Null" | "NULL" if is_plain => Value::Null,
+                        text => Value::Scalar(text.to_owned()),
+                    };
+                (scalar, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => (self.list(depth + 1)?, anchor_id),
             Event::MappingStart { anchor_id, .. } => (self.map(depth + 1)?, anchor_id),
@@ -102,20 +147,22 @@ impl<'a> Tree<'a> {
 
     fn list(&mut self, depth: usize) -> Result<Value, Fault> {
         let mut items = Vec::new();
-        while let Some(item) = self.child(depth)? {
+        while let Some(item) = self.child(depth, false)? {
             items.push(item);
         }
+        items.shrink_to_fit();
         Ok(Value::List(items))
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Fault> {
         let mut entries: Vec<(String, Node)> = Vec::new();
         let mut merged = Vec::new();
-        while let Some(Node { line, value: key }) = self.child(depth)? {
+        while let Some(Node { line, value: key }) = self.child(depth, true)? {
+            self.key_line = line;
             let Value::Scalar(key) = key else {
                 return Err(Fault::at(line, "a key must be text; quote what starts with `{`"));
             };
-            let value = self.child(depth)?.map_or(Value::Null, |node| node.value);
+            let value = self.child(depth, false)?.map_or(Value::Null, |node| node.value);
             if key == "<<" {
                 merge(value, line, &mut merged)?;
             } else if let Some((_, first)) = entries.iter().find(|(name, _)| *name == key) {
@@ -129,6 +176,7 @@ impl<'a> Tree<'a> {
                 entries.push((key, node));
             }
         }
+        entries.shrink_to_fit();
         Ok(Value::Map(entries))
     }
 }
