@@ -26,6 +26,9 @@ pub const DIRECT_TURNS_MAX: usize = 2;
 /// Stock clients resend the whole history, attachments included, with every prompt.
 pub const REQUEST_BYTES_MAX: u64 = 64 * MIB as u64;
 pub const JSON_DEPTH_MAX: u32 = 64;
+/// Names and values in JSON that is read as a tree: a form, or a tool's arguments. Each may take
+/// some 200 bytes there.
+pub const JSON_VALUES_MAX: usize = 4096;
 /// One prompt's text, or one call's arguments.
 pub const TEXT_BYTES_MAX: usize = MIB;
 pub const FILE_BYTES_MAX: u64 = 25 * MIB as u64;

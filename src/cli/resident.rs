@@ -1,8 +1,18 @@
-//! The code that reads flags, YAML and certificates runs once, but would stay resident for good.
+//! Giving back memory that would stay resident for good.
 
 use std::ops::Range;
 
-/// Unmaps the pages that only mirror a file. Those still in use come back from the page cache.
+/// musl always gives a large block back when it is freed. Left alone, glibc stops after the first.
+pub fn release_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a number of the allocator's, to its own default.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
+    }
+}
+
+/// The code that reads flags, YAML and certificates runs once.
+/// This unmaps the pages that only mirror a file. Those still in use come back from the page cache.
 /// Without Linux's `/proc` it does nothing.
 pub fn release_code() {
     let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();

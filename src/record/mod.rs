@@ -3,6 +3,7 @@
 //! A record is small and stands alone. A longer value is written first, as [`Part`]s, and counts
 //! only once a later record points at it, so a crash never leaves half a value in use.
 
+pub mod json;
 mod message;
 mod question;
 mod run;

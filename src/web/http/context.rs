@@ -17,6 +17,7 @@ use crate::limits::listener::OPEN_STREAMS_MAX;
 use crate::limits::web::{BODY_SILENCE_MAX, SMALL_BODY_BYTES_MAX};
 use crate::net::pipe::Pipe;
 use crate::record::Via;
+use crate::record::json::check_value_count;
 use crate::store::Spool;
 use crate::turn::Envelope;
 use crate::web::http::body::Bodies;
@@ -106,12 +107,13 @@ impl RequestContext {
 
     /// A small JSON body.
     pub async fn json_body<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
-        serde_json::from_str(&self.text_body(SMALL_BODY_BYTES_MAX).await?).map_err(|cause| {
-            match cause.is_data() {
-                true => Failure::bad_request(format!("invalid JSON body: {cause}")),
-                false => Failure::bad_request(cause.to_string())
-                    .in_words(StatusCode::BAD_REQUEST, "invalid JSON body"),
-            }
+        let text = self.text_body(SMALL_BODY_BYTES_MAX).await?;
+        check_value_count(&text)
+            .map_err(|excess| Failure::too_large(format!("the body has {excess}")))?;
+        serde_json::from_str(&text).map_err(|cause| match cause.is_data() {
+            true => Failure::bad_request(format!("invalid JSON body: {cause}")),
+            false => Failure::bad_request(cause.to_string())
+                .in_words(StatusCode::BAD_REQUEST, "invalid JSON body"),
         })
     }
 

@@ -137,7 +137,10 @@ impl<'a> Scanner<'a> {
         name: &str,
     ) -> Result<Option<T>, Failure> {
         let Some(value) = value else { return Ok(None) };
-        serde_json::from_str(&self.raw(value, name)?)
+        let text = self.raw(value, name)?;
+        crate::record::json::check_value_count(&text)
+            .map_err(|excess| Failure::too_large(format!("{name} has {excess}")))?;
+        serde_json::from_str(&text)
             .map_err(|cause| Failure::bad_request(format!("{name} is malformed: {cause}")))
     }
 

@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::access::Caller;
 use crate::app::App;
 use crate::peers::WireAnswer;
+use crate::record::json::check_value_count;
 use crate::record::{Address, ThreadKind, Via, WhenBusy, random_hex};
 use crate::store::Spool;
 use crate::turn::{Envelope, Input, Refusal, Request};
@@ -48,8 +49,12 @@ struct Command {
 }
 
 fn fields<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Failure> {
-    serde_json::from_slice(frame)
-        .map_err(|cause| Failure::bad_request(format!("the frame is not valid: {cause}")))
+    check_value_count(str::from_utf8(frame).unwrap_or_default())
+        .map_err(|excess| Failure::too_large(format!("the frame has {excess}")))?;
+    // serde quotes all of a value that has the wrong type.
+    serde_json::from_slice(frame).map_err(|cause| {
+        Failure::bad_request(format!("the frame is not valid: {:.200}", cause.to_string()))
+    })
 }
 
 impl Client {

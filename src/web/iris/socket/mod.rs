@@ -2,6 +2,7 @@
 //! chunk, and every socket on a thread gets the same.
 
 mod client;
+mod fragments;
 mod frames;
 mod outbound;
 mod wire;

@@ -6,6 +6,7 @@ use futures_util::{SinkExt, StreamExt};
 use http_body_util::BodyExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use tokio::io::{Join, WriteHalf, join, split};
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
@@ -14,12 +15,13 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::client::Client;
+use super::fragments::in_fragments;
 use crate::limits::listener::{GOODBYE_WAIT_MAX, STALL_MAX};
 use crate::limits::web::{SOCKET_MESSAGE_BYTES_MAX, SOCKET_READ_BYTES, SOCKET_UNSENT_BYTES_MAX};
 use crate::limits::{BODY_CHUNK_BYTES, HEARTBEAT, MIB};
 use crate::net::pipe::Pipe;
 
-type Socket = WebSocketStream<TokioIo<Upgraded>>;
+type Socket = WebSocketStream<Join<Pipe, WriteHalf<TokioIo<Upgraded>>>>;
 
 pub async fn converse(upgraded: Upgraded, frames: Pipe, client: &Client) {
     let config = WebSocketConfig::default()
@@ -28,7 +30,9 @@ pub async fn converse(upgraded: Upgraded, frames: Pipe, client: &Client) {
         .max_write_buffer_size(SOCKET_UNSENT_BYTES_MAX)
         .max_frame_size(Some(SOCKET_MESSAGE_BYTES_MAX))
         .max_message_size(Some(SOCKET_MESSAGE_BYTES_MAX));
-    let socket = Socket::from_raw_socket(TokioIo::new(upgraded), Role::Server, Some(config)).await;
+    let (incoming, outgoing) = split(TokioIo::new(upgraded));
+    let both = join(in_fragments(incoming), outgoing);
+    let socket = Socket::from_raw_socket(both, Role::Server, Some(config)).await;
     let (mut sink, mut stream) = socket.split();
     let farewell = tokio::select! {
         farewell = read(&mut stream, client) => farewell,
