@@ -2,6 +2,7 @@
 // How a start, a listing and a turn grow with what the box has stored.
 
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inScope, sessionId, startBox, startModel } from '../tests/support/index.js';
 import { CONFIG, TURNS, bulk } from './cases.js';
 import { peakKiB } from './proc.js';
@@ -98,7 +99,41 @@ async function longThread(scope) {
   }
 }
 
+/** @param {object} scope */
+async function manyFiles(scope) {
+  const box = await startBox(scope);
+  const row = table('Many files in one thread', ['Files', 'A tool call, ms']);
+  let made = 0;
+  for (const count of [1, 1000, 4000]) {
+    for (; made < count; made += 1) {
+      await (await box.api.request('POST', '/upload?channel=WEBUI-files', { body: 'x', headers: { 'x-filename': 'x.txt' } })).expect(200, /local/);
+    }
+    const list = async () => assert.match(JSON.stringify((await box.api.say('files', '/list_files')).events), /attachments/);
+    // The first call copies them, and a folder that has only just changed is always looked through.
+    await list();
+    await sleep(1000);
+    row(count.toLocaleString('en'), await timed(list));
+  }
+}
+
+/** @param {object} scope */
+async function manyCommands(scope) {
+  const row = table('Many commands, each with three parameters', ['Commands', 'Private memory, MiB', 'After ten saves, MiB']);
+  const parameters = '{id: {required: true, enum: [a, b]}, minutes: {type: integer, minimum: 1, maximum: 10}, note: {pattern: "[a-z ]{1,40}"}}';
+  const command = (/** @type {number} */ index) =>
+    `  - name: valve_${index}\n    description: Open a valve\n    run: [echo, "{id}", "--minutes={minutes}", "--note={note}"]\n    parameters: ${parameters}\n    cleanup: [echo, "{id}"]\n`;
+  for (const count of [1, 200]) {
+    const config = `commands:\n${Array.from({ length: count }, (_, index) => command(index)).join('')}`;
+    const box = await startBox(scope, { config });
+    const startKiB = box.memoryKiB('RssAnon');
+    for (let save = 0; save < 10; save += 1) await (await box.api.request('PUT', '/api/config', { body: config })).expect(200, /valve_0/);
+    row(String(count), mib(startKiB), mib(box.memoryKiB('RssAnon')));
+  }
+}
+
 export async function scale() {
+  await inScope(manyCommands);
+  await inScope(manyFiles);
   await inScope(manyThreads);
   await inScope(longThread);
 }
