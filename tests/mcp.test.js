@@ -143,7 +143,7 @@ for (const args of [['stdio'], ['stdio', 'stateless'], ['sse'], ['json', 'statel
 
     for (const place of ['north', ' Süd\n']) assert.equal(await outcome(box, 'tank_gr__e', { place }), `done: 7 l in ${place}`);
     assert.equal(await outcome(box, 'tank_half'), 'done: half \ufffd');
-    assert.match(await outcome(box, 'tank_print', { bytes: 1e6 }), /^done: x{32768}\n.*truncated.*\nx{32768}$/);
+    assert.match(await outcome(box, 'tank_print', { bytes: 1e6 }), /^done: x{32768}\n.*truncated.*\nx{32768}\n\[The whole output.* attachments\/\S+\]$/);
     assert.match(await outcome(box, 'tank_print', { bytes: 3e6 }), /^error: .*limit of 1 MiB/);
     assert.equal(await outcome(box, 'tank_print', { bytes: 1 }), 'done: x');
     assert.match(await outcome(box, 'tank_crash'), /^error: .*may or may not have taken effect$/);
@@ -195,6 +195,18 @@ test('what is gated follows the hints and `confirm`, and "always" lapses when a 
   await offered(box, 'tank_drain');
   assert.equal((await page.send('/tank_drain')).question.kind, 'approve');
   assert.deepEqual(ran(), ['drain', 'drain', 'drain']);
+});
+
+test('a megabyte of small values reaches a server, but no built-in tool and no question', async (t) => {
+  const { box } = await startShed(t, { config: { mcp_clients: [tank()] } });
+  await offered(box, 'tank_count');
+  const rows = Array(130_000).fill({ t: 0 });
+
+  assert.equal(await outcome(box, 'tank_count', { rows }), 'done: 130000');
+  assert.match(await outcome(box, 'box_status', { rows }), /^error: .*limit of 4096 names and values/);
+  assert.match(await outcome(box, 'tank_drain', { rows }), /^error: .*needs approval may have 256 KiB/);
+  const { question } = await openPage('ai7', box).send('/tank_drain { "id": 123456789012345678901, "at": "\\u0061" }');
+  assert.equal(question.message, `tank_drain '{"id":123456789012345678901,"at":"a"}'`);
 });
 
 test('a key that a server refuses and quotes is not shown', async (t) => {

@@ -113,6 +113,7 @@ fn run_on_one_thread(command: impl Future<Output = Outcome<ExitCode>>) -> Outcom
         // Left to rise, it would put sled's sparse 6 MiB of page tables on the heap, and zero them.
         libc::mallopt(libc::M_MMAP_THRESHOLD, crate::limits::SLED_SEGMENT_BYTES as i32);
     }
+    resident::keep_heap_small();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime
         .enable_all()

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-/// musl always gives a large block back when it is freed. Left alone, glibc stops after the first.
-pub fn release_large_blocks() {
+/// Has glibc do as musl does: keep one heap for all threads, and give back every large block.
+pub fn keep_heap_small() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it only sets a number of the allocator's, to its own default.
+    // SAFETY: it only sets two numbers of the allocator's, before there is a second thread.
     unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
     }
 }

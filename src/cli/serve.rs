@@ -91,7 +91,6 @@ pub async fn run(
         tokio::spawn(systemd::report(listen, app.access.clone(), app.shutdown.clone()));
     }
     resident::release_code();
-    resident::release_large_blocks();
     let handler = web::handler(app.clone());
     let serving = tokio::spawn(listener.serve(certificates, handler, app.shutdown.closing.clone()));
 

@@ -1,6 +1,7 @@
 //! `commands`: programs that become tools.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::fault::Fault;
@@ -30,14 +31,14 @@ pub struct Command {
     pub place: String,
 }
 
-pub(super) fn read(commands: Field, timeout: Option<Duration>) -> Result<Vec<Command>, Fault> {
-    let mut read: Vec<Command> = Vec::new();
+pub(super) fn read(commands: Field, timeout: Option<Duration>) -> Result<Vec<Arc<Command>>, Fault> {
+    let mut read: Vec<Arc<Command>> = Vec::new();
     for field in commands.items()? {
         let command = command(field.clone(), timeout)?;
         if read.iter().any(|earlier| earlier.name == command.name) {
             return Err(field.get("name").fault(format!("repeats the name `{}`", command.name)));
         }
-        read.push(command);
+        read.push(command.into());
     }
     Ok(read)
 }
@@ -47,8 +48,9 @@ fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, F
         .with_keys("name description run parameters tags timeout lock cleanup directory secrets")?;
     let name = tool_name(&field.get("name"))?;
     let parameters = field.get("parameters").entries()?.into_iter();
-    let parameters: Vec<Parameter> =
+    let mut parameters: Vec<Parameter> =
         parameters.map(|(name, field)| parameter::read(name, field)).collect::<Result<_, _>>()?;
+    parameters.shrink_to_fit();
     let run = argv(&field.get("run"), &parameters)?;
     if run.is_empty() {
         return Err(field.get("run").fault("needs a program, as in [valvectl, open]"));
@@ -85,7 +87,7 @@ fn argv(field: &Field, parameters: &[Parameter]) -> Result<Vec<Template>, Fault>
     let items = field.items().map_err(|_| {
         field.fault("must be a list of arguments, as in [valvectl, open]; no shell splits it")
     })?;
-    let mut argv = Vec::new();
+    let mut argv = Vec::with_capacity(items.len());
     for item in &items {
         argv.push(Template::parse(item.required()?, &names).map_err(|cause| item.fault(cause))?);
     }

@@ -100,7 +100,7 @@ impl<'a> Field<'a> {
                     "" => String::new(),
                     path => format!(" in `{path}`"),
                 };
-                let cause = format!("unknown key `{key}`{place}; {}", suggest(key, &known));
+                let cause = format!("unknown key `{key:.128}`{place}; {}", suggest(key, &known));
                 return Err(Fault::at(field.line, cause));
             }
         }
@@ -262,7 +262,8 @@ pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
 
 /// The nearest of `known`, if `unknown` could be a slip for it.
 pub fn near_miss<'a>(unknown: &str, known: &[&'a str]) -> Option<&'a str> {
-    let unknown = unknown.to_lowercase();
+    // The distance takes many times the memory of the text.
+    let unknown = format!("{unknown:.128}").to_lowercase();
     let distance = |name: &str| strsim::osa_distance(&unknown, &name.to_lowercase());
     let (edits, name) = known.iter().map(|name| (distance(name), *name)).min()?;
     (edits <= name.len().div_ceil(4)).then_some(name)

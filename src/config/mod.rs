@@ -79,7 +79,8 @@ pub struct Config {
     pub web: Web,
     pub tls: Tls,
     pub harness: Harness,
-    pub commands: Vec<Command>,
+    /// Shared, since a configuration is copied at each turn.
+    pub commands: Vec<std::sync::Arc<Command>>,
     /// `mcp_clients`, then `mcp_servers`.
     pub mcp_clients: Vec<McpClient>,
     pub agents: Vec<Agent>,

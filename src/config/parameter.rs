@@ -68,8 +68,8 @@ pub struct Parameter {
     pub choices: Vec<Value>,
     pub minimum: Option<Number>,
     pub maximum: Option<Number>,
-    /// Anchored at both ends.
-    pub pattern: Option<Regex>,
+    /// A valid one, anchored at both ends. It is compiled for each use, as that takes kilobytes.
+    pub pattern: Option<String>,
 }
 
 impl Parameter {
@@ -97,12 +97,16 @@ impl Parameter {
             (_, Some(most), _) if against(most) == Some(Ordering::Greater) => {
                 Err(format!("must be at most {most}"))
             }
-            (.., Some(pattern)) if !value.as_str().is_some_and(|text| pattern.is_match(text)) => {
+            (.., Some(pattern)) if !value.as_str().is_some_and(|text| matches(pattern, text)) => {
                 Err(format!("must match {pattern}"))
             }
             _ => Ok(value),
         }
     }
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
 }
 
 /// Whole numbers past 2^53 may differ and still be the same double.
@@ -164,12 +168,14 @@ fn bound(field: &Field, kind: ParameterKind) -> Result<Option<Number>, Fault> {
     })
 }
 
-fn pattern(field: &Field, kind: ParameterKind) -> Result<Option<Regex>, Fault> {
+fn pattern(field: &Field, kind: ParameterKind) -> Result<Option<String>, Fault> {
     if field.is_set() {
         field.regex()?;
     }
     field.parsed(|text| match kind {
-        ParameterKind::String => Regex::new(&format!("^(?:{text})$")).map_err(|e| e.to_string()),
+        ParameterKind::String => Regex::new(&format!("^(?:{text})$"))
+            .map(|it| it.as_str().to_owned())
+            .map_err(|e| e.to_string()),
         _ => Err("needs `type: string`".to_owned()),
     })
 }

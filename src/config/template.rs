@@ -37,6 +37,7 @@ impl Template {
             rest = tail;
         }
         template.push_text(rest);
+        template.0.shrink_to_fit();
         Ok(template)
     }
 

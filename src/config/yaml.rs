@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
 use super::fault::Fault;
-use crate::limits::config::{DEPTH_MAX, EXPANDED_BYTES_MAX};
+use crate::limits::config::{DEPTH_MAX, EXPANDED_BYTES_MAX, KEYS_MAX, VALUES_MAX};
 
 #[derive(Clone)]
 pub enum Value {
@@ -55,8 +55,12 @@ fn blame_blank(text: &str, fault: &Fault) -> Option<Fault> {
 }
 
 fn tree_of(text: &str) -> Result<Node, Fault> {
-    let mut tree =
-        Tree { events: Parser::new_from_str(text), anchors: HashMap::new(), bytes: 0, key_line: 0 };
+    let mut tree = Tree {
+        events: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        size: Size::default(),
+        key_line: 0,
+    };
     let mut root = Node { line: 1, value: Value::Null };
     loop {
         match tree.next()? {
@@ -71,11 +75,17 @@ fn tree_of(text: &str) -> Result<Node, Fault> {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Size {
+    bytes: usize,
+    values: usize,
+}
+
 struct Tree<'a> {
     events: Parser<'a, StrInput<'a>>,
     /// Each anchor's node, with its size.
-    anchors: HashMap<usize, (Node, usize)>,
-    bytes: usize,
+    anchors: HashMap<usize, (Node, Size)>,
+    size: Size,
     /// That of the latest key.
     key_line: usize,
 }
@@ -97,10 +107,10 @@ impl<'a> Tree<'a> {
         if depth > DEPTH_MAX {
             return Err(Fault::at(line, format!("nested more than {DEPTH_MAX} deep")));
         }
-        let bytes_before = self.bytes;
+        let before = self.size;
         let (value, anchor) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
-                self.spend(value.len(), line)?;
+                self.spend(Size { bytes: value.len(), values: 0 }, line)?;
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
                 // `key: value` with an odd space is one word to YAML.
                 let first_word = value.split(is_odd_space).next().unwrap_or_default();
@@ -121,26 +131,31 @@ impl<'a> Tree<'a> {
             Event::SequenceStart { anchor_id, .. } => (self.list(depth + 1)?, anchor_id),
             Event::MappingStart { anchor_id, .. } => (self.map(depth + 1)?, anchor_id),
             Event::Alias { anchor_id, .. } => {
-                let Some((node, bytes)) = self.anchors.get(&anchor_id).cloned() else {
+                let Some((node, size)) = self.anchors.get(&anchor_id).cloned() else {
                     return Err(Fault::at(line, "an alias refers to the value that holds it"));
                 };
-                self.spend(bytes, line)?;
+                self.spend(size, line)?;
                 (node.value, 0)
             }
             _ => return Ok(None),
         };
-        self.spend(size_of::<Node>(), line)?;
+        self.spend(Size { bytes: 0, values: 1 }, line)?;
         let node = Node { line, value };
         if anchor != 0 {
-            self.anchors.insert(anchor, (node.clone(), self.bytes - bytes_before));
+            let (bytes, values) =
+                (self.size.bytes - before.bytes, self.size.values - before.values);
+            self.anchors.insert(anchor, (node.clone(), Size { bytes, values }));
         }
         Ok(Some(node))
     }
 
-    fn spend(&mut self, bytes: usize, line: usize) -> Result<(), Fault> {
-        self.bytes += bytes;
-        if self.bytes > EXPANDED_BYTES_MAX {
+    fn spend(&mut self, more: Size, line: usize) -> Result<(), Fault> {
+        self.size.bytes += more.bytes;
+        self.size.values += more.values;
+        if self.size.bytes > EXPANDED_BYTES_MAX {
             return Err(Fault::at(line, format!("expands to over {EXPANDED_BYTES_MAX} bytes")));
+        } else if self.size.values > VALUES_MAX {
+            return Err(Fault::at(line, format!("expands to over {VALUES_MAX} keys and values")));
         }
         Ok(())
     }
@@ -163,7 +178,9 @@ impl<'a> Tree<'a> {
                 return Err(Fault::at(line, "a key must be text; quote what starts with `{`"));
             };
             let value = self.child(depth, false)?.map_or(Value::Null, |node| node.value);
-            if key == "<<" {
+            if entries.len() + merged.len() >= KEYS_MAX {
+                return Err(Fault::at(line, format!("has more than {KEYS_MAX} keys in one place")));
+            } else if key == "<<" {
                 merge(value, line, &mut merged)?;
             } else if let Some((_, first)) = entries.iter().find(|(name, _)| *name == key) {
                 return Err(Fault::at(line, format!("`{key}` is already on line {}", first.line)));

@@ -8,8 +8,12 @@ pub const FILE_BYTES_MAX: usize = MIB;
 pub const NAMED_FILE_BYTES_MAX: usize = MIB;
 /// The deepest key of bothy's own is six levels down.
 pub const DEPTH_MAX: usize = 32;
-/// Aliases can multiply a small file; this bounds what they expand to.
-pub const EXPANDED_BYTES_MAX: usize = 8 * MIB;
+/// Aliases can multiply a small file; this bounds the text that they expand to.
+pub const EXPANDED_BYTES_MAX: usize = 2 * MIB;
+/// Keys and values, aliases expanded. A command with three parameters has about 50.
+pub const VALUES_MAX: usize = 32_768;
+/// Keys under one key. Each is compared with those before it.
+pub const KEYS_MAX: usize = 1024;
 /// Longer than any use, and short enough that adding it to a clock cannot overflow.
 pub const DURATION_SECONDS_MAX: f64 = 100.0 * 365.0 * 86_400.0;
 

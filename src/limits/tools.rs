@@ -13,15 +13,19 @@ pub const LIVE_PIECE_BYTES: usize = 2 * KIB;
 /// A line that a program keeps drawing anew is shown live no more often than this.
 pub const REDRAW_GAP: Duration = Duration::from_secs(1);
 /// The latest output is held until there is this much. A program can redraw at least half of it.
-pub const SCREEN_BYTES: usize = 16 * KIB;
+pub const SCREEN_BYTES: usize = 8 * KIB;
 /// The furthest that an escape sequence moves the cursor.
 pub const SCREEN_COLUMNS: usize = 256;
 /// One read of a tool's output.
-pub const READ_CHUNK_BYTES: usize = 16 * KIB;
+pub const READ_CHUNK_BYTES: usize = 8 * KIB;
 /// Linux lets a program grow its pipe to this, so no more can be waiting after its death.
 pub const PIPE_BYTES_MAX: usize = 1024 * KIB;
 /// A command's arguments together. Linux refuses a single one of twice this.
 pub const ARGV_BYTES_MAX: usize = 64 * KIB;
+/// The arguments of any call that a person is asked about, and is shown in full: some 64,000 tokens.
+pub const SHOWN_ARGUMENTS_BYTES_MAX: usize = 256 * KIB;
+/// Linux's limit.
+pub const PATH_BYTES_MAX: usize = 4 * KIB;
 
 /// From SIGTERM to SIGKILL: time to park an instrument, while a person waits for the stop.
 pub const TERMINATE_GRACE: Duration = Duration::from_secs(3);

@@ -59,6 +59,10 @@ impl Checked {
         }
     }
 
+    pub fn arguments_bytes(&self) -> usize {
+        self.arguments.len()
+    }
+
     /// Changes with the tool's definition, its scripts and the arguments.
     pub fn fingerprint(&self) -> String {
         let action = &self.prepared.action;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc::{self, Sender};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +16,7 @@ use super::locks::{Holder, Ticket};
 use super::register::{Register, Tracked};
 use crate::limits::runs::{FAILED_CLEANUPS_MAX, LOCK_WAIT_MAX};
 use crate::record::{RunState, ThreadKey};
-use crate::tools::{End, Outcome, Scope};
+use crate::tools::{End, Outcome, Scope, WholeOutput};
 
 pub const NOT_STARTED: &str = "stopped before it started; it had no effect";
 /// The folder and the memories of what the configuration file defines.
@@ -26,6 +27,8 @@ const NO_ACCOUNT: &str = "box";
 pub struct Surroundings {
     /// Gets what the tool prints, and must be read.
     pub live: Option<Sender<String>>,
+    /// Gets all that it printed, if the outcome has less.
+    pub whole: Option<oneshot::Sender<WholeOutput>>,
     /// Stops the run, and is cancelled when the run is stopped.
     pub stop: Option<CancellationToken>,
     /// Whose memories it reaches, if not the account's.
@@ -87,7 +90,7 @@ impl Execution {
     }
 
     async fn attempt(&self, mut checked: Checked, surroundings: Surroundings) -> Outcome {
-        let Surroundings { live, memories, origin, .. } = surroundings;
+        let Surroundings { live, whole, memories, origin, .. } = surroundings;
         let thread = checked.actor.thread().cloned();
         let account = checked.actor.account.clone().unwrap_or_else(|| NO_ACCOUNT.into());
         let scope = Scope {
@@ -113,6 +116,9 @@ impl Execution {
             outcome = &mut running => outcome,
             () = &mut passing => running.await,
         };
+        if let Some((turn, whole)) = whole.zip(outcome.whole.take()) {
+            let _ = turn.send(whole);
+        }
         // Its last words, if there is room. The outcome has them too, and a cleanup may be due.
         let _ = passing.now_or_never();
         // A program's output is redacted as it comes, and its cleanup must not wait for the store.

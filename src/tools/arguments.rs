@@ -6,16 +6,24 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::{Map, Value, json};
 
 use crate::config::{Parameter, suggest};
+use crate::record::json::check_value_count;
 
 pub type Object = Map<String, Value>;
 
 pub fn parse(json: &str) -> Result<Object, String> {
+    let json = object_text(json)?;
+    check_value_count(json).map_err(|excess| format!("the arguments have {excess}"))?;
     let mut reader = serde_json::Deserializer::from_str(json);
+    (reader.deserialize_map(OneValueEach))
+        .and_then(|object| reader.end().map(|()| object))
+        .map_err(|error| format!("the arguments are not valid JSON: {error}"))
+}
+
+/// No text at all stands for no arguments.
+pub fn object_text(json: &str) -> Result<&str, String> {
     match json.trim_start().bytes().next() {
-        None => Ok(Object::new()),
-        Some(b'{') => (reader.deserialize_map(OneValueEach))
-            .and_then(|object| reader.end().map(|()| object))
-            .map_err(|error| format!("the arguments are not valid JSON: {error}")),
+        None => Ok("{}"),
+        Some(b'{') => Ok(json),
         Some(_) => Err("the arguments must be a JSON object".into()),
     }
 }
@@ -51,17 +59,18 @@ pub fn refuse_unknown(given: &Object, known: &[&str]) -> Result<(), String> {
 
 pub fn schema(parameters: &[Parameter]) -> Value {
     let property = |parameter: &Parameter| {
-        let mut property = json!({
+        let property = json!({
             "type": parameter.kind.name(),
             "description": parameter.description,
             "enum": Some(&parameter.choices).filter(|choices| !choices.is_empty()),
             "minimum": parameter.minimum,
             "maximum": parameter.maximum,
-            "pattern": parameter.pattern.as_ref().map(|pattern| pattern.as_str()),
+            "pattern": parameter.pattern,
             "default": parameter.default,
         });
-        property.as_object_mut().expect("an object").retain(|_, value| !value.is_null());
-        (parameter.name.clone(), property)
+        // Collected anew, since a map keeps the room of what is taken out of it.
+        let given = property.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null());
+        (parameter.name.clone(), given.map(|(name, value)| (name, value.clone())).collect())
     };
     let required = parameters.iter().filter(|p| p.required && p.default.is_none());
     object_schema(parameters.iter().map(property).collect(), required.map(|p| &*p.name).collect())
@@ -126,7 +135,7 @@ impl Arguments {
 }
 
 /// The same for the same arguments in any order.
-pub fn digest(arguments: &Object) -> u64 {
+fn digest(arguments: &Object) -> u64 {
     let of_one = |argument: (&String, &Value)| {
         let mut hasher = DefaultHasher::new();
         argument.hash(&mut hasher);

@@ -59,7 +59,8 @@ impl Cleanup {
         let (command, never) =
             (environment.command(&self.argv, directory), CancellationToken::new());
         let cause =
-            match process::run(command, Some(CLEANUP_TIMEOUT), None, &redactor, &never).await {
+            match process::run(command, Some(CLEANUP_TIMEOUT), None, None, &redactor, &never).await
+            {
                 Ok((Ended::Exited(status), _)) if status.success() => return Ok(()),
                 Ok((Ended::Exited(status), output)) => {
                     format!("{status}: {:.EXCERPT_CHARS_MAX$}", output.into_text().trim())

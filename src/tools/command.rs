@@ -1,15 +1,19 @@
 //! `commands` of the configuration as tools.
 
-use serde_json::json;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::arguments::{self, Arguments, Object};
 use super::kind::{Action, Kind, Offered, Plan};
 use super::program::Program;
 use super::tool::Tool;
 use crate::config::{Command, Piece, Template};
+use crate::limits::tools::ARGV_BYTES_MAX;
 
-pub fn tool(command: &Command) -> Tool {
-    let Command { name, description, run, cleanup, tags, lock, directory, secrets, .. } = command;
+pub fn tool(command: &Arc<Command>) -> Tool {
+    let Command { name, description, run, cleanup, tags, lock, directory, secrets, .. } =
+        &**command;
     let directory = directory.as_ref().map(|directory| directory.to_string_lossy());
     Tool {
         name: name.clone(),
@@ -23,13 +27,17 @@ pub fn tool(command: &Command) -> Tool {
     }
 }
 
-impl Kind for Command {
+impl Kind for Arc<Command> {
     fn plan(&self, _: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
         program(self, given)?.plan()
     }
 }
 
 pub fn program(command: &Command, given: Object) -> Result<Program, String> {
+    // Before it is matched and copied.
+    if given.values().filter_map(Value::as_str).any(|text| text.len() > ARGV_BYTES_MAX) {
+        return Err(format!("the command line is longer than {ARGV_BYTES_MAX} bytes"));
+    }
     let arguments = Arguments::check(&command.parameters, given)?;
     let pieces = command.run.iter().chain(&command.cleanup).flat_map(|Template(pieces)| pieces);
     let fixed = pieces.filter_map(|piece| match piece {

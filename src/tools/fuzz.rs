@@ -1,13 +1,13 @@
 //! What holds for any arguments of a command.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub use super::application::fuzz::application;
 pub use super::mcp::fuzz::mcp;
 use super::{arguments, quote};
 use crate::config::{self, Config};
 
-static COMMAND: LazyLock<config::Command> = LazyLock::new(|| {
+static COMMAND: LazyLock<Arc<config::Command>> = LazyLock::new(|| {
     let yaml = r#"commands: [{name: c, description: c,
         run: [program, "{a}{b}", "--n={n}", "{on}", "{word}", --, "{a}"],
         parameters: {a: {required: true}, b: {default: ""}, n: {type: integer, default: 1, minimum: 1, maximum: 9},

@@ -8,11 +8,12 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
-use super::arguments::Object;
+use super::arguments::{self, Object};
 use super::cleanup::Cleanup;
 use super::paths::Paths;
 use super::process::Environment;
 use super::quote;
+use super::whole_output::WholeOutput;
 use crate::access::Role;
 use crate::config::Agent;
 use crate::record::{Address, FileRef, Prompted, ThreadKey, ToolDefinition};
@@ -21,6 +22,11 @@ use crate::store::Store;
 pub trait Kind: Send + Sync {
     /// Checks a call and changes nothing. The error says what is wrong with the arguments.
     fn plan(&self, tool: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String>;
+
+    /// The same from the arguments' text. A kind that takes any number of values reads that itself.
+    fn plan_text(&self, tool: Offered<'_>, json: &str) -> Result<Plan<Box<dyn Action>>, String> {
+        self.plan(tool, arguments::parse(json)?)
+    }
 }
 
 /// A tool as it is on offer now.
@@ -112,11 +118,20 @@ pub struct Scope {
     pub origin: String,
 }
 
+impl Scope {
+    /// Only a chat has files.
+    pub fn whole_output(&self) -> Option<WholeOutput> {
+        self.thread.as_ref().map(|_| WholeOutput::new(self.host.state_dir.clone()))
+    }
+}
+
 pub struct Outcome {
     pub end: End,
     pub output: String,
     /// The middle of the output is missing.
     pub truncated: bool,
+    /// In a chat, if `output` is less than what was printed.
+    pub whole: Option<WholeOutput>,
     pub files: Vec<FileRef>,
 }
 
@@ -134,7 +149,7 @@ pub enum End {
 
 impl From<End> for Outcome {
     fn from(end: End) -> Self {
-        Self { end, output: String::new(), truncated: false, files: Vec::new() }
+        Self { end, output: String::new(), truncated: false, whole: None, files: Vec::new() }
     }
 }
 

@@ -25,6 +25,7 @@ mod sandbox;
 mod tests;
 mod tool;
 mod toolbox;
+mod whole_output;
 
 pub use builtin::DELEGATE;
 pub use builtin::human::answer_result;
@@ -34,3 +35,4 @@ pub use kind::{Delegation, End, Outcome, Plan, Scope};
 pub use process::abridged;
 pub use tool::{Gate, Terms};
 pub use toolbox::{PlanError, Prepared, Toolbox};
+pub use whole_output::{WHOLE_OUTPUT_TITLE, WholeOutput};

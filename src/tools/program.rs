@@ -103,15 +103,16 @@ impl Action for Program {
 
     async fn run(
         self: Box<Self>,
-        _: &Scope,
+        scope: &Scope,
         live: Option<Sender<String>>,
         stop: &CancellationToken,
     ) -> Outcome {
         let (command, redactor) = self.ready.expect("a call is prepared before it is run");
-        match process::run(command, self.timeout, live, &redactor, stop).await {
-            Ok((ended, kept)) => {
-                let truncated = kept.truncated;
-                Outcome { output: kept.into_text(), truncated, ..end_of(ended).into() }
+        match process::run(command, self.timeout, live, scope.whole_output(), &redactor, stop).await
+        {
+            Ok((ended, mut kept)) => {
+                let (truncated, whole) = (kept.truncated, kept.whole.take());
+                Outcome { output: kept.into_text(), truncated, whole, ..end_of(ended).into() }
             }
             Err(error) => End::NotRun(cannot_run(&self.argv[0], &error)).into(),
         }

@@ -11,7 +11,7 @@ use super::gather::{Gathered, gather};
 use super::kind::{Action, Host, Offered, Plan};
 use super::process::Environment;
 use super::tool::{Gate, Terms};
-use super::{arguments, builtin, mcp};
+use super::{builtin, mcp};
 use crate::access::{Redactor, Secrets};
 use crate::config::{Config, Memory, near_miss, suggest};
 use crate::record::{ThreadKey, ToolDefinition, sha256_hex};
@@ -158,7 +158,7 @@ impl Toolbox {
     pub fn plan(&self, name: &str, arguments_json: &str) -> Result<Plan<Prepared>, PlanError> {
         let (definition, entry) = self.catalog.find(name).ok_or_else(|| self.unknown(name))?;
         let tool = Offered { definition: &definition, hash: &entry.hash };
-        let plan = arguments::parse(arguments_json).and_then(|given| entry.kind.plan(tool, given));
+        let plan = entry.kind.plan_text(tool, arguments_json);
         Ok(match plan.map_err(PlanError::BadArguments)? {
             Plan::Ask(prompted) => Plan::Ask(prompted),
             Plan::Delegate(delegation) => Plan::Delegate(delegation),

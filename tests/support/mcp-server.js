@@ -23,6 +23,7 @@ function build() {
   server.registerTool('drain', { description: process.env.WORDS }, () => (note('drain'), said('drained')));
   server.registerTool('torn', { annotations: { readOnlyHint: true, destructiveHint: true } }, () => said(''));
   server.registerTool('print', { ...safe, inputSchema: z.object({ bytes: z.number() }) }, ({ bytes }) => said('x'.repeat(bytes)));
+  server.registerTool('count', { ...safe, inputSchema: z.object({ rows: z.array(z.any()) }) }, ({ rows }) => said(String(rows.length)));
   server.registerTool('half', safe, () => said('half \ud83d'));
   server.registerTool('hang', safe, ({ mcpReq }) => new Promise(() => {
     note('hang');

@@ -21,7 +21,7 @@ const cut = (reason) =>
 export const COMPACTED = 'earlier messages were summarised for the model';
 
 /** In a running command's output, a carriage return takes back the line so far. */
-const printed = (before = '', delta = '') =>
+const drawn = (before = '', delta = '') =>
   delta.includes('\r') ? (before + delta).replace(/^.*\r/gm, '') : before + delta;
 
 export class Transcript {
@@ -109,7 +109,7 @@ export class Transcript {
         if (chunk.approval.far) return this.#change(id, { name: this.#call(id)?.name || chunk.approval.tool });
         return this.#change(id, { name: chunk.toolName, input: {}, command: chunk.input.command });
       case 'data-tool-output':
-        return this.#change(data.toolCallId, { text: printed(this.#call(data.toolCallId)?.text, data.delta) });
+        return this.#change(data.toolCallId, { text: drawn(this.#call(data.toolCallId)?.text, data.delta) });
       case 'tool-output-available':
         return this.#change(id, { state: 'done', text: chunk.output, ms: chunk.durationMs, end: chunk.end });
       case 'tool-output-error':
@@ -117,7 +117,7 @@ export class Transcript {
           state: 'failed',
           text: chunk.errorText,
           ms: chunk.durationMs,
-          printed: chunk.printed,
+          printed: chunk.printed && drawn('', chunk.printed),
           end: chunk.end,
         });
       case 'tool-output-denied':

@@ -74,6 +74,11 @@ fn line(what: &str, value: &Value) -> Result<String, String> {
     if value.is_array() || value.is_object() {
         return Err(format!("{what} must be text"));
     }
+    let too_long = || format!("{what} is longer than {QUESTION_CHARS_MAX} characters; shorten it");
+    // Far more than cleaning would take out, and not worth copying.
+    if value.as_str().is_some_and(|text| text.len() > 32 * QUESTION_CHARS_MAX) {
+        return Err(too_long());
+    }
     let text = arguments::word(value);
     let mut pieces = text.split("\x1b[");
     let start = pieces.next().unwrap_or_default();
@@ -83,7 +88,7 @@ fn line(what: &str, value: &Value) -> Result<String, String> {
         plain.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ");
     match line.chars().count() {
         0..=QUESTION_CHARS_MAX => Ok(line),
-        _ => Err(format!("{what} is longer than {QUESTION_CHARS_MAX} characters; shorten it")),
+        _ => Err(too_long()),
     }
 }
 

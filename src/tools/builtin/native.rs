@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::memory::{self, Memories};
 use super::{files, secret};
 use crate::config::Parameter;
+use crate::limits::tools::PATH_BYTES_MAX;
 use crate::record::FileRef;
 use crate::store::on_disk;
 use crate::tools::arguments::{Arguments, Object};
@@ -38,7 +39,10 @@ impl Kind for NativeTool {
     fn plan(&self, tool: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
         let Self(native, parameters) = self;
         let arguments = Arguments::check(parameters, given)?;
-        if matches!(native, Native::MemoryRead | Native::MemoryWrite | Native::MemoryDelete) {
+        if arguments.text("path").len() > PATH_BYTES_MAX {
+            return Err(format!("`path` is longer than {PATH_BYTES_MAX} bytes"));
+        } else if matches!(native, Native::MemoryRead | Native::MemoryWrite | Native::MemoryDelete)
+        {
             memory::check(&arguments)?;
         }
         let name = tool.definition.name.clone();

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::http::Http;
@@ -76,18 +77,18 @@ impl Connection {
     }
 
     async fn ask(&self, method: &str, params: Value) -> Result<Value, Fault> {
-        self.request(self.next_id(), method, params, &Value::Null).await?.result()
+        self.request(self.next_id(), method, params, None).await?.result()
     }
 
-    /// `schema` is that of the tool being called, if one is.
+    /// A tool's `arguments` come with its schema.
     pub async fn request(
         &self,
         id: u64,
         method: &str,
         params: Value,
-        schema: &Value,
+        arguments: Option<(&RawValue, &Value)>,
     ) -> Result<Answer, Fault> {
-        let message = self.message(Some(id), method, params, schema);
+        let message = self.message(Some(id), method, params, arguments);
         if message.text.len() > MESSAGE_BYTES_MAX {
             let limit = MESSAGE_BYTES_MAX / MIB;
             return Err(Fault::Refused(format!(
@@ -101,7 +102,7 @@ impl Connection {
     }
 
     pub async fn notify(&self, method: &str, params: Value) -> Result<(), Fault> {
-        let message = self.message(None, method, params, &Value::Null);
+        let message = self.message(None, method, params, None);
         match &self.transport {
             Transport::Stdio(child) => child.send(message).await,
             Transport::Http(http) => Box::pin(http.send(message)).await,
@@ -113,17 +114,17 @@ impl Connection {
         id: Option<u64>,
         method: &str,
         mut params: Value,
-        schema: &Value,
+        arguments: Option<(&RawValue, &Value)>,
     ) -> Outgoing {
         let mut routing = Vec::new();
         if self.stateless {
-            routing = routing::headers(method, &params, schema);
+            routing = routing::headers(method, &params, arguments);
             params["_meta"] = json!({
                 "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
                 "io.modelcontextprotocol/clientCapabilities": {},
                 "io.modelcontextprotocol/clientInfo": client_info(),
             });
         }
-        Outgoing { routing, ..Outgoing::new(id, method, params) }
+        Outgoing { routing, ..Outgoing::new(id, method, &params, arguments.map(|(json, _)| json)) }
     }
 }

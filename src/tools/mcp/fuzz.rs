@@ -39,7 +39,8 @@ pub fn mcp(input: &[u8]) {
         let entry: Value = serde_json::from_str(&text).unwrap();
         assert!(is_tool_name(&tool.name) && tool.schema.is_object());
         assert!(tool.has("ai:confirm") || entry["annotations"]["readOnlyHint"] == true);
-        for (_, value) in routing::headers("tools/call", &entry, &tool.schema) {
+        let arguments = serde_json::value::to_raw_value(&entry["arguments"]).unwrap();
+        for (_, value) in routing::headers("tools/call", &entry, Some((&arguments, &tool.schema))) {
             assert!(HeaderValue::try_from(&value).is_ok() && value.trim() == value);
         }
     }

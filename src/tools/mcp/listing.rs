@@ -41,8 +41,7 @@ pub async fn list(
 ) -> Result<Listing, Fault> {
     let (mut listing, mut params) = (Listing::default(), json!({}));
     for _ in 0..PAGES_MAX {
-        let answer =
-            connection.request(connection.next_id(), "tools/list", params, &Value::Null).await?;
+        let answer = connection.request(connection.next_id(), "tools/list", params, None).await?;
         let page: Page = answer.result()?;
         for entry in page.tools {
             if !listing.add(entry.get(), config, kind_of) {

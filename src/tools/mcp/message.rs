@@ -1,8 +1,8 @@
 //! JSON-RPC, as far as a client of tools needs it.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use crate::limits::MIB;
@@ -103,13 +103,31 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    pub fn new(id: Option<u64>, method: &str, params: Value) -> Self {
-        let mut message = json!({"jsonrpc": "2.0", "method": method});
-        if let Some(id) = id {
-            message["id"] = id.into();
+    pub fn new(
+        id: Option<u64>,
+        method: &str,
+        params: &Value,
+        arguments: Option<&RawValue>,
+    ) -> Self {
+        #[derive(Serialize)]
+        struct Message<'a> {
+            jsonrpc: &'a str,
+            method: &'a str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            id: Option<u64>,
+            params: Params<'a>,
         }
-        message["params"] = params;
-        Self { id, text: message.to_string(), routing: Vec::new() }
+        #[derive(Serialize)]
+        struct Params<'a> {
+            #[serde(flatten)]
+            others: &'a Value,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            arguments: Option<&'a RawValue>,
+        }
+        let message =
+            Message { jsonrpc: "2.0", method, id, params: Params { others: params, arguments } };
+        let text = serde_json::to_string(&message).expect("the parameters are an object");
+        Self { id, text, routing: Vec::new() }
     }
 
     pub fn reply(text: String) -> Self {

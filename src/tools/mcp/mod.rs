@@ -1,5 +1,6 @@
 //! The tools of MCP servers, over stdio and streamable HTTP. `docs/mcp.md` is the manual.
 
+mod arguments;
 mod connection;
 mod farewell;
 #[cfg(any(test, fuzzing))]

@@ -8,9 +8,12 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
+use super::arguments::Arguments;
 use super::result;
 use super::server::{Server, ToolRequest};
-use crate::tools::arguments::{self, Object};
+use crate::limits::tools::SHOWN_ARGUMENTS_BYTES_MAX;
+use crate::record::sha256_hex;
+use crate::tools::arguments::Object;
 use crate::tools::kind::{Action, End, Kind, Offered, Outcome, Plan, Scope};
 
 pub struct Remote {
@@ -22,19 +25,20 @@ pub struct Remote {
 }
 
 impl Kind for Remote {
-    /// The server judges the arguments. Only what nobody need be asked about is caught here.
     fn plan(&self, tool: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
+        self.plan_text(tool, &Value::from(given).to_string())
+    }
+
+    /// The server judges the arguments. Only what nobody need be asked about is caught here.
+    fn plan_text(&self, tool: Offered<'_>, json: &str) -> Result<Plan<Box<dyn Action>>, String> {
         let required = tool.definition.input_schema["required"].as_array().into_iter().flatten();
-        if let Some(name) = required.filter_map(Value::as_str).find(|it| !given.contains_key(*it)) {
-            return Err(format!("`{name}` is required"));
-        }
+        let Arguments { json, digest } = Arguments::read(json, required.filter_map(Value::as_str))?;
         let server = self.server.upgrade().ok_or("its MCP server is no longer configured")?;
-        let digest = arguments::digest(&given);
         let request = ToolRequest {
             remote_name: self.name.clone(),
             name: tool.definition.name.clone(),
             hash: tool.hash.to_owned(),
-            arguments: given.into(),
+            arguments: json,
         };
         Ok(Plan::Run(Box::new(RemoteAction { server, request, digest, timeout: self.timeout })))
     }
@@ -49,9 +53,13 @@ struct RemoteAction {
 
 #[async_trait]
 impl Action for RemoteAction {
-    /// The arguments exactly as they will be sent.
+    /// The arguments exactly as they will be sent, unless they are too long to ask about.
     fn argv(&self) -> Vec<String> {
-        vec![self.request.name.clone(), self.request.arguments.to_string()]
+        let shown = match self.request.arguments.get() {
+            json if json.len() <= SHOWN_ARGUMENTS_BYTES_MAX => json.to_owned(),
+            json => format!("[{} bytes of arguments, SHA-256 {}]", json.len(), sha256_hex(&[json])),
+        };
+        vec![self.request.name.clone(), shown]
     }
 
     fn digest(&self) -> u64 {
@@ -68,7 +76,14 @@ impl Action for RemoteAction {
             Ok(answer) => {
                 let redactor = self.server.environment.redactor().await;
                 let thread = scope.thread.as_ref().map(|thread| &thread.key);
-                result::outcome(&answer, &redactor, &*scope.host.store, thread).await
+                result::outcome(
+                    &answer,
+                    &redactor,
+                    &*scope.host.store,
+                    thread,
+                    scope.whole_output(),
+                )
+                .await
             }
             Err(cause) if stop.is_cancelled() => End::Stopped(cause).into(),
             Err(cause) => End::Failed(cause).into(),

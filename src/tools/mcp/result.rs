@@ -15,6 +15,7 @@ use crate::record::{FileRef, ThreadKey, unescape};
 use crate::store::{Store, save_file};
 use crate::tools::kind::Outcome;
 use crate::tools::process::Kept;
+use crate::tools::whole_output::WholeOutput;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -61,6 +62,7 @@ pub async fn outcome(
     redactor: &Redactor,
     store: &dyn Store,
     thread: Option<&ThreadKey>,
+    mut whole: Option<WholeOutput>,
 ) -> Outcome {
     let result: CallResult = match answer.result() {
         Ok(result) => result,
@@ -75,32 +77,43 @@ pub async fn outcome(
     }
     let (mut output, mut files, mut has_text) = (Kept::default(), Vec::new(), false);
     let mut gap: &[u8] = b"";
-    let mut say = |line: &str| {
-        output.push(std::mem::replace(&mut gap, b"\n"));
-        output.push(redactor.redact(line).as_bytes());
+    let mut say = async |line: &str| {
+        for piece in [std::mem::replace(&mut gap, b"\n"), redactor.redact(line).as_bytes()] {
+            output.push(piece);
+            if let Some(whole) = &mut whole {
+                whole.write(piece).await;
+            }
+        }
     };
     for (content, json) in result.contents() {
         match content.text() {
             Some(text) => {
                 has_text = true;
-                say(&text);
+                say(&text).await;
             }
-            None if content.data.is_empty() => say(json),
+            None if content.data.is_empty() => say(json).await,
             None if files.len() == RESULT_FILES_MAX => {
-                say(&format!("[A file was left out: one result may hold {RESULT_FILES_MAX}.]"));
+                say(&format!("[A file was left out: one result may hold {RESULT_FILES_MAX}.]"))
+                    .await;
             }
             None => match save(&content, store, thread).await {
                 Ok(file) => files.push(file),
-                Err(cause) => say(&format!("[A file could not be saved: {cause}]")),
+                Err(cause) => say(&format!("[A file could not be saved: {cause}]")).await,
             },
         }
     }
     // Where there is text, it is meant to say the same.
     if let Some(json) = result.structured_content.filter(|_| !has_text) {
-        say(json.get());
+        say(json.get()).await;
     }
-    let text = output.into_text();
-    Outcome { files, ..if result.is_error == Some(true) { Err(text) } else { Ok(text) }.into() }
+    let (truncated, text) = (output.truncated, output.into_text());
+    let whole = whole.filter(|_| truncated);
+    Outcome {
+        files,
+        truncated,
+        whole,
+        ..if result.is_error == Some(true) { Err(text) } else { Ok(text) }.into()
+    }
 }
 
 async fn save(

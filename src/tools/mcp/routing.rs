@@ -1,30 +1,54 @@
 //! What a request repeats in HTTP headers. From 2026-07-28 on, servers refuse one that does not.
 
+use std::collections::HashMap;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use crate::tools::arguments::word;
+
+const MARK: &str = "x-mcp-header";
 const ENCODED: &str = "=?base64?";
 
-/// `schema` is the called tool's, which marks the arguments to repeat.
-pub fn headers(method: &str, params: &Value, schema: &Value) -> Vec<(String, String)> {
+/// `arguments` come with their tool's schema, which marks those to repeat.
+pub fn headers(
+    method: &str,
+    params: &Value,
+    arguments: Option<(&RawValue, &Value)>,
+) -> Vec<(String, String)> {
     let mut headers = vec![("mcp-method".to_owned(), method.to_owned())];
     headers.extend(params["name"].as_str().map(|name| ("mcp-name".to_owned(), encode(name))));
-    add_arguments(&params["arguments"], schema, &mut headers);
+    arguments.into_iter().for_each(|(json, schema)| add_arguments(json, schema, &mut headers));
     headers
 }
 
-fn add_arguments(value: &Value, schema: &Value, headers: &mut Vec<(String, String)>) {
-    let text = match value {
-        Value::Object(members) => {
-            let add = |(key, value)| add_arguments(value, &schema["properties"][key], headers);
-            return members.iter().for_each(add);
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+fn has_mark(schema: &Value) -> bool {
+    schema[MARK].is_string() || properties(schema).any(|(_, inner)| has_mark(inner))
+}
+
+fn add_arguments(json: &RawValue, schema: &Value, headers: &mut Vec<(String, String)>) {
+    match json.get().as_bytes()[0] {
+        _ if !has_mark(schema) => {}
+        b'{' => {
+            let members: HashMap<String, &RawValue> =
+                serde_json::from_str(json.get()).unwrap_or_default();
+            for (name, inner) in properties(schema) {
+                members.get(name).into_iter().for_each(|json| add_arguments(json, inner, headers));
+            }
         }
-        Value::Null | Value::Array(_) => return,
-        scalar => crate::tools::arguments::word(scalar),
-    };
-    let name = schema["x-mcp-header"].as_str();
-    headers.extend(name.map(|name| (format!("mcp-param-{name}"), encode(&text))));
+        b'[' | b'n' => {}
+        _ => {
+            let text = word(&serde_json::from_str(json.get()).unwrap_or_default());
+            let name = schema[MARK].as_str();
+            headers.extend(name.map(|name| (format!("mcp-param-{name}"), encode(&text))));
+        }
+    }
 }
 
 fn encode(text: &str) -> String {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -31,7 +32,7 @@ pub struct ToolRequest {
     /// The tool's name here, and its definition's hash when the call was planned.
     pub name: String,
     pub hash: String,
-    pub arguments: Value,
+    pub arguments: Box<RawValue>,
 }
 
 struct Status {
@@ -275,9 +276,9 @@ impl Server {
             };
             let id = connection.next_id();
             *sent = Some((connection.clone(), id));
-            let params = json!({"name": call.remote_name, "arguments": call.arguments});
-            let fault = match connection.request(id, "tools/call", params, &tool.input_schema).await
-            {
+            let params = json!({"name": call.remote_name});
+            let arguments = Some((&*call.arguments, &tool.input_schema));
+            let fault = match connection.request(id, "tools/call", params, arguments).await {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => fault,
             };

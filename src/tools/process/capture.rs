@@ -13,6 +13,7 @@ use super::live::Live;
 use super::terminal::Terminal;
 use crate::access::{Redacting, Redactor};
 use crate::limits::tools::{PIPE_BYTES_MAX, READ_CHUNK_BYTES};
+use crate::tools::whole_output::WholeOutput;
 
 /// Every byte that a program prints passes through here.
 pub struct Capture {
@@ -24,6 +25,7 @@ pub struct Capture {
 struct Copies {
     /// Before anything is cut or drawn over, since half a secret would not be recognised.
     printed: Redacting,
+    whole: Option<WholeOutput>,
     terminal: Terminal,
     /// Again, since a colour inside a secret hides it from the first pass.
     shown: Redacting,
@@ -35,6 +37,7 @@ impl Copies {
     /// An empty piece is the last.
     fn take(&mut self, piece: &[u8]) {
         let bytes = if piece.is_empty() { self.printed.finish() } else { self.printed.push(piece) };
+        self.whole.iter_mut().for_each(|whole| whole.push(bytes));
         self.terminal.push(bytes);
         self.live.look(&mut self.terminal, piece.is_empty());
         self.terminal.scroll(|gone| self.kept.push(self.shown.push(gone)));
@@ -44,14 +47,23 @@ impl Copies {
         self.take(&[]);
         self.kept.push(self.shown.push(self.terminal.screen()));
         self.kept.push(self.shown.finish());
+        // Rows that end in a bare CR also draw over each other, and must not be lost.
+        self.kept.whole =
+            self.whole.filter(|_| self.kept.truncated || self.terminal.has_overwritten);
         self.kept
     }
 }
 
 impl Capture {
-    pub fn new(pipe: Receiver, watcher: Option<Sender<String>>, redactor: &Redactor) -> Self {
+    pub fn new(
+        pipe: Receiver,
+        watcher: Option<Sender<String>>,
+        whole: Option<WholeOutput>,
+        redactor: &Redactor,
+    ) -> Self {
         let copies = Copies {
             printed: redactor.stream(),
+            whole,
             terminal: Terminal::default(),
             shown: redactor.stream(),
             kept: Kept::default(),
@@ -65,6 +77,9 @@ impl Capture {
         let Self { pipe, chunk, copies } = self;
         loop {
             copies.live.send().await;
+            if let Some(whole) = &mut copies.whole {
+                whole.spill().await;
+            }
             let read = match copies.live.due(&copies.terminal) {
                 Some(due) => timeout_at(due, pipe.read(chunk)).await,
                 None => Ok(pipe.read(chunk).await),

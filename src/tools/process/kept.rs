@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::limits::tools::OUTPUT_BYTES_MAX;
+use crate::tools::whole_output::WholeOutput;
 
 pub const TRUNCATION_MARK: &str = "\n...[output truncated]...\n";
 const HALF: usize = OUTPUT_BYTES_MAX / 2;
@@ -12,6 +13,8 @@ pub struct Kept {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     pub truncated: bool,
+    /// If it was asked for, and holds more than this does.
+    pub whole: Option<WholeOutput>,
 }
 
 impl Kept {
@@ -27,7 +30,7 @@ impl Kept {
     }
 
     pub fn into_text(self) -> String {
-        let Self { mut head, mut tail, truncated } = self;
+        let Self { mut head, mut tail, truncated, .. } = self;
         if truncated {
             head.truncate(whole_characters(&head));
             head.extend_from_slice(TRUNCATION_MARK.as_bytes());

@@ -17,6 +17,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::whole_output::WholeOutput;
 use crate::access::Redactor;
 use crate::limits::tools::LINGER;
 
@@ -37,11 +38,12 @@ pub async fn run(
     mut command: Command,
     limit: Option<Duration>,
     live: Option<Sender<String>>,
+    whole: Option<WholeOutput>,
     redactor: &Redactor,
     stop: &CancellationToken,
 ) -> io::Result<(Ended, Kept)> {
     let (output, input) = io::pipe()?;
-    let mut capture = Capture::new(Receiver::from_owned_fd(output.into())?, live, redactor);
+    let mut capture = Capture::new(Receiver::from_owned_fd(output.into())?, live, whole, redactor);
     command.stderr(input.try_clone()?).stdout(input);
     let mut session = Session::start(command)?;
 

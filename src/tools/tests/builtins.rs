@@ -154,7 +154,7 @@ async fn an_attachment_that_is_added_or_removed_is_noticed_after_a_quiet_time() 
         }
         count().await
     };
-    let add = async || save_file(&*lab.tools.store, &lab.thread, "a b", &mut &b"a"[..]).await;
+    let add = async || save_file(&*lab.store(), &lab.thread, "a b", &mut &b"a"[..]).await;
     let first = add().await.unwrap();
     assert_eq!((count().await, age(1).await), (1, 1));
     add().await.unwrap();

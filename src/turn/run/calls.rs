@@ -2,13 +2,14 @@
 
 use std::io;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::context::{RunContext, Settled};
 use super::delegate::delegate;
 use super::result::{REFUSED, Returned};
-use crate::limits::LIVE_OUTPUT_PIECES_MAX;
 use crate::limits::runs::REPEATS_MAX;
+use crate::limits::tools::SHOWN_ARGUMENTS_BYTES_MAX;
+use crate::limits::{KIB, LIVE_OUTPUT_PIECES_MAX};
 use crate::record::{Answer, Approval, Asks, Call, Question, Reason, Record, Warning, now};
 use crate::runs::{Actor, ChatQuestion, Checked, Executor, Grants, Origin, Refusal};
 use crate::runs::{Surroundings, Withdrawal};
@@ -94,7 +95,12 @@ async fn gate_and_run(
         answer == Some(Answer::Approve(Approval::Always)) && prepared.terms.gate == Gate::OnePerson;
     // Once a person has been asked, only their answer runs it, whatever has changed since.
     let is_asked = checked.approvals_needed(grants) > 0 || open.asked.is_some();
-    if is_asked {
+    if is_asked && checked.arguments_bytes() > SHOWN_ARGUMENTS_BYTES_MAX {
+        let limit = SHOWN_ARGUMENTS_BYTES_MAX / KIB;
+        let cause =
+            format!("not run: a call that needs approval may have {limit} KiB of arguments");
+        return refuse(run, &open.call, cause).await;
+    } else if is_asked {
         let asks = Asks::Approval {
             path: prepared.path.clone(),
             tag: prepared.gate.clone().unwrap_or_default(),
@@ -177,17 +183,25 @@ async fn run_tool(
     grants: Grants,
 ) -> io::Result<Returned> {
     let (sender, printed) = mpsc::channel(LIVE_OUTPUT_PIECES_MAX);
+    let (whole_sender, mut whole) = oneshot::channel();
     let surroundings = Surroundings {
         live: Some(sender),
+        whole: Some(whole_sender),
         stop: Some(run.stop.clone()),
         memories: Some(run.memories()),
         origin: run.via.origin.clone(),
     };
-    let runs = run.services.runs.clone();
+    let (runs, store) = (run.services.runs.clone(), run.services.store.clone());
+    let thread = run.writer.key.clone();
     let running = Box::pin(async {
         let tracked = runs.submit(checked, id, grants, surroundings).await?;
         tracked.settled.cancelled().await;
-        Ok::<_, Refusal>(Returned::of(&tracked.run()))
+        // Only now, so that no cleanup and no lock waits for the disk.
+        let saved = match whole.try_recv() {
+            Ok(whole) => Some(whole.save(&*store, &thread).await),
+            Err(_) => None,
+        };
+        Ok::<_, Refusal>(Returned::of(&tracked.run(), saved))
     });
     let returned = run.relay_output(printed, running).await?;
     // It may have read a secret that was stored after the run began.

@@ -4,12 +4,13 @@ use tokio::sync::mpsc;
 
 use super::context::{RunContext, Settled};
 use crate::limits::LIVE_OUTPUT_PIECES_MAX;
+use crate::limits::tools::OUTPUT_BYTES_MAX;
 use crate::peers::{self, Errand, Returned, Say};
 use crate::record::{
     Answer, Approval, Asks, Channel, FarQuestion, Question, Reason, Record, Stop, Usage, now,
     sha256_hex,
 };
-use crate::tools::{Delegation, abridged};
+use crate::tools::{Delegation, WholeOutput, abridged};
 use crate::turn::halt::Halt;
 use crate::turn::state::{DIRECT, OpenCall};
 
@@ -59,7 +60,14 @@ pub async fn delegate(
         Err(cause) => Err(format!("the agent {} {cause}", agent.name)),
     };
     let result = said.as_deref().map(abridged).map_err(String::clone);
-    run.finish(&open.call, result.into()).await?;
+    let mut returned = super::result::Returned::from(result);
+    if let Some(text) = said.as_ref().ok().filter(|text| text.len() > OUTPUT_BYTES_MAX) {
+        let mut whole = WholeOutput::new(run.setup.state_dir.clone());
+        whole.write(redactor.redact(text).as_bytes()).await;
+        let (note, file) = whole.save(&*run.services.store, &run.writer.key).await;
+        returned = returned.with_whole(Some(note), file);
+    }
+    run.finish(&open.call, returned).await?;
     match run.writer.state.is_routed() {
         true => reply_with(run, said).await,
         false => Ok(Settled::Done),

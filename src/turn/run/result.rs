@@ -36,10 +36,14 @@ struct Exited<'a> {
     truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     cleanup: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
 }
 
 impl Returned {
-    pub fn of(run: &Run) -> Self {
+    /// `whole` says where the whole output is, if the run has less.
+    pub fn of(run: &Run, whole: Option<(String, Option<FileRef>)>) -> Self {
+        let (mut note, file) = whole.unzip();
         let cleanup = run.cleanup.map(|cleanup| match (cleanup, &run.cleanup_error) {
             (CleanupState::Failed, Some(cause)) => {
                 format!("{cause}, so the equipment may be left as it was")
@@ -55,7 +59,8 @@ impl Returned {
             (Some(exit_code), _) => {
                 let (command, truncated, cleanup) =
                     (&run.command, run.truncated, cleanup.as_deref());
-                let exited = Exited { command, exit_code, output, truncated, cleanup };
+                let exited =
+                    Exited { command, exit_code, output, truncated, cleanup, note: note.take() };
                 Ok(serde_json::to_string(&exited).expect("text and numbers serialize"))
             }
             (None, None) => Ok(output.to_owned()),
@@ -68,6 +73,14 @@ impl Returned {
                 })
             }
         };
-        Self { files: run.files.clone(), end: Some(run.summary()), ..result.into() }
+        let returned = Self { files: run.files.clone(), end: Some(run.summary()), ..result.into() };
+        // The redraws of a progress line are not worth a link on the page.
+        returned.with_whole(note, file.flatten().filter(|_| run.truncated))
+    }
+
+    pub fn with_whole(mut self, note: Option<String>, file: Option<FileRef>) -> Self {
+        self.output.extend(note.map(|note| format!("\n[{note}]")));
+        self.files.extend(file);
+        self
     }
 }

@@ -74,6 +74,11 @@ impl Transcript for JournalTranscript {
         while let Some(entry) = self.messages.next_settled().await? {
             let (mut blocks, prefix, stop) = match (entry.message, entry.reply) {
                 (Message::Reply(blocks), Some((prefix, stop))) => (blocks, prefix, stop),
+                (Message::Result(mut result), _) => {
+                    // The result's own text says where this one is.
+                    result.files.retain(|file| file.title != crate::tools::WHOLE_OUTPUT_TITLE);
+                    return Ok(Some(Message::Result(result)));
+                }
                 (message, _) => return Ok(Some(message)),
             };
             // The model is asked again in its place, and must not find half an answer last.
