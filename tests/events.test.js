@@ -18,8 +18,8 @@ test('a page is told what changes, and may change only what it has seen', async 
   await addUser(box, 'bo', 'member');
   const bo = box.client({ token: await box.createToken('bo', '--user', 'bo') });
   const row = async (thread) => (await box.api.json(`sessions?id=${sessionId(thread)}&detail`)).sessions[0];
-  const answer = (thread, { approval: asked, revision }, approval) =>
-    box.api.post(`vercel?revision=${revision}`, { id: thread, fiskAnswer: { ...asked, kind: 'approve', approval } });
+  const answer = (thread, { toolUseId, revision }, approval) =>
+    box.api.post(`vercel?revision=${revision}`, { id: thread, fiskAnswer: { toolUseId, kind: 'approve', approval } });
 
   await t.test('a thread’s start, title and deletion reach its own account only', async () => {
     const [own, other, hold] = [await follow(box.api), await follow(bo), gate()];
@@ -80,9 +80,9 @@ test('a page is told what changes, and may change only what it has seen', async 
     const hold = gate();
     model.reset();
     model.reply(call('valve')).reply(hold, call('valve'));
-    await box.api.say('a', 'open twice');
-    const asked = await row('a');
-    assert.deepEqual([asked.waiting, asked.always, asked.approval.tool], [true, [], 'valve']);
+    const [{ toolCallId }] = (await box.api.say('a', 'open twice')).all('tool-approval-request');
+    const asked = { ...(await row('a')), toolUseId: toolCallId };
+    assert.deepEqual([asked.waiting, asked.always], [true, []]);
     const turn = await answer('a', asked, 'always');
     await hold.reached();
     assert.deepEqual((await row('a')).always, ['valve']);

@@ -131,7 +131,8 @@ pub fn routes_under(base_path: &str) -> Vec<String> {
 
 /// While the box waits for its runs to end, people must be able to see them and to stop them.
 pub fn is_served_while_draining(method: &Method, path: &str) -> bool {
-    let shows_runs = ["/", "/api/me"].contains(&path)
+    let shows_runs = ["/", "/api/me", "/api/events", "/agents"].contains(&path)
+        || path.ends_with("/card")
         || ["/api/runs", "/assets/"].iter().any(|start| path.starts_with(start));
     auth::is_stop(method, path) || method == Method::GET && shows_runs || path == "/login"
 }

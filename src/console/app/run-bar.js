@@ -1,12 +1,10 @@
 // The bar on every page: what runs on the box, waits for this user, or failed its cleanup.
 
-import { me, request } from './api.js';
 import { unsettleMoved } from './buttons.js';
 import { button, h, icon, keyedList } from './dom.js';
 import { unmask } from './format.js';
-import { approvalButtons, CLEANUP_FAILED, isActive, postToRuns, runButtons, stateOf } from './runs.js';
-import { listThreads, onChange, Resource, store } from './store.js';
-import { reword } from './threads.js';
+import { CLEANUP_FAILED, isActive, postToRuns, runButtons, stateOf } from './runs.js';
+import { onChange, store } from './store.js';
 
 /** @import { Row, Run } from './store.js' */
 
@@ -21,35 +19,15 @@ function runEntry(run) {
   return h('li', isUnsafe ? 'unsafe' : '', mark, h('div', '', h('b', 'mono', name), state, command), runButtons(run));
 }
 
-/** Latest first. The chat that is open shows its own question, and a run its own row. */
-const waitingChats = () =>
-  (store.chats.value?.sessions ?? []).filter(
-    ({ id, waiting }) =>
-      waiting && !location.hash.endsWith(id) && !store.runs.value?.some(({ thread }) => thread === id),
-  );
-
-/** @param {Row} chat @param {number} others How many more wait. */
-function chatEntry({ id, thread_id: thread, title, revision, approval }, others) {
-  /** @param {string} given */
-  async function answer(given) {
-    const fiskAnswer = { toolUseId: approval?.toolUseId, attempt: approval?.attempt, kind: 'approve', approval: given };
-    const turn = await request('POST', `vercel?revision=${revision}`, { id: thread, fiskAnswer }).catch(reword);
-    // The turn goes on without a reader.
-    await turn.body?.cancel();
-    await store.chats.refresh();
-  }
-  const state = h(
-    'small',
-    '',
-    `Waits for your answer${others ? `; so ${others > 1 ? `do ${others} more chats` : 'does another chat'}` : ''}`,
-  );
+/** @param {Row[]} chats Those that wait for an answer, latest first. */
+function chatsEntry([{ id, title }, ...others]) {
+  const state = others.length ? `This chat and ${others.length} more wait for your answer` : 'Waits for your answer';
   const link = h('a', { class: 'clip', href: `#/chat/${id}` }, title || 'Untitled');
-  const asked = me.role !== 'viewer' && approval;
-  const command = asked && h('pre', { dir: 'ltr' }, unmask(asked.command));
-  const choices =
-    asked && h('div', 'buttons choices', ...approvalButtons(asked.tool, (approve) => answer(approve ? 'once' : 'no')));
-  return h('li', '', icon('shield'), h('div', '', link, state, command), choices);
+  return h('li', '', icon('shield'), h('div', '', link, h('small', '', state)));
 }
+
+/** The chat that is open shows its own question. @param {string} [id] */
+const isOpen = (id) => location.hash === `#/chat/${id}`;
 
 export function runBar() {
   const list = h('ul', { tabindex: 0, 'aria-label': 'Runs' });
@@ -63,23 +41,15 @@ export function runBar() {
     stopAll,
   );
   const show = keyedList(list);
-  /** The first of the waiting chats, with its approval. */
-  const latest = new Resource(
-    async () => {
-      const [first] = waitingChats();
-      return first && (await listThreads({ id: first.id, detail: '' })).sessions[0];
-    },
-    () => false,
-  );
 
   function draw() {
-    const runs = store.runs.value ?? [];
-    const [first, ...others] = waitingChats();
+    const runs = (store.runs.value ?? []).filter((run) => !(run.can_answer && isOpen(run.thread)));
+    const chats = (store.chats.value?.sessions ?? []).filter(
+      ({ id, waiting }) => waiting && !isOpen(id) && !runs.some(({ thread }) => thread === id),
+    );
     /** @type {Parameters<typeof show>[0]} */
     const entries = runs.map((run) => [JSON.stringify({ ...run, output: null }), () => runEntry(run)]);
-    const chat =
-      first && latest.value?.id === first.id && latest.value.revision === first.revision ? latest.value : first;
-    if (chat) entries.push([JSON.stringify([chat, others.length]), () => chatEntry(chat, others.length)]);
+    if (chats.length) entries.push([`${chats[0].id} ${chats[0].title} ${chats.length}`, () => chatsEntry(chats)]);
     // A row that comes or goes puts another run's button under the finger.
     unsettleMoved(list, () => show(entries));
     element.hidden = !entries.length;
@@ -88,9 +58,7 @@ export function runBar() {
   }
 
   store.runs.subscribe(draw);
-  latest.subscribe(draw);
-  store.chats.subscribe(() => latest.refresh());
-  addEventListener('hashchange', () => latest.refresh());
+  store.chats.subscribe(draw);
   onChange(({ type }) => type === 'offline' && draw());
   return { element, draw };
 }

@@ -35,19 +35,14 @@ export function stateOf({ state, holder, approvals = [], exit_code: code, cleani
 /** @param {string} path @param {object} [body] */
 export const postToRuns = (path, body) => api('POST', `/api/runs/${path}`, body).finally(() => store.runs.refresh());
 
-/** @param {string} label @param {string} tool @param {() => unknown} onclick */
-const control = (label, tool, onclick, kind = '') =>
-  h('button', { type: 'button', class: `button ${kind}`, 'aria-label': `${label} ${tool}`, onclick }, label);
-
-/** @param {string} tool @param {(approve: boolean) => unknown} answer */
-export const approvalButtons = (tool, answer) => [
-  control('Deny', tool, () => answer(false)),
-  control('Approve', tool, () => answer(true), 'primary'),
-];
-
 /** @param {Run} run */
 export function runButtons(run) {
   const { id, tool } = run;
+  /** @param {string} label @param {() => unknown} onclick */
+  const control = (label, onclick, kind = '') =>
+    h('button', { type: 'button', class: `button ${kind}`, 'aria-label': `${label} ${tool}`, onclick }, label);
+  /** @param {boolean} approve */
+  const answer = (approve) => () => postToRuns(`${id}/answer`, { approve });
   const clear = () =>
     confirm(
       'Is the equipment safe?',
@@ -57,8 +52,8 @@ export function runButtons(run) {
     );
   const buttons = [];
   if (run.state === 'waiting' && run.can_answer)
-    buttons.push(...approvalButtons(tool, (approve) => postToRuns(`${id}/answer`, { approve })));
-  else if (isActive(run) && !run.cleaning) buttons.push(control('Stop', tool, () => postToRuns(`${id}/stop`)));
-  else if (run.needs_clearing) buttons.push(control('Clear', tool, clear));
+    buttons.push(control('Deny', answer(false)), control('Approve', answer(true), 'primary'));
+  else if (isActive(run) && !run.cleaning) buttons.push(control('Stop', () => postToRuns(`${id}/stop`)));
+  else if (run.needs_clearing) buttons.push(control('Clear', clear));
   return h('div', 'buttons choices', ...buttons);
 }

@@ -5,8 +5,7 @@ import { api, events, loadMe, me, request, statusOf, watchdog } from './api.js';
 
 /**
  * @typedef {{id: string, thread_id: string, title: string, updated: string, running: boolean, revision: number,
- *   waiting: boolean, agent?: string, always?: string[],
- *   approval?: {toolUseId: string, attempt: number, tool: string, command: string}}} Row The last two come with `detail`.
+ *   waiting: boolean, agent?: string, always?: string[]}} Row `always` comes with `detail`.
  * @typedef {{sessions: Row[], cursor?: string, partial?: boolean}} Listing
  * @typedef {{id: string, tool: string, by: string, since: string, state: string, command?: string, exit_code?: number,
  *   output?: string, error?: string, cleanup?: string, holder?: string, approvals?: string[], can_answer?: boolean,

@@ -131,12 +131,13 @@ export class Transcript {
         return this.#ask(data);
       case 'data-file':
         return parts.push({ kind: 'file', file: data });
-      case 'data-warning':
-        return parts.push({
-          kind: 'note',
-          text: data.error ?? `${data.kind.replaceAll('_', ' ')} ${data.name ?? ''}`,
-          done: true,
-        });
+      case 'data-warning': {
+        // A replay gives a call only once it starts, which is after the warnings about its question.
+        const asked = this.#call(this.#asked);
+        const place = asked?.state === 'running' ? parts.indexOf(asked) : parts.length;
+        const text = data.error ?? `${data.kind.replaceAll('_', ' ')} ${data.name ?? ''}`;
+        return parts.splice(place, 0, { kind: 'note', text, done: true });
+      }
       case 'data-compacted':
         return parts.push({ kind: 'note', text: COMPACTED, done: true });
       case 'error':

@@ -19,7 +19,7 @@ import { Markdown } from './markdown.js';
 export const keyOf = ({ at, id }) => `${at} ${id}`;
 
 /** Whether it names a tool, so that no model took part. @param {Turn} turn */
-export const isDirect = ({ text, parts }) => text.startsWith('/') && parts[0]?.kind === 'tool';
+export const isDirect = ({ text, parts }) => text.startsWith('/') && parts.find(({ kind }) => kind !== 'note')?.kind === 'tool';
 
 /** @param {Turn} turn */
 export const replyText = ({ parts }) => parts.flatMap((part) => (part.kind === 'text' ? part.text : [])).join('\n\n');

@@ -32,7 +32,7 @@ pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {
         };
         let checking = keep_checking(&app, &subscription, outside);
         let all = async { tokio::join!(relay_runs, checking, send(&subscription, sink)) };
-        app.shutdown.draining.run_until_cancelled(all).await;
+        app.shutdown.closing.run_until_cancelled(all).await;
         Ok(())
     }))
 }

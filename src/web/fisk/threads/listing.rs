@@ -12,7 +12,7 @@ use crate::journal::{Listing, Order};
 use crate::limits::web::{
     LISTING_IDS_MAX, LISTING_ROWS, LISTING_ROWS_MAX, SEARCH_PHRASE_BYTES_MAX,
 };
-use crate::record::{Asks, Millis, Reason, Row, ThreadKey, ThreadKind, rfc3339};
+use crate::record::{Millis, Reason, Row, ThreadKey, ThreadKind, rfc3339};
 use crate::turn::Search;
 use crate::web::http::context::{RequestContext, json};
 use crate::web::http::failure::{Failure, Outcome};
@@ -103,7 +103,7 @@ async fn list_named(
     Ok(json(&json!({ "sessions": rows })))
 }
 
-/// With the tools that run unasked, and the approval that it waits for.
+/// With the tools that run unasked.
 async fn detailed(app: &App, key: &ThreadKey, row: &Row) -> io::Result<Value> {
     let (thread, mut shown) = (app.threads.thread(key, row), shown(row));
     let (state, toolbox) = (thread.state().await?, app.config.current().toolbox.clone());
@@ -111,17 +111,7 @@ async fn detailed(app: &App, key: &ThreadKey, row: &Row) -> io::Result<Value> {
         |name: &&str| state.carried.allowed.iter().any(|hash| toolbox.is_approved_by(name, hash));
     let tools = toolbox.definitions();
     shown["always"] = tools.iter().map(|tool| &*tool.name).filter(is_allowed).collect();
-    if let Some((call, asked)) = state.question().filter(|_| is_waiting(row))
-        && let Asks::Approval { path, command, .. } =
-            thread.texts().json(&asked.question.asks).await?
-    {
-        shown["approval"] = json!({ "toolUseId": call.id, "attempt": asked.question.attempt, "tool": path, "command": command });
-    }
     Ok(shown)
-}
-
-fn is_waiting(row: &Row) -> bool {
-    row.ended == Some(Reason::Asked)
 }
 
 pub fn shown(row: &Row) -> Value {
@@ -139,6 +129,7 @@ pub fn shown(row: &Row) -> Value {
         shown["summary"] = json!({ "turns": totals.turns, "context_tokens": totals.context_tokens, "tool_calls": totals.tool_calls });
     }
     (shown["thread_id"], shown["running"]) = (json!(row.thread), row.running.into());
-    (shown["revision"], shown["waiting"]) = (row.head.into(), is_waiting(row).into());
+    let is_waiting = row.ended == Some(Reason::Asked);
+    (shown["revision"], shown["waiting"]) = (row.head.into(), is_waiting.into());
     shown
 }
