@@ -30,7 +30,7 @@ fn pack_console() -> io::Result<()> {
     let (mut plain, mut compressed, mut table) = (Vec::new(), Vec::new(), String::new());
     for path in files_under(Path::new(CONSOLE))? {
         let starts = (plain.len(), compressed.len());
-        plain.extend(fs::read(&path)?);
+        plain.extend(without_comments(&fs::read_to_string(&path)?).bytes());
         brotli::BrotliCompress(&mut &plain[starts.0..], &mut compressed, &settings)?;
         let name = path.strip_prefix(CONSOLE).expect("it was found there");
         let places = (starts.0..plain.len(), starts.1..compressed.len());
@@ -40,6 +40,25 @@ fn pack_console() -> io::Result<()> {
     fs::write(out.join("console.plain"), plain)?;
     fs::write(out.join("console.br"), compressed)?;
     fs::write(out.join("console.rs"), format!("&[{table}]"))
+}
+
+/// Comments that have their lines to themselves are a quarter of the compressed size. Their lines
+/// stay, empty, so that a browser's line numbers are the source's.
+fn without_comments(mut rest: &str) -> String {
+    let mut kept = String::new();
+    while let Some(line) = rest.split_inclusive('\n').next() {
+        let comment_end = match line.trim_start().get(..2) {
+            Some("//") => Some(line.len()),
+            Some("/*") => rest.find("*/").filter(|at| rest[at + 2..].starts_with('\n')).map(|at| at + 3),
+            _ => None,
+        };
+        match comment_end {
+            Some(end) => kept.extend(rest[..end].matches('\n')),
+            None => kept.push_str(line),
+        }
+        rest = &rest[comment_end.unwrap_or(line.len())..];
+    }
+    kept
 }
 
 /// Sorted, so that builds repeat, and without what editors leave behind.

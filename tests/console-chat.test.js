@@ -234,9 +234,9 @@ test('the console’s chat', async (t) => {
       const clipboardData = new DataTransfer();
       clipboardData.items.add(new File([await canvas.convertToBlob(), new Uint8Array(4 << 20)], 'gel.png', { type: 'image/png' }));
       message.dispatchEvent(new ClipboardEvent('paste', { clipboardData }));
+      // Before the copy can have been made.
+      message.dispatchEvent(new KeyboardEvent('keydown', { key: 'Enter' }));
     });
-    await holds(page, '.file b', ['gel.png', 'gel (small).jpg']);
-    await button(page, 'Send').click();
     await see(page, 'Seen.');
     assert.deepEqual(model.requests[0].history.flatMap(({ mediaType }) => mediaType ?? []), ['image/jpeg']);
     await page.waitForFunction(() => [...document.querySelectorAll('.picture img')].map((one) => one.naturalWidth).join() === '3000,2000');
@@ -373,6 +373,8 @@ test('the console’s chat', async (t) => {
     await fillIn(page, { Message: 'unsent' });
     await box.restart();
     await see(page, 'it may or may not have taken effect');
+    await page.reload();
+    await see(page.getByLabel('Output'), /taken effect\s+primed/);
     await holds(page, '.bubble, .prose', ['go', 'Pumping.']);
     assert.equal(await field(page, 'Message').inputValue(), 'unsent');
     assert.deepEqual(ran(), ['pump x', 'cleanup']);

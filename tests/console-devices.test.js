@@ -216,7 +216,9 @@ test('two devices and double taps', async (t) => {
     const hold = gate();
     model.always(hold, 'Free.');
     await idle(a);
-    const turns = await Promise.all([1, 2, 3, 4, 5].map((n) => box.api.turn(`busy-${n}`, 'wait')));
+    await say(a, 'wait');
+    const turns = await Promise.all([1, 2, 3, 4].map((n) => box.api.turn(`busy-${n}`, 'wait')));
+    await hold.reached(5);
     await button(a, 'Run a tool').click();
     await dialog.getByRole('button', { name: /^valve/ }).click();
     await button(dialog, 'Run').click();
@@ -265,6 +267,18 @@ test('two devices and double taps', async (t) => {
     assert.match(readFileSync(box.path('scripts/a.sh'), 'utf8'), /theirs/);
     await button(dialog, 'Save').click();
     await waitFor('the second save', () => readFileSync(box.path('scripts/a.sh'), 'utf8').includes('mine'));
+  });
+
+  await story('a changed configuration is shown beside the draft, and Discard drops that', async () => {
+    const yaml = readFileSync(box.path('agent.yaml'), 'utf8');
+    await a.goto('/#/settings/commands');
+    await fillIn(a, { Configuration: `${yaml}\n# mine` });
+    await box.api.request('PUT', '/api/config', { body: `${yaml}\n# theirs` });
+    await button(a, 'Check and apply').click();
+    assert.match(await field(a, 'The saved text').inputValue(), /theirs$/);
+    await button(a, 'Discard').click();
+    await field(a, 'The saved text').waitFor({ state: 'detached' });
+    assert.match(await field(a, 'Configuration').inputValue(), /theirs$/);
   });
 
   await story('the Box page warns of a full disk and of heat', async () => {

@@ -118,7 +118,7 @@ test('the console is read', async (t) => {
       const options = { ...(width === 'phone' && PHONE), colorScheme, reducedMotion: 'reduce' };
       async function check(page, name) {
         if (await page.evaluate(() => !window.axe)) await page.evaluate(AXE);
-        const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ['violations'] }));
+        const violations = await page.evaluate(async () => (await window.axe.run({ resultTypes: ['violations'] })).violations);
         for (const { id, impact, nodes } of violations) {
           if (impact === 'serious' || impact === 'critical') found.push(`${name}, ${width}: ${id}: ${nodes[0].html.slice(0, 120)}`);
         }
@@ -143,6 +143,8 @@ test('the console is read', async (t) => {
       await link(page, 'Audit').waitFor();
       await button(page, 'Approve heater').waitFor();
       const hashes = await page.locator('.tabs a, .side > a:not([href^="#/chat"], [href="#/settings"])').evaluateAll((links) => links.map(({ hash }) => hash));
+      await check(page, 'bar');
+      await page.locator('.run-bar summary').click();
       for (const hash of [...hashes, `#/chat/${sessionId('all')}`, '#/chat']) {
         await page.evaluate((hash) => new Promise((done) => ((onhashchange = done), (location.hash = hash))), hash);
         await page.locator('.panel, .greeting, .scroller:not([aria-busy]) math').first().waitFor();

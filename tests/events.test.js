@@ -131,7 +131,10 @@ test('a page is told what changes, and may change only what it has seen', async 
 
 test('a script is not overwritten unseen, nor deleted from under a cleanup', async (t) => {
   const commands = [{ name: 'pump', description: 'Pump', run: ['true'], cleanup: ['sh', 'scripts/off.sh'] }];
+  commands.push({ name: 'fan', description: 'Fan', run: ['echo', 'on'], cleanup: ['scripts/gone.sh'] });
   const box = await startBox(t, { config: { commands } });
+  const fan = await (await box.api.post('/api/runs', { tool: 'fan' })).json();
+  assert.match(fan.error, /^not run: its cleanup needs .*gone\.sh/);
   const put = (name, revision, body) => box.api.request('PUT', `/api/scripts/${name}?revision=${revision}`, { body });
   await (await put('off.sh', '', '#!/bin/sh\n# 1')).expect(200);
   const [{ revision }] = (await box.api.json('/api/scripts')).scripts;

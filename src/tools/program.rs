@@ -85,6 +85,12 @@ impl Action for Program {
             None => folder.map_err(|error| format!("no folder to run in: {error}"))?.path,
         };
         let granted = host.environment.with_secrets(&self.secrets).await?;
+        if let Some(program) = self.cleanup.first().cloned() {
+            let (searched, missing) =
+                (granted.clone(), format!("its cleanup needs {program}, which is missing"));
+            let is_there = on_disk(move || Ok(searched.finds(&program))).await;
+            is_there.is_ok_and(|it| it).then_some(()).ok_or(missing)?;
+        }
         let mut command = granted.command(&self.argv, &directory);
         if let Some(sandbox) = self.sandbox.clone() {
             let folder = directory.clone();

@@ -28,7 +28,7 @@ export async function launchChromium(t, home) {
 }
 
 /**
- * Returns `visit(t, {user, path, ...contextOptions})`, which gives a page in a profile of its own,
+ * Returns `visit(t, {user, path, origin, ...contextOptions})`, which gives a page in a profile of its own,
  * signed in if `user` is given. Its test fails if a script throws, the page's policy refuses
  * something, or anything but the box is asked for.
  */
@@ -42,13 +42,13 @@ export async function startBrowser(t, box) {
   certutil('-A', '-a', '-n', 'bothy', '-t', 'C,,');
   const browser = await launchChromium(t, home);
 
-  return async function visit(t, { user = '', path = '/', ...options } = {}) {
-    const context = await browser.newContext({ baseURL: box.url, permissions: ['clipboard-read', 'clipboard-write'], ...options });
+  return async function visit(t, { user = '', path = '/', origin = box.url, ...options } = {}) {
+    const context = await browser.newContext({ baseURL: origin, permissions: ['clipboard-read', 'clipboard-write'], ...options });
     context.setDefaultTimeout(Number(process.env.BOTHY_DEADLINE_MS ?? 60_000));
     const faults = [];
     context.on('weberror', (thrown) => faults.push(thrown.error().stack));
     context.on('console', (message) => /Content Security Policy|Trusted/i.test(message.text()) && faults.push(message.text()));
-    context.on('request', (request) => new URL(request.url()).origin === box.url || faults.push(`asked for ${request.url()}`));
+    context.on('request', (request) => new URL(request.url()).origin === origin || faults.push(`asked for ${request.url()}`));
     atEnd(t, async () => {
       await context.close();
       assert.deepEqual(faults, []);

@@ -23,7 +23,7 @@ export async function loadMe() {
   const signal = AbortSignal.timeout(SILENCE_MS);
   const get = (/** @type {string} */ path) => api('GET', path, undefined, signal);
   const account = await get('/api/me');
-  const [card, { agents }] = await Promise.all([get(`${account.base_path}/card`), get('/agents')]);
+  const [card, { agents }] = await Promise.all([get(`${account.base_path}/card?tools=none`), get('/agents')]);
   Object.assign(me, account, { card, agents });
 }
 

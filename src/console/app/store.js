@@ -15,6 +15,7 @@ import { api, events, loadMe, me, request, statusOf, watchdog } from './api.js';
  * @typedef {{type: string, id?: string}} Change An event of the box's. With the type `all`, anything may have changed.
  */
 
+const RECONNECT_MS = 200;
 const RETRY_MS = 2000;
 const PATIENCE_MS = 15_000;
 
@@ -111,8 +112,6 @@ export const store = {
   offline: false,
   /** Fills in `me`. */
   account: new Resource(loadMe, anyOf('me', 'settings')),
-  /** @type {Resource<Tool[]>} */
-  tools: new Resource(async () => (await read('/api/tools')).tools, anyOf('me', 'settings')),
   /** A viewer may not list them. @type {Resource<Run[]>} */
   runs: new Resource(async () => (me.role === 'viewer' ? [] : (await read('/api/runs')).runs), anyOf('runs')),
   chats: new Resource(() => latestThreads({}, 1), anyThread('w-')),
@@ -127,35 +126,38 @@ function setOffline(offline) {
   announce({ type: 'offline' });
 }
 
-/** Follows the box's events until they end. @param {AbortController} connection */
+/** Follows the box's events until they end, and says whether any came. @param {AbortController} connection */
 async function listen(connection) {
   const heard = watchdog(connection);
-  const response = await request('GET', '/api/events', undefined, connection.signal).catch((error) => {
+  let hasHeard = false;
+  try {
+    for await (const batch of events(await request('GET', '/api/events', undefined, connection.signal))) {
+      hasHeard = true;
+      heard();
+      setOffline(false);
+      batch.forEach(announce);
+    }
+  } catch (error) {
+    const status = statusOf(error);
+    if (status !== undefined && !hasHeard) setOffline(status === 0);
     // The box is there but has no stream to spare, so each attempt stands in for the events.
-    if (statusOf(error)) announce({ type: 'all' });
-    throw error;
-  });
-  setOffline(false);
-  for await (const batch of events(response)) {
-    heard();
-    batch.forEach(announce);
+    if (status) announce({ type: 'all' });
   }
+  return hasHeard;
 }
 
 /** Keeps the store in step with the box. A hidden tab holds no stream, and catches up when it is shown. */
 export async function keepInStep() {
   let connection = new AbortController();
-  let wake = () => {};
-  for (const name of ['online', 'offline', 'visibilitychange']) {
-    addEventListener(name, () => (connection.abort(), wake()));
-  }
+  for (const name of ['online', 'offline', 'visibilitychange']) addEventListener(name, () => connection.abort());
   while (me.name) {
     const { signal } = (connection = new AbortController());
-    if (!document.hidden) {
-      await listen(connection).catch((error) => error.name === 'AbortError' || setOffline(!statusOf(error)));
-    }
+    const hadWorked = !document.hidden && (await listen(connection));
     if (signal.reason?.name !== 'AbortError') {
-      await new Promise((resolve) => setTimeout((wake = () => resolve(null)), RETRY_MS));
+      await new Promise((resolve) => {
+        setTimeout(resolve, hadWorked ? RECONNECT_MS : RETRY_MS);
+        signal.addEventListener('abort', resolve);
+      });
     }
     connection.abort();
   }

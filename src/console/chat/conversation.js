@@ -157,7 +157,7 @@ export class Conversation {
    * @param {{key: string, sent?: Prompt, progress?: (share: number) => void}} options
    */
   async #post(body, { key, sent, progress }) {
-    if (this.#sending) throw new Error('the box has not yet taken what you did before');
+    if (this.#sending) throw new Refusal(429, 'the box has not yet taken what you did before');
     const query = new URLSearchParams({ detail: '', revision: String(sent?.revision ?? this.transcript.revision) });
     if (this.agent !== undefined) query.set('agent', this.agent);
     this.#sending = true;

@@ -1,6 +1,6 @@
 // The chat page: a conversation, its view and its composer.
 
-import { agentName, me, request } from '../app/api.js';
+import { agentName, me, Refusal, request } from '../app/api.js';
 import { button, fill, h, iconButton, keyedList, notice } from '../app/dom.js';
 import { explain, sentence } from '../app/format.js';
 import { confirm, menu, toast } from '../app/overlays.js';
@@ -12,7 +12,7 @@ import { Composer } from './composer.js';
 import { Conversation } from './conversation.js';
 import { rescueDraft } from './draft.js';
 import { drawn } from './markdown.js';
-import { describeTool, questionCard } from './question.js';
+import { describeTool, questionCard, tools } from './question.js';
 import { COMPACTED } from './transcript.js';
 import { keyOf, replyText } from './turn.js';
 import { ThreadView } from './view.js';
@@ -96,6 +96,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
 
   /** @param {string} id @param {string} text */
   function runTool(id, text) {
+    if (conversation.running) return Promise.reject(new Refusal(409, 'this chat is running a turn'));
     // The form is of this box's tools.
     conversation.agent = '';
     return send({ id, text, files: [] });
@@ -209,7 +210,7 @@ export async function showChat({ body, actions, title, signal }, argument) {
   fill(body, view.element, composer.element, announcer);
   acceptDrops(body, (files) => composer.attach(files));
   store.account.subscribe(draw, signal);
-  store.tools.subscribe(draw, signal);
+  tools.subscribe(draw, signal);
   more.hidden = true;
   if (session) {
     view.element.ariaBusy = 'true';

@@ -4,13 +4,25 @@ import { me } from '../app/api.js';
 import { button, fill, h, icon } from '../app/dom.js';
 import { unmask } from '../app/format.js';
 import { field, form, input } from '../app/forms.js';
-import { store } from '../app/store.js';
+import { anyOf, read, Resource } from '../app/store.js';
 
+/** @import { Tool } from '../app/store.js' */
 /** @import { Question } from './transcript.js' */
 
+let areToolsWanted = false;
+/** An application may have hundreds, so they are read only once one is to be shown. @type {Resource<Tool[] | undefined>} */
+export const tools = new Resource(
+  async () => (areToolsWanted ? (await read('/api/tools')).tools : undefined),
+  anyOf('me', 'settings'),
+);
+
+export const loadTools = () => ((areToolsWanted = true), tools.refresh());
+
 /** What a tool does, without the tags that the model is told. @param {string | undefined} name */
-export const describeTool = (name) =>
-  store.tools.value?.find((tool) => tool.name === name)?.description.replace(/\s*Tags: .*$/, '') ?? '';
+export function describeTool(name) {
+  if (name && !areToolsWanted) loadTools();
+  return tools.value?.find((tool) => tool.name === name)?.description.replace(/\s*Tags: .*$/, '') ?? '';
+}
 
 /** @param {Question} asked @param {(fields: object) => Promise<void>} answer */
 export function questionCard({ kind, question, options = [], default: suggested, name = '', tool, tag }, answer) {

@@ -5,13 +5,12 @@ import { button, fill, h, notice } from '../app/dom.js';
 import { inline, parsed } from '../app/format.js';
 import { field, form, input, select } from '../app/forms.js';
 import { dialog } from '../app/overlays.js';
-import { store } from '../app/store.js';
-import { describeTool } from './question.js';
+import { describeTool, loadTools, tools as known } from './question.js';
 import { showRun } from './run-dialog.js';
 
 /** @import { Tool } from '../app/store.js' */
 
-/** The chat has a turn, the box has five, or its disk is full. */
+/** The chat has a turn, the box has no room for one, or its disk is full. */
 const NO_TURN = [409, 503, 507];
 
 /** A number field's text as JSON, digit for digit: a double would round a long serial number. @param {string} text */
@@ -86,9 +85,9 @@ function toolForm(tool, run, back) {
 
 /** @param {(id: string, text: string) => Promise<void>} send */
 export async function pickTool(send) {
-  await store.tools.refresh();
-  if (!store.tools.value) throw store.tools.error;
-  const tools = store.tools.value.filter(({ name }) => !name.startsWith('ask_human'));
+  await loadTools();
+  if (!known.value) throw known.error;
+  const tools = known.value.filter(({ name }) => !name.startsWith('ask_human'));
   const filter = input('filter', {
     type: 'search',
     placeholder: 'Find a tool',

@@ -1,7 +1,7 @@
 // One prompt and its reply.
 
 import { statusOf } from '../app/api.js';
-import { button, copyButton, fill, h, icon, iconButton } from '../app/dom.js';
+import { arrange, button, copyButton, fill, h, icon, iconButton } from '../app/dom.js';
 import { moment, sentence } from '../app/format.js';
 import { form } from '../app/forms.js';
 import { answerCard, fileCard, toolCard } from './cards.js';
@@ -19,7 +19,8 @@ import { Markdown } from './markdown.js';
 export const keyOf = ({ at, id }) => `${at} ${id}`;
 
 /** Whether it names a tool, so that no model took part. @param {Turn} turn */
-export const isDirect = ({ text, parts }) => text.startsWith('/') && parts.find(({ kind }) => kind !== 'note')?.kind === 'tool';
+export const isDirect = ({ text, parts }) =>
+  text.startsWith('/') && parts.find(({ kind }) => kind !== 'note')?.kind === 'tool';
 
 /** @param {Turn} turn */
 export const replyText = ({ parts }) => parts.flatMap((part) => (part.kind === 'text' ? part.text : [])).join('\n\n');
@@ -54,8 +55,8 @@ export function turnView(turn, editing) {
   const again = iconButton('redo', 'Regenerate', () => editing?.redo(turn, 'regenerate', turn.text));
   const copy = copyButton(() => replyText(turn), 'Copy reply');
   const actions = h('div', 'actions', copy, again, cut);
-  /** @type {ReturnType<typeof partView>[]} */
-  const views = [];
+  /** @type {Map<Part, ReturnType<typeof partView>>} */
+  const views = new Map();
 
   function showPrompt() {
     const files = turn.files.length > 0 && h('div', 'files', ...turn.files.map(fileCard));
@@ -92,10 +93,13 @@ export function turnView(turn, editing) {
 
   /** @param {{editable: boolean, repeatable: boolean, unfinished: boolean}} state */
   function update({ editable, repeatable, unfinished }) {
-    for (const part of turn.parts.slice(views.length)) {
-      const view = partView(part, turn);
-      views.push(view);
-      reply.append(view.element);
+    if (views.size !== turn.parts.length) {
+      const all = turn.parts.map((part) => views.get(part) ?? partView(part, turn));
+      all.forEach((view, at) => views.set(turn.parts[at], view));
+      arrange(
+        reply,
+        all.map(({ element }) => element),
+      );
     }
     views.forEach((view) => view.update?.());
     if (cut.textContent !== turn.cut) cut.textContent = turn.cut;

@@ -1,4 +1,4 @@
-//! The agent's card: who it is, and its tools.
+//! The agent's card: who it is, and its tools unless `?tools=none`.
 
 use serde::Serialize;
 
@@ -46,6 +46,7 @@ pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {
         protocols: ["io.choria.fisk-ai.v1"],
         tools: tools
             .iter()
+            .filter(|_| ctx.query("tools").next().as_deref() != Some("none"))
             .filter(|tool| caller.role > Role::Viewer || toolbox.is_read_only(&tool.name))
             .collect(),
     }))

@@ -124,7 +124,7 @@ impl Tree {
                 self.json.push(']');
             }
             Event::TaskListMarker(checked) => self.push(
-                json!(["input", { "type": "checkbox", "title": "Done", "disabled": true, "checked": checked }]),
+                json!(["input", { "type": "checkbox", "aria-label": "Done", "disabled": true, "checked": checked }]),
             ),
             _ => {}
         }
