@@ -49,7 +49,9 @@ fn without_comments(mut rest: &str) -> String {
     while let Some(line) = rest.split_inclusive('\n').next() {
         let comment_end = match line.trim_start().get(..2) {
             Some("//") => Some(line.len()),
-            Some("/*") => rest.find("*/").filter(|at| rest[at + 2..].starts_with('\n')).map(|at| at + 3),
+            Some("/*") => {
+                rest.find("*/").filter(|at| rest[at + 2..].starts_with('\n')).map(|at| at + 3)
+            }
             _ => None,
         };
         match comment_end {

@@ -77,7 +77,11 @@ test('a new box, from its setup link on', async (t) => {
     await link(page, 'Agent').click();
     await fillIn(page, { 'System prompt': 'Mind the pump.' });
     await page.getByLabel('write_file').uncheck();
-    for (const save of await button(page, 'Save').all()) await Promise.all([page.waitForResponse('**/api/settings'), save.click()]);
+    await box.api.patch('/api/settings', { system_prompt: 'Theirs.' });
+    await button(page, 'Save').first().click();
+    await see(page, 'someone has changed this to “Theirs.”');
+    const saved = () => page.waitForResponse((response) => response.request().method() === 'PATCH');
+    for (const save of await button(page, 'Save').all()) await Promise.all([saved(), save.click()]);
     model.reply('Will do.');
     await link(page, 'New chat').click();
     await say(page, 'hello');

@@ -46,7 +46,17 @@ export async function modelPanels(again) {
 /** @type {Panels} */
 export async function agentPanels() {
   /** @type {Settings} */
-  const { system_prompt: prompt, builtins, available_builtins: available, locked } = await api('GET', '/api/settings');
+  const seen = await api('GET', '/api/settings');
+  const { system_prompt: prompt, builtins, available_builtins: available, locked } = seen;
+  /** Says so once if another owner has changed it meanwhile. @param {'system_prompt' | 'builtins'} key @param {unknown} value */
+  async function replace(key, value) {
+    const [was, now] = [String(seen[key]), (await api('GET', '/api/settings'))[key]];
+    seen[key] = now;
+    if (String(now) !== was)
+      throw new Error(`nothing was saved: someone has changed this to “${now}”. Press Save again to replace that`);
+    seen[key] = (await api('PATCH', '/api/settings', { [key]: value }))[key];
+    saved();
+  }
   /** @param {string} key @param {HTMLElement[]} fields @param {import('../app/forms.js').Submit} submit */
   const setting = (key, fields, submit) =>
     locked.includes(key)
@@ -63,11 +73,11 @@ export async function agentPanels() {
   return [
     panel(
       ['System prompt', 'What the model is told before every chat: where it is, and what to be careful with.'],
-      setting('system_prompt', [text], () => save({ system_prompt: text.value })),
+      setting('system_prompt', [text], () => replace('system_prompt', text.value)),
     ),
     panel(
       ['Built-in tools', 'Your own are under Commands.'],
-      setting('harness.builtins', boxes, (_, data) => save({ builtins: data.getAll('tool') })),
+      setting('harness.builtins', boxes, (_, data) => replace('builtins', data.getAll('tool'))),
     ),
   ];
 }
