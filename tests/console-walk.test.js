@@ -68,8 +68,9 @@ test(`two devices at random agree with a reload, and lose nothing (seed ${SEED})
   let replies = 0;
   model.always(() => {
     const n = ++replies;
-    const endings = [[], [], [cutOff()], [call('probe', { label: `n${n}` })], [call('valve', { label: `n${n}` })], [call('ask_human_confirm', { question: `Sure ${n}?` })]];
-    return [`Reply ${n}`, delay(modelBelow(400)), ' *ends*.', ...endings[modelBelow(endings.length)]];
+    const [probe, valve] = ['probe', 'valve'].map((name) => [call(name, { label: `n${n}` })]);
+    const endings = [[], valve, probe, valve, [cutOff()], [call('ask_human_confirm', { question: `Sure ${n}?` })], valve];
+    return [`Reply ${n}`, delay(modelBelow(400)), ' *ends*.', ...endings[n % endings.length]];
   });
   await addUser(box, 'ada', 'owner');
   await box.api.say('walk', 'start');
@@ -123,5 +124,5 @@ test(`two devices at random agree with a reload, and lose nothing (seed ${SEED})
     assert.deepEqual(commands, [...new Set(commands)], 'a command ran twice');
   }
   t.diagnostic(`${stored.size} of ${typed.length} words sent, ${replies} replies, ${commands.length} commands`);
-  assert.ok(stored.size > 0 && replies > ROUNDS, 'the walk did next to nothing');
+  assert.ok(stored.size > 0 && commands.length > 0, 'the walk did next to nothing');
 });

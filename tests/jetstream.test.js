@@ -23,6 +23,15 @@ test('two boxes', async (t) => {
   const [a, b] = await startBoxes(t, 2, nats, { model, config });
   t.beforeEach(() => model.reset());
 
+  await t.test("a page on one is told of the other's threads", async () => {
+    const events = await b.api.get('/api/events');
+    await events.until('all');
+    await a.api.say('told', '/box_status');
+    assert.equal((await events.until('thread')).id, sessionId('told'));
+    events.close();
+    await a.api.delete(`sessions/${sessionId('told')}`);
+  });
+
   await t.test("one lists, follows, renames and stops the other's turn", async () => {
     const held = gate();
     model.reply('One, ', held, 'two.', call('pump'));

@@ -57,9 +57,10 @@ pub fn blocks(source: &str) -> Option<String> {
         }
         let (written, after) = (&source[place.clone()], &source[place.end..]);
         match event {
-            // Prices, as in "$5-$10".
+            // Prices and variables, as in "$5-$10" and "$HOME/$USER".
             Event::InlineMath(_)
-                if written.ends_with('$') && after.starts_with(|c: char| c.is_ascii_digit()) =>
+                if written.ends_with('$')
+                    && after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '{') =>
             {
                 tree.push(json!(written));
             }
@@ -283,7 +284,9 @@ mod tests {
             let paragraph = tree(text)[0].as_array().unwrap()[2..].to_vec();
             paragraph.iter().map(|piece| piece.as_str().unwrap().to_owned()).collect::<String>()
         };
-        for text in ["$5 and $10", "$5-$10", r"$\nosuch{x}$", r"\(\nosuch\)"] {
+        for text in
+            ["$5 and $10", "$5-$10", "$HOME/$USER", "${A}:${B}", r"$\nosuch{x}$", r"\(\nosuch\)"]
+        {
             assert_eq!(said(text), text);
         }
         assert_eq!(said(r"\[1\] and \\(x\\)"), r"[1] and \(x\)");
