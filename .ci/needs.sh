@@ -25,6 +25,12 @@ need() {
   "${apt_as_root[@]}" install --no-install-recommends --no-remove "$2" >/dev/null
 }
 
+# need_library FILE DEBIAN_PACKAGE
+# For what an unpacked program links to.
+need_library() {
+  [[ $(PATH=$PATH:/sbin ldconfig -p) == *"$1 "* ]] || need "$@"
+}
+
 # need_unpacked COMMAND DEBIAN_PACKAGE
 # For a server: installing its package would start it as a service.
 need_unpacked() {

@@ -4,6 +4,7 @@
 pub use crate::access::fuzz::redact;
 pub use crate::appliance::fuzz::{backup, script};
 pub use crate::config::fuzz::config;
+pub use crate::instruments::fuzz::{lines, modbus, mqtt, one_wire};
 pub use crate::journal::fuzz::journal;
 pub use crate::model::fuzz::model_reply;
 pub use crate::net::fuzz::{sse, url};
@@ -57,5 +58,6 @@ mod tests {
     }
 
     on_seeds!(application backup bridge command config journal markdown mcp model_reply);
+    on_seeds!(lines modbus mqtt one_wire);
     on_seeds!(header nats redact request script sse url);
 }

@@ -8,6 +8,7 @@ mod cli;
 mod config;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod instruments;
 mod journal;
 mod limits;
 mod model;

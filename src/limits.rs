@@ -6,6 +6,7 @@ pub mod access;
 pub mod appliance;
 pub mod config;
 pub mod file;
+pub mod instruments;
 pub mod listener;
 pub mod mcp;
 pub mod model;

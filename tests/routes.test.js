@@ -112,6 +112,8 @@ const ROWS = [
   ['DELETE /api/scripts/{name}', OWNER, 404],
   ['PUT /api/scripts/{name}', OWNER, 200, 'text'],
   ['GET /api/devices', OWNER, 200],
+  ['GET /api/instruments', ANYONE, 200],
+  ['POST /api/instruments/try', OWNER, 400],
   ['GET /api/system', OWNER, 200],
   ['POST /api/backup', OWNER, 400],
   ['POST /api/restore', OWNER, 400],

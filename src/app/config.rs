@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use crate::access::Secrets;
 use crate::config::{Config, Secret, Settings};
+use crate::instruments::{self, Instruments};
 use crate::model::Model;
 use crate::runs::Executor;
 use crate::store::Store;
@@ -22,6 +23,7 @@ pub async fn load_setup(
     file: Config,
     state_dir: Arc<Path>,
     store: Arc<dyn Store>,
+    instruments: &Arc<Instruments>,
 ) -> Result<Setup, String> {
     let settings = stored_settings(&*store).await.map_err(|cause| cause.to_string())?;
     let mut config = file.with_settings(&settings).unwrap_or_else(|cause| {
@@ -34,7 +36,8 @@ pub async fn load_setup(
         config.warnings.push(format!("a secret can be neither used nor redacted: {cause}"));
     }
     let model = Model::new(&config.llm, state_dir.clone())?;
-    let toolbox = Arc::new(Toolbox::load(&config, &state_dir, store).await?);
+    let added = instruments::tools::all(instruments, &config.instruments)?;
+    let toolbox = Arc::new(Toolbox::load(&config, added, &state_dir, store).await?);
     Ok(Setup { config, model, toolbox, file: Arc::new(file), settings, state_dir })
 }
 
@@ -102,7 +105,10 @@ impl LiveConfig {
         // Loading the tools again would restart the MCP servers.
         let toolbox = match config.harness.builtins == old.config.harness.builtins {
             true => old.toolbox.clone(),
-            false => Arc::new(Toolbox::load(&config, &old.state_dir, self.store.clone()).await?),
+            false => {
+                let added = instruments::tools::all(self.runs.instruments(), &config.instruments)?;
+                Arc::new(Toolbox::load(&config, added, &old.state_dir, self.store.clone()).await?)
+            }
         };
         let (file, state_dir) = (old.file.clone(), old.state_dir.clone());
         self.adopt(Setup { config, model, toolbox, file, settings, state_dir });
@@ -131,6 +137,7 @@ impl LiveConfig {
     pub async fn adopt_file(&self, setup: Setup) {
         // Or a refresh that is under way would put the old file back.
         let _alone = self.configuring.lock().await;
+        self.runs.instruments().adopt(&setup.file.instruments, &self.secrets).await;
         self.adopt(setup);
     }
 

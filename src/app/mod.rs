@@ -13,6 +13,7 @@ use crate::access::{Access, Secrets};
 use crate::appliance::Restart;
 use crate::changes::Changes;
 use crate::config::Web;
+use crate::instruments::Instruments;
 use crate::journal::Journal;
 use crate::runs::{Executor, Recovered};
 use crate::shutdown::Shutdown;
@@ -27,6 +28,7 @@ pub struct App {
     pub agent: Arc<Agent>,
     pub threads: Arc<Threads>,
     pub runs: Arc<Executor>,
+    pub instruments: Arc<Instruments>,
     pub access: Access,
     pub secrets: Secrets,
     pub store: Arc<dyn Store>,
@@ -97,6 +99,7 @@ impl App {
         }));
         let maintenance = Maintenance::default();
         Arc::new(Self {
+            instruments: runs.instruments().clone(),
             agent,
             threads,
             runs,

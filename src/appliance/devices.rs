@@ -1,4 +1,4 @@
-//! The serial ports, I2C buses and GPIO chips that commands could use.
+//! The serial ports, usbtmc instruments, I2C buses and GPIO chips that the box has.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::limits::appliance::DEVICES_MAX;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Device {
-    /// `serial`, `i2c` or `gpio`.
+    /// `serial`, `usbtmc`, `i2c` or `gpio`.
     kind: &'static str,
     path: PathBuf,
     /// A name that stays the same when it is plugged in again.
@@ -24,14 +24,21 @@ pub struct Device {
 pub fn list(root: &Path) -> Vec<Device> {
     let kinds = [
         ("serial", "sys/class/tty"),
+        ("usbtmc", "sys/class/usbmisc"),
         ("i2c", "sys/class/i2c-dev"),
         ("gpio", "sys/bus/gpio/devices"),
     ];
-    let stable_paths = entries(&root.join("dev/serial/by-id"));
+    // Of identical adapters with no serial number, only one is under `by-id`.
+    let stable_paths =
+        ["by-id", "by-path"].map(|by| entries(&root.join("dev/serial").join(by))).concat();
     let found = kinds.into_iter().flat_map(|(kind, class)| {
         entries(&root.join(class)).into_iter().map(move |entry| (kind, entry))
     });
-    let devices = found.filter(|(kind, entry)| *kind != "serial" || is_port(entry));
+    let devices = found.filter(|(kind, entry)| match *kind {
+        "serial" => is_port(entry),
+        "usbtmc" => entry.file_name().is_some_and(|name| name.to_string_lossy().starts_with(kind)),
+        _ => true,
+    });
     let devices = devices.map(|(kind, entry)| {
         let path = root.join("dev").join(entry.file_name().unwrap_or_default());
         let leads_here =

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::Config;
+use crate::instruments;
 use crate::store::Store;
 use crate::store::jetstream::Address;
 use crate::tools::Toolbox;
@@ -12,7 +13,8 @@ use crate::tools::Toolbox;
 /// The tools go to stdout, and all else to stderr.
 pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Result<(), String> {
     config.nats.as_ref().map(Address::of).transpose().map_err(|cause| cause.to_string())?;
-    let tools = Toolbox::load(config, state_dir, store).await?;
+    let added = instruments::tools::all(&Arc::default(), &config.instruments)?;
+    let tools = Toolbox::load(config, added, state_dir, store).await?;
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
     let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();
     warnings.extend(notes);

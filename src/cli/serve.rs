@@ -13,6 +13,7 @@ use crate::access::Secrets;
 use crate::app::{App, load_setup};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider};
+use crate::instruments::Instruments;
 use crate::journal::local::lock_state_dir;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
 use crate::limits::nats::SWEEP_INTERVAL;
@@ -96,6 +97,7 @@ pub async fn run(
 
     app.shutdown.draining.cancelled().await;
     app.shutdown.drained().await;
+    app.instruments.hold_pins(&[]).await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
     let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
     crate::tools::mcp::end_sessions().await;
@@ -112,7 +114,9 @@ async fn make_safe(
     let _lock = lock_state_dir(state_dir).map_err(|cause| places.unusable(state_dir, &cause))?;
     let secrets = Secrets::new(Arc::new(LocalStore::unchecked(state_dir)), state_dir);
     let inherited = config.map_or(&[][..], |config| &config.harness.env);
-    Ok(runs::recover(state_dir, &secrets, inherited).await)
+    let instruments = Arc::new(Instruments::default());
+    instruments.hold_pins(config.map_or(&[], |config| &config.instruments)).await;
+    Ok(runs::recover(state_dir, &secrets, instruments, inherited).await)
 }
 
 fn bind(address: SocketAddr) -> io::Result<Listener> {
@@ -127,12 +131,14 @@ async fn start(
     Storage { journal, store, .. }: &Storage,
     certificates: Arc<Certificates>,
 ) -> Result<Arc<App>, Box<dyn Error>> {
-    let setup = load_setup(config, state_dir.clone(), store.clone()).await?;
+    let setup =
+        load_setup(config, state_dir.clone(), store.clone(), &recovered.instruments).await?;
     for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
         tracing::warn!("{warning}");
     }
     let is_shared = setup.config.nats.is_some();
     let app = App::new(setup, recovered, journal.clone(), store.clone(), certificates);
+    app.instruments.adopt(&app.config.current().file.instruments, &app.secrets).await;
     match is_shared {
         true => drop(tokio::spawn(keep_recovering(app.clone()))),
         false => app.threads.recover_all().await?,

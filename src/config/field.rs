@@ -144,6 +144,18 @@ impl<'a> Field<'a> {
         parse(self.required()?).map(Some).map_err(|cause| self.fault(cause))
     }
 
+    /// As JSON in which every scalar is text.
+    pub fn json(&self) -> serde_json::Value {
+        match self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Scalar(text) => (**text).into(),
+            Value::List(_) => self.items().iter().flatten().map(Self::json).collect(),
+            Value::Map(_) => {
+                self.entries().iter().flatten().map(|(key, it)| (*key, it.json())).collect()
+            }
+        }
+    }
+
     pub fn text(&self) -> Result<Option<String>, Fault> {
         self.parsed(|text| Ok(text.to_owned()))
     }

@@ -9,6 +9,7 @@ mod filter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod harness;
+pub mod instruments;
 mod llm;
 mod nats;
 mod parameter;
@@ -81,6 +82,7 @@ pub struct Config {
     pub harness: Harness,
     /// Shared, since a configuration is copied at each turn.
     pub commands: Vec<std::sync::Arc<Command>>,
+    pub instruments: Vec<std::sync::Arc<instruments::Instrument>>,
     /// `mcp_clients`, then `mcp_servers`.
     pub mcp_clients: Vec<McpClient>,
     pub agents: Vec<Agent>,
@@ -243,7 +245,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         "identity system_prompt description display_name icon icon_url prompts application_path \
          root_directory global_flags include exclude nats_context llm expose tls harness commands \
          mcp_clients mcp_servers agents remote_tools remote_agents telemetry timezone proxy \
-         no_proxy",
+         no_proxy instruments",
     )?;
     let root_directory = enter_root_directory(&root)?;
     let identity = root.get("identity").parsed(|text| match is_plain_name(text) {
@@ -272,6 +274,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         web: web::read(root.get("expose"), overrides)?,
         tls: web::read_tls(root.get("tls"))?,
         commands: commands::read(root.get("commands"), harness.tool_timeout)?,
+        instruments: instruments::read(root.get("instruments"))?,
         harness,
         mcp_clients: remote::read_mcp(&root, &proxy)?,
         agents: remote::read_agents(root.get("agents"), &proxy)?,

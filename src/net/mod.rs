@@ -8,6 +8,7 @@ pub mod fuzz;
 mod lookup;
 mod multicast;
 pub mod pipe;
+mod socket;
 pub mod sse;
 mod tcp;
 #[cfg(test)]
@@ -16,5 +17,7 @@ mod trust;
 mod url;
 
 pub use client::{Client, Response};
+pub use connector::Stream;
 pub use error::NetError;
+pub use socket::{connect_plain, connect_tls};
 pub use url::Url;

@@ -8,13 +8,28 @@ use super::locks::Locks;
 use super::register::{Register, Tracked};
 use super::run::Run;
 use crate::access::Secrets;
+use crate::instruments::Instruments;
 use crate::limits::runs::{CLEANUP_RETRY_FIRST, CLEANUP_RETRY_MAX};
 use crate::record::RunState;
+use crate::tools::Cleanup;
+
+/// The error completes a sentence about the run.
+pub async fn carry_out(
+    cleanup: &Cleanup,
+    secrets: &Secrets,
+    instruments: &Instruments,
+) -> Result<(), String> {
+    match cleanup {
+        Cleanup::Program(program) => program.run(secrets).await,
+        Cleanup::Write(write) => instruments.make_safe(write, secrets).await,
+    }
+}
 
 pub struct Cleaner {
     pub register: Arc<Register>,
     pub locks: Arc<Locks>,
     pub secrets: Secrets,
+    pub instruments: Arc<Instruments>,
 }
 
 impl Cleaner {
@@ -22,7 +37,7 @@ impl Cleaner {
     pub async fn clean(&self, tracked: &Tracked) {
         let Some(cleanup) = tracked.run().owed.clone() else { return };
         self.register.change(tracked, |run| run.is_cleaning = true);
-        let outcome = Box::pin(cleanup.run(&self.secrets)).await;
+        let outcome = Box::pin(carry_out(&cleanup, &self.secrets, &self.instruments)).await;
         self.register.change(tracked, |run| match run.owed {
             Some(_) => run.note_cleanup(outcome),
             // A person cleared it meanwhile.
@@ -47,6 +62,7 @@ impl Cleaner {
                 let run = tracked.run();
                 self.locks.join(
                     &run.locks,
+                    run.shared_lock.clone(),
                     &run.id,
                     &format!("the cleanup of {tool}"),
                     &run.actor.name,
@@ -56,9 +72,10 @@ impl Cleaner {
             if !has_locks || tracked.run().owed.is_none() {
                 return;
             }
-            // It would undo what somebody has since started on purpose.
+            // It would undo what somebody has since started on purpose. A write checks that itself.
+            let is_program = matches!(tracked.run().owed, Some(Cleanup::Program(_)));
             let is_in_use = |run: &Run| run.tool == tool && run.state == RunState::Running;
-            if !register.matching(is_in_use).is_empty() {
+            if is_program && !register.matching(is_in_use).is_empty() {
                 continue;
             }
             self.clean(&tracked).await;

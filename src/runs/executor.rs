@@ -10,19 +10,20 @@ use tokio::time::sleep;
 use super::check::{Checked, Checker, Refusal, request_hash};
 use super::cleanup::Cleaner;
 use super::execution::{Execution, NOT_STARTED, Surroundings};
-use super::locks::Locks;
+use super::locks::{Holder, Locks, Ticket};
 use super::policy::Grants;
 use super::recovery::Recovered;
 use super::register::{Register, Tracked};
 use super::run::{Actor, ChatQuestion, Origin, Run};
 use super::view::{NotTheirs, may_answer};
 use crate::access::{Access, Caller, Secrets};
+use crate::instruments::Instruments;
 use crate::limits::runs::{
     APPROVAL_LIFE, REQUESTED_READS_MAX, REQUESTED_RUNS_MAX, WAITING_BYTES_MAX, WAITING_RUNS_MAX,
 };
 use crate::record::{CleanupState, RunState, ThreadKey, now, random_hex, sha256_hex};
 use crate::shutdown::Shutdown;
-use crate::tools::{Plan, PlanError, Toolbox};
+use crate::tools::{Plan, PlanError, SharedLock, Toolbox};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AnswerError {
@@ -56,7 +57,7 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(
-        Recovered { ledger, runs, notes }: Recovered,
+        Recovered { instruments, ledger, runs, notes }: Recovered,
         toolbox: Arc<Toolbox>,
         access: Access,
         secrets: Secrets,
@@ -64,8 +65,12 @@ impl Executor {
     ) -> Arc<Self> {
         let register = Arc::new(Register::new(ledger, access.audit.clone(), shutdown));
         let (checker, locks) = (Arc::new(Checker::new(toolbox, access)), Arc::<Locks>::default());
-        let cleaner =
-            Arc::new(Cleaner { register: register.clone(), locks: locks.clone(), secrets });
+        let cleaner = Arc::new(Cleaner {
+            register: register.clone(),
+            locks: locks.clone(),
+            secrets,
+            instruments,
+        });
         let admitting = Mutex::default();
         let executor = Arc::new(Self { register, checker, cleaner, locks, admitting, notes });
         for mut run in runs {
@@ -89,6 +94,17 @@ impl Executor {
     /// Every later call is held against these, whenever its turn or its wait began.
     pub fn use_tools(&self, toolbox: Arc<Toolbox>) {
         self.checker.use_tools(toolbox);
+    }
+
+    pub fn instruments(&self) -> &Arc<Instruments> {
+        &self.cleaner.instruments
+    }
+
+    /// Keeps commands off a device while `by` tries a definition on it, unless one has it now.
+    pub fn share(&self, name: String, by: &str) -> Result<Ticket, Holder> {
+        let ticket =
+            self.locks.join(&[], Some(SharedLock { name, is_long: false }), "", "a trial", by);
+        ticket.blocked_by().map_or(Ok(ticket), Err)
     }
 
     /// Ticks whenever a run that can be listed changes.
@@ -391,7 +407,14 @@ impl Executor {
             }
             (run.state, run.arguments) = (RunState::Queued, None);
             run.locks.clone_from(&checked.prepared.locks);
-            let ticket = self.locks.join(&run.locks, &run.id, &run.tool, &run.actor.name);
+            run.shared_lock = checked.prepared.action.shared_lock();
+            let ticket = self.locks.join(
+                &run.locks,
+                run.shared_lock.clone(),
+                &run.id,
+                &run.tool,
+                &run.actor.name,
+            );
             run.holder = ticket.blocked_by();
             Ok(ticket)
         })?;

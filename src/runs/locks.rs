@@ -1,10 +1,12 @@
 //! Named locks. A run takes all of its own at once, so none can wait for another in a circle, and
-//! runs that share a name go in the order in which they came.
+//! runs that need the same name go in the order in which they came. A shared lock has many holders.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 use tokio::sync::Notify;
+
+use crate::tools::SharedLock;
 
 /// The run that another waits for.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,7 +20,20 @@ pub struct Holder {
 struct Place {
     number: u64,
     names: Vec<String>,
+    shared: Option<SharedLock>,
+    holds: bool,
     holder: Holder,
+}
+
+impl Place {
+    fn shares(&self, name: &str) -> bool {
+        self.shared.as_ref().is_some_and(|lock| lock.name == name)
+    }
+
+    /// A lock that this one needs for itself, and that `other` uses.
+    fn needs_from(&self, other: &Self) -> Option<&String> {
+        self.names.iter().find(|name| other.names.contains(name) || other.shares(name))
+    }
 }
 
 #[derive(Default)]
@@ -39,26 +54,46 @@ impl Locks {
         self.line.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn join(self: &Arc<Self>, names: &[String], id: &str, tool: &str, by: &str) -> Ticket {
+    pub fn join(
+        self: &Arc<Self>,
+        names: &[String],
+        shared: Option<SharedLock>,
+        id: &str,
+        tool: &str,
+        by: &str,
+    ) -> Ticket {
         let holder =
             Holder { id: id.into(), tool: tool.into(), by: by.into(), lock: String::new() };
         let mut line = self.line();
         let number = line.last().map_or(0, |last| last.number + 1);
-        line.push(Place { number, names: names.to_vec(), holder });
+        line.push(Place { number, names: names.to_vec(), shared, holds: false, holder });
         Ticket { locks: self.clone(), number }
     }
 }
 
 impl Ticket {
-    /// The first run ahead of this one that needs one of its locks.
+    /// The first run that holds one of its locks, or is ahead of it for one. With none, it has them.
     pub fn blocked_by(&self) -> Option<Holder> {
-        let line = self.locks.line();
+        let mut line = self.locks.line();
         let at = line.iter().position(|place| place.number == self.number);
-        let (ahead, own) = line.split_at(at.expect("a ticket keeps its place"));
-        ahead.iter().find_map(|place| {
-            let lock = place.names.iter().find(|name| own[0].names.contains(name))?.clone();
+        let at = at.expect("a ticket keeps its place");
+        let own = &line[at];
+        // Or a command that waits for a long dose would hold up every reading, and the dose's end.
+        let holds_long = |place: &Place| {
+            let lock = place.shared.as_ref().filter(|lock| lock.is_long && place.holds);
+            lock.is_some_and(|lock| own.shares(&lock.name))
+        };
+        let may_pass = own.holds || own.names.is_empty() && line.iter().any(holds_long);
+        let mut rivals = line.iter().filter(|place| match place.holds {
+            true => place.number != own.number,
+            false => place.number < own.number && !may_pass,
+        });
+        let holder = rivals.find_map(|place| {
+            let lock = place.needs_from(own).or(own.needs_from(place))?.clone();
             Some(Holder { lock, ..place.holder.clone() })
-        })
+        });
+        line[at].holds = holder.is_none();
+        holder
     }
 
     /// Returns once it holds its locks. Until then `waiting` hears whom it waits for.
@@ -85,6 +120,25 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn sharers_pass_a_waiting_command_only_beside_a_long_holder() {
+        for is_long in [false, true] {
+            let locks = Arc::new(Locks::default());
+            let share = |is_long| {
+                locks.join(&[], Some(SharedLock { name: "tty".into(), is_long }), "", "", "")
+            };
+            let (first, second) = (share(is_long), share(false));
+            assert_eq!([first.blocked_by(), second.blocked_by()], [None, None]);
+            let (command, late) = (locks.join(&["tty".into()], None, "", "", ""), share(false));
+            assert!(command.blocked_by().is_some());
+            assert_eq!(late.blocked_by().is_none(), is_long);
+            drop((first, second));
+            assert_eq!(command.blocked_by().is_some(), is_long);
+            drop(late);
+            assert!(command.blocked_by().is_none() && share(true).blocked_by().is_some());
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded(200))]
 
@@ -95,7 +149,7 @@ mod tests {
             for (joins, bits) in steps {
                 if joins || tickets.is_empty() {
                     let names = (0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| bit.to_string());
-                    let ticket = locks.join(&names.collect::<Vec<_>>(), "", "", "");
+                    let ticket = locks.join(&names.collect::<Vec<_>>(), None, "", "", "");
                     tickets.push((bits & 15, ticket, false));
                 } else {
                     tickets.remove(usize::from(bits) % tickets.len());

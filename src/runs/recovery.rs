@@ -8,18 +8,21 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::cleanup::carry_out;
 use super::ledger::Ledger;
 use super::run::{Actor, Origin, Run};
 use crate::access::{Role, Secrets};
+use crate::instruments::Instruments;
 use crate::record::{RunState, sha256_hex};
 use crate::store::disk::{self, if_found, on_disk};
-use crate::tools::Cleanup;
+use crate::tools::{Cleanup, CleanupProgram};
 
 const UNREADABLE: &str =
     "The record of an interrupted command could not be read; check the equipment.";
 
 /// For the executor to take over.
 pub struct Recovered {
+    pub instruments: Arc<Instruments>,
     pub(super) ledger: Arc<Ledger>,
     pub(super) runs: Vec<Run>,
     pub(super) notes: Vec<String>,
@@ -27,7 +30,12 @@ pub struct Recovered {
 
 /// Runs the cleanups that are owed, latest first. Only for the process that has locked the state.
 /// `inherited` is `harness.env`, if the configuration loads.
-pub async fn recover(state_dir: &Path, secrets: &Secrets, inherited: &[String]) -> Recovered {
+pub async fn recover(
+    state_dir: &Path,
+    secrets: &Secrets,
+    instruments: Arc<Instruments>,
+    inherited: &[String],
+) -> Recovered {
     let ledger = Arc::new(Ledger::new(state_dir));
     let (reader, old_folder) = (ledger.clone(), state_dir.join("cleanups"));
     let inherited = inherited.to_vec();
@@ -57,7 +65,7 @@ pub async fn recover(state_dir: &Path, secrets: &Secrets, inherited: &[String]) 
             run.is_unlogged = true;
         }
         if let Some(cleanup) = &run.owed {
-            let outcome = cleanup.run(secrets).await;
+            let outcome = carry_out(cleanup, secrets, &instruments).await;
             run.is_unlogged |= outcome.is_ok();
             run.note_cleanup(outcome);
         }
@@ -69,7 +77,7 @@ pub async fn recover(state_dir: &Path, secrets: &Secrets, inherited: &[String]) 
     {
         tracing::warn!(error = %cause, "Could not record the cleanups");
     }
-    Recovered { ledger, runs, notes }
+    Recovered { instruments, ledger, runs, notes }
 }
 
 /// The first release kept only the cleanups, a file each.
@@ -86,7 +94,7 @@ fn migrate(folder: &Path, ledger: &Ledger, inherited: &[String]) -> io::Result<(
     let move_over = |file: &PathBuf| {
         let (json, name) =
             (fs::read(file)?, file.file_name().unwrap_or_default().to_string_lossy());
-        let (Owed { tool, lock }, mut cleanup): (_, Cleanup) =
+        let (Owed { tool, lock }, mut cleanup): (_, CleanupProgram) =
             (serde_json::from_slice(&json)?, serde_json::from_slice(&json)?);
         cleanup.inherited = inherited.to_vec();
         let (role, origin) = (Role::Member, Origin::Request);
@@ -97,7 +105,7 @@ fn migrate(folder: &Path, ledger: &Ledger, inherited: &[String]) -> io::Result<(
             command: tool.clone(),
             locks: Vec::from_iter(lock),
             has_started: true,
-            owed: Some(cleanup),
+            owed: Some(Cleanup::Program(cleanup.into())),
             ..Run::new(sha256_hex(&[&name])[..32].to_owned(), tool, actor)
         })?;
         fs::remove_file(file)

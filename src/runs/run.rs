@@ -7,7 +7,7 @@ use super::policy;
 use crate::access::{Caller, Role};
 use crate::limits::runs::APPROVAL_LIFE;
 use crate::record::{Address, CleanupState, FileRef, Millis, RunEnd, RunState, now};
-use crate::tools::{Cleanup, Terms};
+use crate::tools::{Cleanup, SharedLock, Terms};
 
 /// Who acts. Whoever approves a run lends it neither their role nor their memories.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +88,7 @@ pub struct Run {
     /// It reaches only its actor's own files and memories.
     pub is_private: bool,
     pub locks: Vec<String>,
+    pub shared_lock: Option<SharedLock>,
 
     pub approvals_needed: usize,
     pub approvers: Vec<Approver>,
@@ -136,6 +137,7 @@ impl Run {
             request: String::new(),
             is_private: false,
             locks: Vec::new(),
+            shared_lock: None,
             approvals_needed: 0,
             approvers: Vec::new(),
             question: None,

@@ -91,8 +91,9 @@ impl Lab {
         let state: Arc<Path> = self.path("state").into();
         let (journal, store) =
             (Arc::new(LocalJournal::open(&state)?), Arc::new(LocalStore::open(&state)?));
-        let recovered = runs::recover(&state, &Secrets::new(store.clone(), &state), &[]).await;
-        let setup = load_setup(config, state, store.clone()).await?;
+        let recovered =
+            runs::recover(&state, &Secrets::new(store.clone(), &state), Arc::default(), &[]).await;
+        let setup = load_setup(config, state, store.clone(), &recovered.instruments).await?;
         let app = App::new(setup, recovered, journal.clone(), store, self.certificates.clone());
         app.threads.recover_all().await?;
         Ok((app, journal))

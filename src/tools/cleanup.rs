@@ -1,7 +1,8 @@
-//! A command's `cleanup`, with all that it needs. It is stored before the command starts, and can
-//! then run with no configuration and no store.
+//! What makes equipment safe again, with all that it needs. It is stored before its run starts, and
+//! can then run with no configuration and no store.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,27 @@ use crate::access::{Redactor, Secrets};
 use crate::limits::tools::{CLEANUP_TIMEOUT, EXCERPT_CHARS_MAX};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Cleanup {
+#[serde(rename_all = "snake_case")]
+pub enum Cleanup {
+    Program(Box<CleanupProgram>),
+    Write(SafeWrite),
+}
+
+/// A point's return to its safe value, which `instruments` makes and carries out.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SafeWrite {
+    /// Its definition as in the configuration, with that point alone.
+    pub instrument: String,
+    /// Its password, encrypted as the store has it.
+    pub sealed: Option<String>,
+    /// Cancelled once a later write has taken the point over.
+    #[serde(skip)]
+    pub superseded: Arc<OnceLock<CancellationToken>>,
+}
+
+/// A command's `cleanup`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CleanupProgram {
     argv: Vec<String>,
     directory: PathBuf,
     /// The names of the secrets that it gets.
@@ -29,7 +50,7 @@ pub struct Cleanup {
     ready: Option<(Environment, Redactor)>,
 }
 
-impl Cleanup {
+impl CleanupProgram {
     pub(super) async fn new(
         argv: Vec<String>,
         directory: PathBuf,

@@ -20,6 +20,7 @@ pub struct Gathered {
 
 pub async fn gather(
     config: &Config,
+    added: Vec<Tool>,
     environment: &Environment,
     state_dir: &Path,
 ) -> Result<Gathered, String> {
@@ -38,7 +39,9 @@ pub async fn gather(
     for tool in application.iter().filter(|tool| !tool.has(DENY)) {
         give_way(&mut built_in, tool, config, &mut warnings);
     }
-    for tool in application.into_iter().chain(config.commands.iter().map(command::tool)) {
+    for tool in
+        application.into_iter().chain(config.commands.iter().map(command::tool)).chain(added)
+    {
         if tool.has(DENY) {
             continue;
         }

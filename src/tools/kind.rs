@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
@@ -49,6 +50,14 @@ pub struct Delegation {
     pub task: String,
 }
 
+/// A lock that keeps out only those who need it for themselves.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SharedLock {
+    pub name: String,
+    /// It may be held for hours, so other sharers do not queue behind those who wait for it.
+    pub is_long: bool,
+}
+
 /// A checked call.
 #[async_trait]
 pub trait Action: Send + Sync {
@@ -75,6 +84,11 @@ pub trait Action: Send + Sync {
     /// The locks that it names.
     fn locks(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// For a device on which its users take turns by themselves.
+    fn shared_lock(&self) -> Option<SharedLock> {
+        None
     }
 
     /// Where the devices that it uses, and the scripts that it runs, may be named.

@@ -4,7 +4,7 @@
 //! the executor in `runs` goes on to run it.
 
 mod application;
-mod arguments;
+pub mod arguments;
 mod builtin;
 mod catalog;
 mod cleanup;
@@ -29,10 +29,10 @@ mod whole_output;
 
 pub use builtin::DELEGATE;
 pub use builtin::human::answer_result;
-pub use cleanup::Cleanup;
+pub use cleanup::{Cleanup, CleanupProgram, SafeWrite};
 pub use folder::remove_thread_folder;
-pub use kind::{Delegation, End, Outcome, Plan, Scope};
+pub use kind::{Action, Delegation, End, Kind, Offered, Outcome, Plan, Scope, SharedLock};
 pub use process::abridged;
-pub use tool::{Gate, Terms};
+pub use tool::{CONFIRM, Gate, READ_ONLY, Terms, Tool};
 pub use toolbox::{PlanError, Prepared, Toolbox};
 pub use whole_output::{WHOLE_OUTPUT_TITLE, WholeOutput};

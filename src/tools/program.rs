@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
-use super::cleanup::Cleanup;
+use super::cleanup::{Cleanup, CleanupProgram};
 use super::folder::Folder;
 use super::kind::{Action, End, Outcome, Plan, Scope};
 use super::paths::Paths;
@@ -104,7 +104,8 @@ impl Action for Program {
             return Ok(None);
         }
         let (argv, secrets) = (self.cleanup.clone(), self.secrets.clone());
-        Ok(Some(Cleanup::new(argv, directory, secrets, granted, redactor).await))
+        let program = CleanupProgram::new(argv, directory, secrets, granted, redactor).await;
+        Ok(Some(Cleanup::Program(program.into())))
     }
 
     async fn run(

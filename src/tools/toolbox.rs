@@ -10,7 +10,7 @@ use super::folder::thread_folder;
 use super::gather::{Gathered, gather};
 use super::kind::{Action, Host, Offered, Plan};
 use super::process::Environment;
-use super::tool::{Gate, Terms};
+use super::tool::{Gate, Terms, Tool};
 use super::{builtin, mcp};
 use crate::access::{Redactor, Secrets};
 use crate::config::{Config, Memory, near_miss, suggest};
@@ -77,14 +77,17 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
+    /// `added` are the tools of the kinds that are defined elsewhere.
     pub async fn load(
         config: &Config,
+        added: Vec<Tool>,
         state_dir: &Path,
         store: Arc<dyn Store>,
     ) -> Result<Self, String> {
         let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
         let environment = Environment::inherit(config, Secrets::new(store.clone(), &state_dir));
-        let Gathered { tools, warnings, notes } = gather(config, &environment, &state_dir).await?;
+        let Gathered { tools, warnings, notes } =
+            gather(config, added, &environment, &state_dir).await?;
         let catalog = Arc::new(Catalog::new(config.harness.confirm_tags.clone()));
         catalog.offer(Source::Local, tools);
         Ok(Self {

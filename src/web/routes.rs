@@ -111,6 +111,8 @@ static AT_ROOT: &[Route] = &[
     Route("PUT", "/api/scripts/{name}", For(Owner, |ctx, caller| Box::pin(scripts::put(ctx, caller)))),
     Route("DELETE", "/api/scripts/{name}", For(Owner, |ctx, caller| Box::pin(scripts::remove(ctx, caller)))),
     Route("GET", "/api/devices", For(Owner, |ctx, caller| Box::pin(system::devices(ctx, caller)))),
+    Route("GET", "/api/instruments", For(Viewer, |ctx, caller| Box::pin(api::instruments::list(ctx, caller)))),
+    Route("POST", "/api/instruments/try", For(Owner, |ctx, caller| Box::pin(api::instruments::try_out(ctx, caller)))),
     Route("GET", "/api/logs", For(Owner, |ctx, caller| Box::pin(system::logs(ctx, caller)))),
     Route("GET", "/api/system", For(Owner, |ctx, caller| Box::pin(system::get(ctx, caller)))),
     Route("POST", "/api/system/restart", For(Owner, |ctx, caller| Box::pin(system::restart(ctx, caller)))),

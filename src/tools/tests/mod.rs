@@ -54,7 +54,8 @@ impl Lab {
         fs::write(&file, &yaml).unwrap();
         let config = Config::parse(&yaml, Some(&file), &Overrides::default(), &|_| None).unwrap();
         let tools =
-            Toolbox::load(&config, &state, Arc::new(LocalStore::open(&state).unwrap())).await?;
+            Toolbox::load(&config, Vec::new(), &state, Arc::new(LocalStore::open(&state).unwrap()))
+                .await?;
         Ok(Self { home, tools, thread: ThreadKey { account: "ann".into(), session: "w-1".into() } })
     }
 

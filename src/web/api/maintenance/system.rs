@@ -11,6 +11,7 @@ use super::{begin_heavy_work, relay};
 use crate::access::Caller;
 use crate::appliance::devices;
 use crate::appliance::system::{Request, SystemError};
+use crate::instruments::sysfs;
 use crate::limits::appliance::{LOG_LINES, LOG_LINES_MAX};
 use crate::net::pipe::Pipe;
 use crate::store::on_disk;
@@ -30,7 +31,9 @@ impl From<SystemError> for Failure {
 
 /// `GET /api/devices`: `{devices: [{kind, path, stable_path, description, usable}]}`
 pub async fn devices(_: RequestContext, _: Caller) -> Outcome {
-    Ok(json(&json!({ "devices": on_disk(|| Ok(devices::list(Path::new("/")))).await? })))
+    let root = Path::new("/");
+    let (devices, sensors) = on_disk(|| Ok((devices::list(root), sysfs::list(root)))).await?;
+    Ok(json(&json!({ "devices": devices, "sensors": sensors })))
 }
 
 /// `GET /api/system`: `{managed, image}`. Off the image, `image` is null; on it,
