@@ -27,6 +27,8 @@ pub struct Command {
     pub directory: Option<PathBuf>,
     /// The stored secrets that it gets, as variables.
     pub secrets: Vec<String>,
+    /// None: as `harness.confine` says.
+    pub confine: Option<bool>,
     /// Where it stands, as `file:line`, for faults that only the toolbox can find.
     pub place: String,
 }
@@ -44,8 +46,9 @@ pub(super) fn read(commands: Field, timeout: Option<Duration>) -> Result<Vec<Arc
 }
 
 fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, Fault> {
-    let field = field
-        .with_keys("name description run parameters tags timeout lock cleanup directory secrets")?;
+    let field = field.with_keys(
+        "name description run parameters tags timeout lock cleanup directory secrets confine",
+    )?;
     let name = tool_name(&field.get("name"))?;
     let parameters = field.get("parameters").entries()?.into_iter();
     let mut parameters: Vec<Parameter> =
@@ -74,6 +77,7 @@ fn command(field: Field, default_timeout: Option<Duration>) -> Result<Command, F
         lock: field.get("lock").text()?,
         directory,
         secrets: secret_names(&field)?,
+        confine: field.get("confine").flag()?,
         place: field.place(),
         name,
         run,

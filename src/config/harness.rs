@@ -50,6 +50,8 @@ pub struct Harness {
     pub env: Vec<String>,
     /// None: unlimited.
     pub tool_timeout: Option<Duration>,
+    /// Whether bothy's own files are hidden from programs. A command can say otherwise.
+    pub confine: bool,
     /// Tags that gate, beside `ai:confirm`.
     pub confirm_tags: Vec<String>,
     /// `human_in_the_loop.enabled`: the model can ask questions.
@@ -77,7 +79,7 @@ pub struct Memory {
 pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
     let harness = harness.with_keys(
         "builtins env tool_timeout confirm_tags human_in_the_loop shell pii sessions memory \
-         knowledge tools no_tui no_bell",
+         confine knowledge tools no_tui no_bell",
     )?;
     refuse_redaction(harness.get("pii"))?;
     let builtins = builtins(&harness.get("builtins"))?;
@@ -90,6 +92,7 @@ pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
         builtins,
         env: harness.get("env").each(variable_name)?,
         tool_timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),
+        confine: harness.get("confine").flag()?.unwrap_or(true),
         confirm_tags: harness.get("confirm_tags").texts()?,
         human_in_the_loop: questions.get("enabled").flag()?.unwrap_or(false),
         shell: shell(harness.get("shell"))?,

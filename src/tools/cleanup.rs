@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::process::{self, Ended, Environment};
+use super::process::{self, Ended, Environment, View};
 use super::quote;
 use crate::access::{Redactor, Secrets};
 use crate::limits::tools::{CLEANUP_TIMEOUT, EXCERPT_CHARS_MAX};
@@ -45,6 +45,8 @@ pub struct CleanupProgram {
     /// The variables of `harness.env`.
     #[serde(default)]
     pub inherited: Vec<String>,
+    /// What it is confined to.
+    view: Option<Arc<View>>,
     /// Spares the process that started the command every read from the disk.
     #[serde(skip)]
     ready: Option<(Environment, Redactor)>,
@@ -62,8 +64,8 @@ impl CleanupProgram {
         for name in &secrets {
             sealed.push(granted.secrets.sealed(name).await);
         }
-        let inherited = granted.inherited.to_vec();
-        Self { argv, directory, secrets, sealed, inherited, ready: Some((granted, redactor)) }
+        let (inherited, view) = (granted.inherited.to_vec(), granted.view());
+        Self { argv, directory, secrets, sealed, inherited, view, ready: Some((granted, redactor)) }
     }
 
     /// The error completes a sentence about the command.
@@ -77,18 +79,23 @@ impl CleanupProgram {
         }
         // The thread, and its folder, may have been deleted since.
         let directory = if self.directory.is_dir() { &self.directory } else { Path::new("/") };
-        let (command, never) =
-            (environment.command(&self.argv, directory), CancellationToken::new());
-        let cause =
-            match process::run(command, Some(CLEANUP_TIMEOUT), None, None, &redactor, &never).await
-            {
-                Ok((Ended::Exited(status), _)) if status.success() => return Ok(()),
-                Ok((Ended::Exited(status), output)) => {
-                    format!("{status}: {:.EXCERPT_CHARS_MAX$}", output.into_text().trim())
-                }
-                Ok(_) => format!("it took over {CLEANUP_TIMEOUT:?}"),
-                Err(error) => error.to_string(),
-            };
+        let never = CancellationToken::new();
+        let run =
+            |command| process::run(command, Some(CLEANUP_TIMEOUT), None, None, &redactor, &never);
+        let mut finished = run(environment.command(&self.argv, directory)).await;
+        // Safe equipment comes before hidden files.
+        if let (Err(error), Some(_)) = (&finished, &self.view) {
+            tracing::warn!(%error, "A cleanup did not start; trying it unconfined");
+            finished = run(environment.with_view(None).command(&self.argv, directory)).await;
+        }
+        let cause = match finished {
+            Ok((Ended::Exited(status), _)) if status.success() => return Ok(()),
+            Ok((Ended::Exited(status), output)) => {
+                format!("{status}: {:.EXCERPT_CHARS_MAX$}", output.into_text().trim())
+            }
+            Ok(_) => format!("it took over {CLEANUP_TIMEOUT:?}"),
+            Err(error) => error.to_string(),
+        };
         let line = quote::command_line(&self.argv);
         Err(format!(
             "the cleanup `{:.EXCERPT_CHARS_MAX$}` failed ({cause})",
@@ -98,7 +105,8 @@ impl CleanupProgram {
 
     /// It may do without a secret that cannot be had, and is better tried than not.
     async fn restore(&self, secrets: &Secrets) -> (Environment, Redactor) {
-        let mut environment = Environment::new(&self.inherited, secrets.clone());
+        let mut environment =
+            Environment::new(&self.inherited, secrets.clone()).with_view(self.view.clone());
         let mut values = Vec::new();
         for (index, name) in self.secrets.iter().enumerate() {
             let value = match self.sealed.get(index) {

@@ -15,13 +15,15 @@ pub fn tool(command: &Arc<Command>) -> Tool {
     let Command { name, description, run, cleanup, tags, lock, directory, secrets, .. } =
         &**command;
     let directory = directory.as_ref().map(|directory| directory.to_string_lossy());
+    // Only where it is set, so that stored approvals of other commands still match.
+    let unconfined = if command.confine == Some(false) { " unconfined" } else { "" };
     Tool {
         name: name.clone(),
         path: name.clone(),
         description: description.clone(),
         schema: arguments::schema(&command.parameters),
         tags: tags.clone(),
-        effect: json!([run, cleanup, lock, directory, secrets]).to_string(),
+        effect: json!([run, cleanup, lock, directory, secrets]).to_string() + unconfined,
         origin: command.place.clone(),
         kind: Box::new(command.clone()),
     }
@@ -50,6 +52,7 @@ pub fn program(command: &Command, given: Object) -> Result<Program, String> {
         fixed: fixed.collect(),
         timeout: command.timeout,
         lock: command.lock.clone(),
+        confine: command.confine,
         secrets: command.secrets.clone(),
         directory: command.directory.clone(),
         ..Program::default()

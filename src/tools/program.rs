@@ -37,6 +37,8 @@ pub struct Program {
     pub directory: Option<PathBuf>,
     pub sandbox: Option<Arc<Sandbox>>,
     pub secrets: Vec<String>,
+    /// None: as `harness.confine` says.
+    pub confine: Option<bool>,
     /// Set by `prepare`.
     pub ready: Option<(Command, Redactor)>,
 }
@@ -84,7 +86,7 @@ impl Action for Program {
             Some(directory) => directory.clone(),
             None => folder.map_err(|error| format!("no folder to run in: {error}"))?.path,
         };
-        let granted = host.environment.with_secrets(&self.secrets).await?;
+        let granted = host.environment.with_secrets(&self.secrets).await?.confining(self.confine);
         if let Some(program) = self.cleanup.first().cloned() {
             let (searched, missing) =
                 (granted.clone(), format!("its cleanup needs {program}, which is missing"));

@@ -47,6 +47,10 @@ impl Sandbox {
         }
     }
 
+    pub fn is_enforced(&self) -> bool {
+        self.unsupported.is_none()
+    }
+
     /// Why the shell must not run.
     pub fn refusal(&self) -> Option<String> {
         self.unsupported.as_ref().filter(|_| !self.allow_unconfined).map(|cause| {
@@ -60,7 +64,11 @@ impl Sandbox {
     /// Blocks.
     pub fn warnings(&self) -> Vec<String> {
         if let Some(cause) = &self.unsupported {
-            let unconfined = || format!("shell is not confined and can read every secret: {cause}");
+            let unconfined = || {
+                format!(
+                    "shell is not confined to its folder, and reaches all that a command does: {cause}"
+                )
+            };
             return vec![self.refusal().unwrap_or_else(unconfined)];
         }
         let private = self.resolved_private();

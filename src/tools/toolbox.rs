@@ -85,9 +85,12 @@ impl Toolbox {
         store: Arc<dyn Store>,
     ) -> Result<Self, String> {
         let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
-        let environment = Environment::inherit(config, Secrets::new(store.clone(), &state_dir));
-        let Gathered { tools, warnings, notes } =
+        let mut environment = Environment::inherit(config, Secrets::new(store.clone(), &state_dir));
+        let unconfined = environment.prepare_confinement(config, &state_dir).await;
+        let Gathered { tools, mut warnings, mut notes } =
             gather(config, added, &environment, &state_dir).await?;
+        warnings.extend(unconfined.clone());
+        notes.extend(unconfined);
         let catalog = Arc::new(Catalog::new(config.harness.confirm_tags.clone()));
         catalog.offer(Source::Local, tools);
         Ok(Self {

@@ -56,6 +56,14 @@ impl Address {
         Ok(Self { servers, options, api })
     }
 
+    /// The context file, and the keys that it names. Blocks.
+    pub fn private_files(nats: &Nats) -> Vec<PathBuf> {
+        let Some(path) = &nats.context else { return Vec::new() };
+        let Context { creds, nkey, key, .. } = read_context(path).unwrap_or_default();
+        let keys = [creds, nkey, key].into_iter().filter_map(|name| file(path.parent()?, &name));
+        keys.chain([path.clone()]).collect()
+    }
+
     /// The servers, without credentials.
     pub fn shown(&self) -> String {
         let names =

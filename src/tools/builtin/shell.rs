@@ -20,6 +20,8 @@ impl Kind for Shell {
         let script = Arguments::check(&self.parameters, given)?.text("command").to_owned();
         let argv = vec!["/bin/sh".into(), "-c".into(), script];
         let sandbox = Some(self.sandbox.clone());
-        Program { argv, sandbox, timeout: self.timeout, ..Program::default() }.plan()
+        // The sandbox hides more than confinement does.
+        let confine = self.sandbox.is_enforced().then_some(false);
+        Program { argv, sandbox, confine, timeout: self.timeout, ..Program::default() }.plan()
     }
 }

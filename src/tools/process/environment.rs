@@ -1,4 +1,4 @@
-//! All the variables that a program gets, and the secrets that its output must not show.
+//! What a program gets: its variables, its view of the files, and the secrets that its output must not show.
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use tokio::process::Command;
 
+use super::confinement::{self, View};
 use crate::access::{Redactor, Secrets};
-use crate::config::Config;
+use crate::config::{Config, McpTransport};
 
 #[derive(Clone)]
 pub struct Environment {
@@ -19,6 +20,9 @@ pub struct Environment {
     pub secrets: Secrets,
     /// The keys and tokens that came with the configuration.
     configured: Arc<[String]>,
+    /// `None` where the system offers no way.
+    view: Option<Arc<View>>,
+    confines: bool,
 }
 
 impl Environment {
@@ -36,18 +40,61 @@ impl Environment {
         let found = names.filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
         let fixed = fixed.into_iter().map(|(name, value)| (name.into(), value.into()));
         let variables = fixed.chain(found).collect();
-        Self { variables, inherited: inherited.into(), secrets, configured: Arc::default() }
+        Self {
+            variables,
+            inherited: inherited.into(),
+            secrets,
+            configured: Arc::default(),
+            view: None,
+            confines: true,
+        }
     }
 
     /// With the variables that the owner named.
     pub fn inherit(config: &Config, secrets: Secrets) -> Self {
         let tokens = config.agents.iter().flat_map(|agent| &agent.token);
         let configured = config.llm.api_key.iter().chain(tokens).map(|it| it.expose().to_owned());
-        Self { configured: configured.collect(), ..Self::new(&config.harness.env, secrets) }
+        let (configured, confines) = (configured.collect(), config.harness.confine);
+        Self { configured, confines, ..Self::new(&config.harness.env, secrets) }
     }
 
     pub fn grant(&mut self, secret: &str, value: &str) {
         self.variables.push((Secrets::variable(secret), value.into()));
+    }
+
+    /// Hides bothy's own files from programs. Returns a note for the owner if it cannot.
+    pub async fn prepare_confinement(
+        &mut self,
+        config: &Config,
+        state_dir: &Path,
+    ) -> Option<String> {
+        let prepared = confinement::prepare(config, state_dir).await;
+        let cause = prepared.map(|view| self.view = Some(view.into())).err()?;
+        let mut transports = config.mcp_clients.iter().map(|server| &server.transport);
+        let has_others = config.application_path.is_some()
+            || transports.any(|transport| matches!(transport, McpTransport::Stdio { .. }));
+        let is_wanted = self.confines && has_others
+            || config.commands.iter().any(|command| command.confine.unwrap_or(self.confines));
+        is_wanted.then(|| {
+            format!(
+                "Commands are not confined, and can read the box's keys and every thread: no \
+                 private mount namespace could be made ({cause})."
+            )
+        })
+    }
+
+    /// With a command's own `confine`, if it has one.
+    pub fn confining(self, confine: Option<bool>) -> Self {
+        Self { confines: confine.unwrap_or(self.confines), ..self }
+    }
+
+    /// What its programs are confined to, if anything.
+    pub fn view(&self) -> Option<Arc<View>> {
+        self.view.clone().filter(|_| self.confines)
+    }
+
+    pub fn with_view(self, view: Option<Arc<View>>) -> Self {
+        Self { view, ..self }
     }
 
     /// With the stored secrets that a tool's configuration names, as they are now.
@@ -74,6 +121,9 @@ impl Environment {
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).current_dir(directory).stdin(Stdio::null());
         command.env_clear().envs(self.variables.iter().map(|(name, value)| (name, value)));
+        if let Some(view) = self.view() {
+            confinement::apply(&view, &mut command, directory);
+        }
         command
     }
 

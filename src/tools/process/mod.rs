@@ -1,6 +1,7 @@
 //! Running one program to its end.
 
 mod capture;
+mod confinement;
 mod environment;
 mod kept;
 mod live;
@@ -22,6 +23,7 @@ use crate::access::Redactor;
 use crate::limits::tools::LINGER;
 
 use capture::Capture;
+pub use confinement::View;
 pub use environment::Environment;
 pub use kept::{Kept, abridged};
 pub use session::Session;

@@ -115,7 +115,8 @@ fn without_landlock_it_refuses_unless_the_owner_accepts_that() {
         assert_has(&lab.refusal("shell", json!({"command": "true"})), "allow_unconfined");
         assert_has(&lab.tools.notes().concat(), "cannot be confined");
         let lab = Lab::new(&format!("{SHELL}  shell: {{allow_unconfined: true}}")).await;
-        assert!(works(&lab, "cat $lab/agent.yaml").await);
+        assert!(works(&lab, "touch $lab/outside").await);
+        assert!(!works(&lab, "cat $lab/agent.yaml").await, "it is still confined as commands are");
         assert_has(&lab.tools.warnings().concat(), "shell is not confined");
     };
     let thread = std::thread::spawn(|| {
