@@ -36,7 +36,7 @@ pub const FILE_BYTES_MAX: u64 = 25 * MIB as u64;
 pub const CALLS_PER_REPLY_MAX: usize = 64;
 /// Below this much free disk nothing new is taken, so that running turns can still end.
 pub const DISK_FREE_BYTES_MIN: u64 = 32 * MIB as u64;
-/// Set aside for when something else fills the disk. Half of it holds 10,000 audit entries.
+/// Set aside for when something else fills the disk. Half of it holds thousands of audit entries.
 pub const RESERVE_BYTES: u64 = 4 * MIB as u64;
 /// Freed beside a write's own bytes, for its folder and the file system's records.
 pub const RESERVE_SLACK_BYTES: u64 = 32 * KIB as u64;

@@ -128,10 +128,12 @@ test('on a disk that is full to the last byte, a run can be stopped and another 
   card.fill();
   assert.equal((await runs.stop(id)).cleanup, 'done');
   assert.equal((await runs.run('rinse')).state, 'done');
+  card.fill();
+  assert.equal((await runs.run('exit', '1')).cleanup, 'done', 'one with a cleanup must be on record first');
   card.free();
   card.fill(8 * 1024 * 1024);
   assert.equal((await box.api.say('t', '/dose')).finishReason, 'stop');
-  assert.deepEqual(logOf(box), ['open a', 'closed a', 'rinsed a', 'dosed a']);
+  assert.deepEqual(logOf(box), ['open a', 'closed a', 'rinsed a', 'open 1', 'closed 1', 'dosed a']);
 });
 
 test('runs of a newer format are left alone, and nothing that needs a cleanup starts', async (t) => {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::run::Run;
 use crate::limits::runs::{ENDED_READS_KEPT, ENDED_RUNS_KEPT, PRUNED_AT_ONCE};
 use crate::store::disk::{self, if_found};
-use crate::store::reserve::{Reserve, Share};
+use crate::store::{Reserve, Share};
 
 const FORMAT: u32 = 1;
 /// The runs that are not over.
@@ -19,17 +19,17 @@ const READS: &str = "reads";
 
 pub struct Ledger {
     folder: PathBuf,
+    reserve: Reserve,
     /// Runs that were filed since the start.
     filed: AtomicUsize,
-    reserve: Reserve,
 }
 
 impl Ledger {
     pub fn new(state_dir: &Path) -> Self {
         Self {
             folder: state_dir.join("runs"),
-            filed: AtomicUsize::new(0),
             reserve: Reserve::of(state_dir),
+            filed: AtomicUsize::new(0),
         }
     }
 
@@ -41,17 +41,20 @@ impl Ledger {
     /// Durable when it returns, unless the run is a read that is over.
     pub fn write(&self, run: &Run) -> io::Result<()> {
         let (open, json) = (self.path(OPEN, &run.id), serde_json::to_vec(run)?);
-        let versioned = || disk::open_versioned(&self.folder, FORMAT);
+        let replace = |path: &Path, share| {
+            self.reserve.cover(json.len(), share, || {
+                disk::open_versioned(&self.folder, FORMAT)?;
+                disk::replace(path, &json)
+            })
+        };
         if !run.is_over() {
-            let write = || versioned().and_then(|()| disk::replace(&open, &json));
-            return self.reserve.cover(json.len(), Share::Half, write);
-        }
-        versioned()?;
-        if run.is_read() && !open.exists() {
+            return replace(&open, Share::All);
+        } else if run.is_read() && !open.exists() {
+            disk::open_versioned(&self.folder, FORMAT)?;
             disk::make_folder(&self.folder.join(READS))?;
-            fs::write(self.path(READS, &run.id), json)?;
+            fs::write(self.path(READS, &run.id), &json)?;
         } else {
-            disk::replace(&self.path(ENDED, &run.id), &json)?;
+            replace(&self.path(ENDED, &run.id), Share::Half)?;
             // Should this not last, the next start finds both and believes the ended one.
             if_found(fs::remove_file(open))?;
         }

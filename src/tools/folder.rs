@@ -12,7 +12,7 @@ use crate::limits::COPY_CHUNK_BYTES;
 use crate::limits::tools::{FETCHED_THREADS_MAX, FILE_BATCH_MAX};
 use crate::record::{ThreadKey, random_hex};
 use crate::store::disk::{self, on_disk};
-use crate::store::{Blob, Store, is_file_name};
+use crate::store::{Blob, Reserve, Share, Store, is_file_name};
 
 const ATTACHMENTS: &str = "attachments";
 
@@ -34,9 +34,9 @@ pub struct Folder {
 
 impl Folder {
     pub async fn open(state_dir: &Path, store: &dyn Store, thread: &ThreadKey) -> io::Result<Self> {
-        let path = thread_folder(state_dir, thread);
+        let (path, reserve) = (thread_folder(state_dir, thread), Reserve::of(state_dir));
         let folder = on_disk(move || {
-            disk::make_folder(&path)?;
+            reserve.cover(0, Share::All, || disk::make_folder(&path))?;
             let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?.into();
             Ok(Self { path, dir })
         })
