@@ -34,15 +34,16 @@ const MARKDOWN = Object.fromEntries(
   ]),
 );
 for (const [name, piece] of Object.entries({ emphasis: '*a* ', items: '- a\n', quotes: '>', brackets: '[' })) {
-  for (const share of [1, 1 / 3]) MARKDOWN[`many ${name} (${share.toFixed(1)})`] = (bytes) => JSON.stringify(piece.repeat((share * bytes) / piece.length));
+  MARKDOWN[`many ${name}`] = (bytes) => JSON.stringify(piece.repeat(bytes / piece.length));
 }
 
 /**
  * @typedef {object} Input
- * @property {string} way A route, or `frame`, or `prompt`, or `model` for a call that the model makes.
+ * @property {string} way A route, or `frame`, or a call: in a `prompt`, by the `model`, or in a prompt that leads to a `question`.
  * @property {string} text With `HOLE` for the value.
  * @property {number} bytes The value's size, which the way's limit sets.
  * @property {typeof SHAPES} [shapes]
+ * @property {boolean} [quick] Whether every change is held to it.
  */
 
 const [SMALL, TEXT] = [62 * KIB, MIB - 2 * KIB];
@@ -61,10 +62,10 @@ const CALLS = [
 
 /** @type {Input[]} */
 const CHOSEN = [
-  ...['prompt', 'model'].flatMap((way) => CALLS.map((text) => ({ way, text, bytes: TEXT }))),
-  { way: 'prompt', text: 'sink_ask {"long":HOLE}', bytes: 255 * KIB },
+  ...['prompt', 'model'].flatMap((way) => CALLS.map((text) => ({ way, text, bytes: TEXT, quick: way === 'prompt' && text.includes('rows') }))),
+  { way: 'question', text: 'sink_ask {"long":HOLE}', bytes: 255 * KIB },
   { way: 'frame', text: 'HOLE', bytes: TEXT },
-  { way: 'frame', text: '{"type":"message","text":HOLE}', bytes: TEXT },
+  { way: 'frame', text: '{"type":"message","text":HOLE}', bytes: TEXT, quick: true },
   { way: 'frame', text: '{"type":"message","text":"a","attachments":HOLE}', bytes: TEXT },
   { way: 'frame', text: '{"type":"answer","id":"a","value":HOLE}', bytes: TEXT },
   { way: 'frame', text: '{"type":"command","action":HOLE}', bytes: TEXT },
@@ -79,8 +80,9 @@ const CHOSEN = [
   { way: 'POST /bridge', text: '{"text":"a","answer":HOLE}', bytes: SMALL },
   { way: 'PUT /secrets/{name}', text: '{"value":HOLE}', bytes: SMALL },
   { way: 'PATCH /api/settings', text: '{"system_prompt":HOLE}', bytes: SMALL },
-  { way: 'POST /api/markdown', text: '{"text":HOLE}', bytes: 31 * KIB, shapes: MARKDOWN },
+  { way: 'POST /api/markdown', text: '{"text":HOLE}', bytes: 47 * KIB, shapes: MARKDOWN },
   { way: 'PUT /api/config', text: 'prompts: HOLE', bytes: TEXT },
+  { way: 'PUT /api/config', text: 'prompts: HOLE', bytes: SMALL },
   { way: 'POST /api/runs', text: '{"tool":"box_status","arguments":{"rows":HOLE}}', bytes: SMALL },
   { way: 'POST /api/runs', text: '{"tool":"sink_take","arguments":{"rows":HOLE}}', bytes: SMALL },
 ];

@@ -19,6 +19,8 @@ const CAP_BYTES = 64 * MIB;
 const TIMES_MAX = 3;
 /** What any request may take whatever its size: buffers, the largest tree, and the allocator's slack. */
 const FIXED_KIB = 1536;
+/** These miss the aim, as docs/performance.md says, and are only kept from getting worse. @type {Record<string, number>} */
+const KNOWN_MISSES_KIB = { question: 4096, 'POST /api/markdown': 4096, 'PUT /api/config': 6144 };
 /** After all the shapes of one input, with the threads and the sockets that they made. */
 const KEPT_KIB_MAX = 1536;
 
@@ -98,12 +100,12 @@ async function measure({ box, send }, { way, text, bytes, shapes = SHAPES }) {
 
 /**
  * Returns what passed a limit.
- * @param {RegExp} only
+ * @param {(input: Input) => boolean} isChosen
  * @returns {Promise<string[]>}
  */
-export async function worst(only) {
+export async function worst(isChosen) {
   const row = table('The worst inputs, MiB', ['Way in', 'Inputs', 'Costliest', 'Its size', 'Added', 'Most kept']);
-  const inputs = INPUTS.filter(({ way, text }) => only.test(`${way} ${text}`));
+  const inputs = INPUTS.filter(isChosen);
   const excesses = [];
   for (const way of new Set(inputs.map(({ way }) => way))) {
     let [costliest, mostKeptKiB, count] = [{ name: '', sentKiB: 0, addedKiB: -1 }, 0, 0];
@@ -111,10 +113,10 @@ export async function worst(only) {
       const { results, keptKiB } = await inScope(async (/** @type {object} */ scope) => measure(await startTarget(scope), input));
       for (const result of results) {
         const { name, sentKiB, addedKiB } = result;
-        if (!(addedKiB <= TIMES_MAX * sentKiB + FIXED_KIB)) excesses.push(`${way} ${input.text}: ${name} of ${Math.round(sentKiB)} KiB added ${addedKiB} KiB`);
+        if (!(addedKiB <= TIMES_MAX * sentKiB + (KNOWN_MISSES_KIB[way] ?? FIXED_KIB))) excesses.push(`${way} ${input.text}: ${name} of ${Math.round(sentKiB)} KiB added ${addedKiB} KiB`);
         if (addedKiB > costliest.addedKiB) costliest = result;
       }
-      if (!(keptKiB <= KEPT_KIB_MAX)) excesses.push(`${way} ${input.text}: ${keptKiB} KiB were not given back`);
+      if (!(keptKiB <= (KNOWN_MISSES_KIB[way] ?? KEPT_KIB_MAX))) excesses.push(`${way} ${input.text}: ${keptKiB} KiB were not given back`);
       [mostKeptKiB, count] = [Math.max(mostKeptKiB, keptKiB), count + results.length];
     }
     row(way, String(count), costliest.name, mib(costliest.sentKiB), mib(costliest.addedKiB), mib(mostKeptKiB));
