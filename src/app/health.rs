@@ -11,6 +11,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::config::LiveConfig;
+use crate::appliance::backup::unapplied;
+use crate::config::Config;
 use crate::limits::TURNS_MAX;
 use crate::limits::web::{REACH_REMEMBERED, SAMPLE_EVERY, SAMPLES_MAX};
 use crate::record::{Millis, now, rfc3339};
@@ -145,9 +147,17 @@ impl Health {
         }
     }
 
+    /// Warnings about what the latest restore could not put to use.
+    pub async fn unapplied(&self) -> io::Result<Vec<String>> {
+        let yaml = Config::location(self.sources.config.current().file.path.as_deref())?;
+        let state_dir = self.sources.state_dir.clone();
+        on_disk(move || Ok(unapplied(&state_dir, &yaml))).await
+    }
+
     pub async fn status(&self) -> io::Result<Status> {
         let (setup, tls) = (self.sources.config.fresh().await, self.sources.certificates.status());
         let expires = tls.expires.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let unapplied = self.unapplied().await?;
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             bothy_uptime_seconds: self.started.elapsed().as_secs(),
@@ -167,7 +177,8 @@ impl Health {
                 turns: self.sources.tally.counts(),
                 tool_runs: self.sources.runs.started(),
             },
-            warnings: [self.sources.runs.notes(), tls.warnings, setup.toolbox.notes()].concat(),
+            warnings: [self.sources.runs.notes(), unapplied, tls.warnings, setup.toolbox.notes()]
+                .concat(),
         })
     }
 

@@ -82,7 +82,7 @@ enum Command {
     /// Look after the stored threads
     #[command(subcommand)]
     Journal(journal::Action),
-    /// Write all of the state to an encrypted file. Asks for a passphrase, or reads BOTHY_PASSPHRASE
+    /// Write the state, the YAML and its scripts to a file that is encrypted with age. Asks for a passphrase, or reads BOTHY_PASSPHRASE
     Backup(backup::Args),
     /// Replace the state with a backup, while no server runs
     Restore(restore::Args),
@@ -143,7 +143,7 @@ impl Command {
             Self::Ca(args) => ca::run(args, places.tls_settings(&places.config()?)?),
             Self::Journal(action) => journal::run(action, &places).await,
             Self::Backup(args) => backup::run(args, &places),
-            Self::Restore(args) => restore::run(args, &places),
+            Self::Restore(args) => restore::run(args, &places).await,
             Self::Update(args) => update::run(args).await,
         };
         done.map(|()| ExitCode::SUCCESS)
@@ -166,6 +166,21 @@ impl Places {
 
     fn config(&self) -> Result<Config, Box<dyn Error>> {
         Ok(Config::load(self.config.as_deref(), Overrides::default())?)
+    }
+
+    /// The YAML of the box in the state directory, whether or not there is one yet.
+    fn yaml_of_box(&self) -> io::Result<PathBuf> {
+        let state_dir = self.state_dir()?;
+        let named = self.config.clone().or(crate::appliance::backup::served_file(&state_dir)?);
+        if let Some(yaml) = Config::path(named.as_deref()) {
+            return Config::location(Some(yaml));
+        }
+        // No server has run here yet. A service will start in the state directory.
+        let in_state = state_dir.join("agent.yaml");
+        match in_state.exists() || env::var_os("STATE_DIRECTORY").is_some() {
+            true => Ok(in_state),
+            false => Config::location(None),
+        }
     }
 
     /// Makes it, if it is new.

@@ -50,14 +50,18 @@ pub async fn run(
 ) -> Outcome {
     logging::start(verbose);
     let state_dir: Arc<Path> = places.state_dir()?.into();
+    let yaml = Config::location(places.config.as_deref())?;
     // Whatever else is wrong, the equipment is made safe first.
-    let restored = backup::finish_restore(&state_dir);
+    let restored = backup::finish_restore(&state_dir, &yaml);
     let config =
         Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model });
     let recovered = Box::pin(make_safe(places, &state_dir, config.as_ref().ok())).await;
     restored?;
     let (config, recovered) = (config?, recovered?);
     let storage = places.storage(config.nats.as_ref()).await?;
+    if let Err(error) = backup::note_served_file(&state_dir, &yaml) {
+        tracing::warn!(%error, "Could not note where the YAML is, so give `backup` a --config");
+    }
     let certificates = Certificates::open(places.tls_settings(&config)?)?;
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;

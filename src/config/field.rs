@@ -49,6 +49,10 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     pub fn place(&self) -> String {
         format!("{}:{}", self.reading.file.display(), self.line)
     }

@@ -13,6 +13,7 @@ pub mod instruments;
 mod llm;
 mod nats;
 mod parameter;
+mod portable;
 mod proxy;
 mod remote;
 mod settings;
@@ -38,6 +39,7 @@ pub use harness::{Builtin, Harness, Memory};
 pub use llm::{Budget, Llm, Provider, is_private};
 pub use nats::Nats;
 pub use parameter::{Parameter, ParameterKind};
+pub use portable::{relative_paths, without_part_at};
 pub use proxy::Proxy;
 pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
 pub use settings::Settings;
@@ -152,6 +154,11 @@ impl Config {
         path.or(default.symlink_metadata().is_ok().then_some(default))
     }
 
+    /// Where the file is, or where a start would look for it.
+    pub fn location(path: Option<&Path>) -> std::io::Result<PathBuf> {
+        std::path::absolute(path.unwrap_or(Path::new(DEFAULT_FILE)))
+    }
+
     /// Reads the file that [`Config::path`] finds, else gives the defaults.
     pub fn load(path: Option<&Path>, overrides: Overrides) -> Result<Self, ConfigError> {
         let path = Self::path(path);
@@ -196,6 +203,10 @@ impl Config {
     /// Whether the file, or a flag in its place, sets a key such as `llm.model`.
     pub fn file_sets(&self, key: &str) -> bool {
         self.set_keys.contains_key(key)
+    }
+
+    pub fn line_of(&self, key: &str) -> Option<usize> {
+        self.set_keys.get(key).copied()
     }
 
     /// Where the file sets a key, as `file:line`, for faults that are found later.

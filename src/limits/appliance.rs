@@ -29,8 +29,13 @@ pub const LOG_LINES_MAX: u64 = 2000;
 /// A backup has the disk for a target and a thief for a reader, who can guess without limit.
 pub const PASSPHRASE_CHARS_MIN: usize = 10;
 pub const PASSPHRASE_BYTES_MAX: usize = KIB;
-/// OWASP's figure for PBKDF2 with SHA-256.
-pub const KEY_ROUNDS: u32 = 600_000;
-pub const SEALED_CHUNK_BYTES: usize = 64 * KIB;
+/// scrypt takes 2 to this power of KiB: 128 MiB, OWASP's figure, which a 512 MB board can spare.
+/// An unoptimised build would need half a minute for that.
+pub const WORK_FACTOR: u8 = if cfg!(debug_assertions) { 10 } else { 17 };
+/// What stock `age` chooses, for an archive that someone has encrypted again.
+pub const WORK_FACTOR_MAX: u8 = 18;
+const _: () = assert!(WORK_FACTOR <= WORK_FACTOR_MAX);
+/// An age header with a passphrase takes 166.
+pub const SEALED_HEADER_BYTES_MAX: u64 = 4 * KIB as u64;
 /// Stored values that a backup reads at one moment. Any beyond are read as it reaches them.
 pub const FROZEN_BYTES_MAX: u64 = 32 * MIB as u64;

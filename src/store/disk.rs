@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tokio::sync::{Semaphore, oneshot};
@@ -78,6 +78,43 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), make_folder)?;
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     sync_parent(path)
+}
+
+/// Adds permission bits, such as `0o700`, to those that `path` has.
+pub fn allow_owner(path: &Path, bits: u32) -> io::Result<()> {
+    match path.metadata()?.permissions().mode() {
+        mode if mode & bits == bits => Ok(()),
+        mode => fs::set_permissions(path, fs::Permissions::from_mode(mode | bits)),
+    }
+}
+
+/// Removes a file, or a folder with all in it, even where a tool has made that read-only.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    let remove = || match path.symlink_metadata()?.is_dir() {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    };
+    let removed = remove().or_else(|cause| match cause.kind() {
+        io::ErrorKind::PermissionDenied if !path.is_symlink() && path.is_dir() => {
+            make_folders_writable(path).and_then(|()| remove())
+        }
+        _ => Err(cause),
+    });
+    if_found(removed).map(drop).map_err(|cause| {
+        io::Error::new(cause.kind(), format!("cannot remove {}: {cause}", path.display()))
+    })
+}
+
+fn make_folders_writable(top: &Path) -> io::Result<()> {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        allow_owner(&folder, 0o700)?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+        }
+    }
+    Ok(())
 }
 
 /// Moves a finished temporary file into place.

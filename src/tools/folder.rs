@@ -22,7 +22,7 @@ pub fn thread_folder(state_dir: &Path, thread: &ThreadKey) -> PathBuf {
 
 pub async fn remove_thread_folder(state_dir: &Path, thread: &ThreadKey) -> io::Result<()> {
     let folder = thread_folder(state_dir, thread);
-    on_disk(move || disk::if_found(std::fs::remove_dir_all(folder)).map(drop)).await
+    on_disk(move || disk::remove_tree(&folder)).await
 }
 
 /// No path or link leads out of it.

@@ -1,7 +1,7 @@
 // One bothy: a folder of its own, the real binary, and clients that trust only its root.
 
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -43,6 +43,8 @@ export function createBox(t, options = {}) {
   const box = new Box(options);
   atEnd(t, async () => {
     await box.kill();
+    // Only root can empty a folder that a tool has made read-only.
+    if (process.getuid() !== 0) spawnSync('chmod', ['-R', 'u+rwX', box.folder]);
     rmSync(box.folder, { recursive: true, force: true });
     if (t.passed === false) t.diagnostic(`bothy's log ends:\n${box.logs.slice(-3000)}`);
     assert.doesNotMatch(box.logs, /panicked at/);
@@ -53,6 +55,16 @@ export function createBox(t, options = {}) {
 /** A serving box with an owner's token. Takes the options of `createBox`. */
 export function startBox(t, options) {
   return createBox(t, options).start();
+}
+
+/** Runs `cause`, and follows the server to its next start. */
+export async function followRestart(box, cause) {
+  const before = box.logs.length;
+  const outcome = await cause();
+  const [, address] = await waitFor('the next banner', () => /Listen: https:\/\/(\S+)\n/.exec(box.logs.slice(before)));
+  box.api.close();
+  box.attach(address);
+  return outcome;
 }
 
 class Box {

@@ -1,32 +1,43 @@
 //! What holds for any file that is offered as a backup.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
-use super::seal::{Opener, Sealer};
-use crate::limits::appliance::SEALED_CHUNK_BYTES;
+use ring::aead::Aad;
+
+use super::format_1::{self, CHUNK_BYTES};
+use super::seal;
 
 const PASSPHRASE: &str = "a long passphrase";
 
 /// What came out, and whether it ended well.
 fn open(sealed: &[u8]) -> (Vec<u8>, bool) {
     let mut plain = Vec::new();
-    let read = Opener::new(sealed, PASSPHRASE).and_then(|mut it| it.read_to_end(&mut plain));
+    let read = seal::open(sealed, PASSPHRASE).and_then(|mut it| it.read_to_end(&mut plain));
     (plain, read.is_ok())
 }
 
-/// The input is no backup. Put anywhere into a real one, it is noticed and none of it comes out.
+fn seal_as_format_1(plain: &[u8]) -> Vec<u8> {
+    let mut sealed = format!("{}1 salt\n", format_1::MAGIC).into_bytes();
+    let (key, last) = (format_1::key(PASSPHRASE, &sealed), plain.len() / CHUNK_BYTES);
+    for (number, chunk) in plain.chunks(CHUNK_BYTES).chain([&[][..]]).enumerate().take(last + 1) {
+        let (nonce, mut chunk) = (format_1::nonce(number as u64, number == last), chunk.to_vec());
+        key.seal_in_place_append_tag(nonce, Aad::empty(), &mut chunk).unwrap();
+        sealed.extend(chunk);
+    }
+    sealed
+}
+
+/// The input is no backup. Put anywhere into one of format 1, whose reader is bothy's own, it is
+/// noticed and none of it comes out.
 pub fn backup(input: &[u8]) {
     assert_eq!(open(input), (Vec::new(), false));
     let Some(([chunks, extra, step, cut, place @ ..], junk)) = input.split_first_chunk::<7>()
     else {
         return;
     };
-    let whole = usize::from(chunks % 3) * SEALED_CHUNK_BYTES;
+    let whole = usize::from(chunks % 3) * CHUNK_BYTES;
     let plain = vec![*step; (whole + usize::from(extra % 4)).saturating_sub(1)];
-    let mut sealed = Vec::new();
-    let mut sealer = Sealer::new(&mut sealed, PASSPHRASE).unwrap();
-    plain.chunks(1000 + 512 * usize::from(*step)).for_each(|it| sealer.write_all(it).unwrap());
-    sealer.finish().unwrap();
+    let sealed = seal_as_format_1(&plain);
     assert!(open(&sealed) == (plain.clone(), true));
 
     let at = place.iter().fold(0, |at, byte| at << 8 | usize::from(*byte)) % (sealed.len() + 1);
@@ -45,8 +56,7 @@ mod tests {
     use proptest::collection::{btree_map, vec};
     use proptest::prelude::*;
 
-    use super::*;
-    use crate::appliance::backup::{pack, unpack};
+    use crate::appliance::backup::{pack, stage};
     use crate::testing::seeded;
 
     proptest! {
@@ -68,9 +78,10 @@ mod tests {
                 symlink(name, made.join(format!("to {name}"))).unwrap();
             }
 
-            let mut sealed = Vec::new();
-            pack(from.path(), PASSPHRASE, &mut sealed, None).unwrap();
-            unpack::unpack(Opener::new(&sealed[..], PASSPHRASE).unwrap(), to.path()).unwrap();
+            let mut archive = Vec::new();
+            let items = pack::survey(from.path(), &from.path().join("agent.yaml")).unwrap();
+            pack::write_archive(items, &mut archive).unwrap();
+            stage::unpack(&archive[..], to.path()).unwrap();
 
             prop_assert_eq!(fs::read_dir(&restored).unwrap().count(), 2 * files.len());
             for (name, (bytes, is_script)) in files {

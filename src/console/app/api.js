@@ -15,6 +15,7 @@ export const me = {
   base_path: '',
   identity: '',
   version: '',
+  restore_incomplete: false,
   card: /** @type {Card} */ ({ name: '' }),
   agents: /** @type {{name: string, description?: string}[]} */ ([]),
 };

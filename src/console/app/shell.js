@@ -41,6 +41,7 @@ export class Shell {
   #role = h('small');
   #title = '';
   #offline = h('div', { class: 'offline', role: 'status' });
+  #restored = h('div', { class: 'offline', role: 'status' });
   #sessions = Object.assign(link('eye', 'API sessions', '#/sessions'), { hidden: true });
   #side = h(
     'nav',
@@ -76,6 +77,8 @@ export class Shell {
   #drawNames() {
     fill(this.#brand, avatar(), h('b', 'clip', agentName()));
     this.#role.textContent = me.role;
+    const why = h('a', { href: '#/box' }, 'See why');
+    fill(this.#restored, ...(me.restore_incomplete ? ['Not all of the backup’s configuration is in use. ', why] : []));
     document.title = this.#title ? `${this.#title} · ${agentName()}` : agentName();
   }
 
@@ -104,7 +107,14 @@ export class Shell {
     this.#leaving = new AbortController();
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
     const [heading, actions, body] = [h('h1', 'clip'), h('div', 'buttons'), h('div', 'body')];
-    fill(this.#main, h('header', '', this.#opener, heading, actions), this.#offline, this.#bar.element, body);
+    fill(
+      this.#main,
+      h('header', '', this.#opener, heading, actions),
+      this.#offline,
+      this.#restored,
+      this.#bar.element,
+      body,
+    );
     /** @param {string} text */
     const title = (text) => {
       if (!heading.isConnected) return;

@@ -50,22 +50,28 @@ const askToShutDown = () =>
     },
   );
 
-/** A file's field and its progress, and how to send it. @param {string} label @param {string} path */
+/**
+ * A file's field and its progress, how to send it, and how to give that up.
+ * @param {string} label @param {string} path
+ */
 function uploader(label, path) {
   const [file, bar] = [
     input('file', { type: 'file', required: true }),
     h('progress', { hidden: true, 'aria-label': 'Upload' }),
   ];
+  const cancelled = new AbortController();
   /** @param {Record<string, string>} [headers] */
   async function send(headers) {
-    bar.hidden = false;
+    [bar.hidden, bar.value] = [false, 0];
     const sending = upload('POST', path, /** @type {File} */ (file.files?.[0]), {
       headers,
+      signal: cancelled.signal,
       progress: (share) => (bar.value = share),
     });
     return sending.then((response) => response.json()).finally(() => (bar.hidden = true));
   }
-  return { fields: [field(label, file), bar], send };
+  const awaitsReply = () => !bar.hidden && bar.value === 1;
+  return { fields: [field(label, file), bar], send, awaitsReply, cancel: () => cancelled.abort() };
 }
 
 function backUp() {
@@ -83,9 +89,9 @@ function backUp() {
 }
 
 function restore() {
-  const { fields, send } = uploader('Backup', '/api/restore');
-  const warning = h('p', '', 'The backup’s chats, accounts and certificates replace this box’s.');
-  ask(
+  const { fields, send, cancel } = uploader('Backup', '/api/restore');
+  const warning = h('p', '', 'The backup’s chats, accounts, commands and certificates replace this box’s.');
+  const asked = ask(
     'Restore',
     [warning, ...fields, field('Passphrase', password('passphrase', 'off'))],
     'Restore',
@@ -95,17 +101,21 @@ function restore() {
         `${warnings.map(sentence).join(' ')} Sign in with an account from the backup. If it came from another box, reload this page and trust that box’s root.`,
       );
     },
-  ).classList.add('danger');
+  );
+  asked.classList.add('danger');
+  asked.addEventListener('close', cancel);
 }
 
 /** @param {{version: string, slot: string, update?: Record<string, string>}} image @param {() => Promise<void>} again */
 function updatePanel({ version, slot, update }, again) {
   const install = () => {
-    const { fields, send } = uploader('Signed update', '/api/update');
+    const { fields, send, awaitsReply, cancel } = uploader('Signed update', '/api/update');
     ask('Install an update', fields, 'Install', () =>
       send()
         .then(again)
         .then(() => toast('Installed.')),
+    ).addEventListener('close', () =>
+      awaitsReply() ? toast('All of the update had been sent, so the box goes on to install it.') : cancel(),
     );
   };
   const outcome = update && `Version ${update.version} ${UPDATES[update.state]} ${sentence(update.cause ?? '')}`;
@@ -142,7 +152,7 @@ export async function systemPanels(again) {
     panel(
       ['Backup'],
       items([
-        row('Back up', 'Chats, files, accounts and certificates, in one encrypted file.', backUp),
+        row('Back up', 'Chats, files, commands, accounts and certificates, in one encrypted file.', backUp),
         row('Restore', 'Go back to a backup, or move in from another card.', restore),
       ]),
     ),

@@ -29,5 +29,6 @@ pub async fn me(ctx: RequestContext, caller: Caller) -> Outcome {
         "identity": setup.config.identity,
         "version": env!("CARGO_PKG_VERSION"),
         "model": setup.config.llm.model,
+        "restore_incomplete": !ctx.app.health.unapplied().await?.is_empty(),
     })))
 }

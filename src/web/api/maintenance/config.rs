@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::conflict;
 use crate::access::{Caller, Entry};
 use crate::app::{App, load_setup};
+use crate::appliance::backup::unapplied;
 use crate::config::{Config, ConfigError};
 use crate::limits::config::FILE_BYTES_MAX;
 use crate::limits::file::read_whole;
@@ -36,9 +37,7 @@ struct Shown {
 
 /// Where the file is, or where the next start would look for it.
 pub fn path_of(app: &App) -> io::Result<PathBuf> {
-    std::path::absolute(
-        app.config.current().file.path.as_deref().unwrap_or(Path::new("agent.yaml")),
-    )
+    Config::location(app.config.current().file.path.as_deref())
 }
 
 fn read(path: &Path) -> io::Result<String> {
@@ -83,6 +82,7 @@ pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
     let shown = on_disk(move || {
         let text = read(&path)?;
         let mut warnings = [setup.config.warnings.clone(), setup.toolbox.warnings()].concat();
+        warnings.extend(unapplied(&setup.state_dir, &path));
         let parsed = parse(&text, &path, &setup.file);
         let parsed = parsed.inspect_err(|fault| warnings.push(fault.to_string()));
         Ok(Shown {
