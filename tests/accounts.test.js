@@ -306,3 +306,23 @@ describe('the owner’s API', { concurrency: 3 }, () => {
     assert.deepEqual((await box.api.json(`/api/audit?limit=2&before=${entries[1].seq}`)).entries, entries.slice(2, 4));
   });
 });
+
+test('a name in any script is taken, and is the same name however a keyboard types it', async (t) => {
+  const box = await startBox(t);
+  for (const [name, typed] of [['प्रिया शर्मा', 'प्रिया शर्मा '], ['Zoë O’Neil', "zoe\u0308 o'neil"]]) {
+    await addUser(box, name, 'member');
+    assert.equal((await (await logIn(box, typed)).json('/api/me')).name, name);
+    await expect(box.api.post('/api/users', { name: typed, role: 'member', password: PASSWORD }), 400, /exists/);
+    await expect(box.api.delete(`/api/users/${encodeURIComponent(name)}`), 204);
+  }
+});
+
+test('a token whose name no path can hold is revoked by a query', async (t) => {
+  const box = await startBox(t);
+  for (const name of ['..', '.', 'a/b?c']) {
+    const client = await tokenOf(box, box.api, { name });
+    const url = `${box.url}/api/tokens?${new URLSearchParams({ name })}`;
+    assert.equal((await box.fetch(url, { method: 'DELETE', headers: { authorization: `Bearer ${box.token}` } })).status, 204);
+    assert.equal(await status(client), 401);
+  }
+});

@@ -299,3 +299,23 @@ test('a backup of a folder that bothy never used is an error', async (t) => {
   assert.ok(!existsSync(box.path('x')));
 });
 
+for (const isNoted of [true, false]) {
+  test(`threads outlast a change of identity${isNoted ? '' : ', in a state from before identities were noted'}`, async (t) => {
+    const model = await startModel(t);
+    model.always('Noted.');
+    const box = await start(t, { model, config: { identity: 'first' } });
+    await box.api.say('t', 'one');
+    const session = await openSession(box.api);
+    await session.say('hello');
+    await box.restart({ config: { identity: 'second' } });
+    await box.api.say('u', 'another');
+    if (!isNoted) renameSync(box.path('state/store/identities'), box.path('identities'));
+    await box.restart({ config: {} });
+
+    await box.api.say('t', 'two');
+    await (await openSocket(t, box, { thread: 't' })).turn('three');
+    assert.deepEqual(model.requests.at(-1).history.filter(({ type }) => type === 'user').map(({ text }) => text), ['one', 'two', 'three']);
+    assert.deepEqual((await box.api.json('sessions')).sessions.map(({ id }) => id), [sessionId('t', 'first'), sessionId('u', 'second')]);
+    assert.equal((await session.history()).length, 2);
+  });
+}

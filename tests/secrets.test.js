@@ -153,3 +153,78 @@ test('the model asks for a secret by a link, and never sees it', async (t) => {
   assert.match(again.content, /only an owner may replace/);
   assert.ok(!JSON.stringify(model.requests).includes('hunter2'));
 });
+
+test('a short secret is redacted in all that comes from what is given it, and readings stay', async (t) => {
+  const [model, secrets] = [await startModel(t), ['PIN']];
+  const server = join(import.meta.dirname, '../node_modules/@modelcontextprotocol/server-everything/dist/index.js');
+  const commands = [
+    command('unlock', 'printf "pin=%.3s" "$PIN"; sleep 0.1; echo "${PIN#???} at 21.739155"', { secrets }),
+    command('hang', 'sleep 60', { secrets, timeout: '200ms', cleanup: ['sh', '-c', 'echo "locked with $PIN"; exit 1'] }),
+    command('count', 'echo $((739154 + 1))'),
+  ];
+  const box = await startBox(t, { model });
+  await put(box, 'PIN', { value: '739155' });
+  await box.restart({ config: { commands, mcp_clients: [{ name: 'all', command: process.execPath, args: [server], confirm: 'never', secrets }] } });
+  await box.waitForLog(/Connected to an MCP server/);
+
+  model.reply(call('hang'), call('all_get-env')).reply('Done.');
+  await box.api.say('t', 'go');
+  const [cleaned, environment] = model.requests[1].results.map(({ content }) => content);
+  assert.ok(cleaned.includes(`locked with ${MARK}`), cleaned);
+  assert.equal(JSON.parse(environment).PIN, MARK);
+  assertNowhere(box, '739155');
+
+  const turn = await box.api.say('t', '/unlock');
+  assert.equal(JSON.parse(outputOf(turn)).output, `pin=${MARK} at 21.739155\n`);
+  assert.equal(turn.all('data-tool-output').map(({ data }) => data.delta).join(''), `pin=${MARK} at 21.739155\n`);
+  assert.equal(JSON.parse(outputOf(await box.api.say('t', '/count'))).output, '739155\n');
+
+  model.reply(call('write_file', { path: 'lock.conf', content: `pin=${MARK}` })).reply('Done.');
+  assert.match(outputOf(await box.api.say('u', 'save it')), /not run: its arguments hold a placeholder/);
+});
+
+test("no secret is replaced unasked, and a model's key is not read back", async (t) => {
+  const box = await startBox(t);
+  await put(box, 'SUPPLIER-KEY', { value: 'first' });
+  const taken = /the secret SUPPLIER-KEY exists/;
+  await (await box.api.request('PUT', '/secrets/SUPPLIER_KEY', { json: { value: 'second' } })).expect(409, taken);
+  await (await box.api.request('PUT', '/secrets/SUPPLIER-KEY', { json: { value: 'second', replace: false } })).expect(409, taken);
+  await (await box.api.post('/secret-drops', { name: 'SUPPLIER_KEY' })).expect(409, taken);
+  assert.match((await box.run(['secret', 'set', 'SUPPLIER_KEY'], { input: 'second' })).stderr, taken);
+  assert.deepEqual(await box.api.json('/secrets/SUPPLIER-KEY'), { value: 'first' });
+
+  for (const name of ['ANTHROPIC_API_KEY', 'OPENAI-API-KEY']) {
+    await put(box, name, { value: 'sk-test-only', agentReadable: true });
+    for (const route of ['secrets', 'secret']) await (await box.api.get(`/${route}/${name}`)).expect(403, /cannot be read back/);
+  }
+  assert.equal((await box.api.json('/api/settings')).llm.has_key, true);
+});
+
+test('open links are listed, and end when withdrawn, when the secret is set, or with their maker', async (t) => {
+  const box = await startBox(t);
+  const stranger = box.client({ token: null });
+  const open = async (name, client = box.api) => (await (await client.post('/secret-drops', { name })).expect(200)).json();
+  const use = async ({ path }, value = 'late') => (await stranger.post(path, { value })).status;
+  const listed = async () => (await box.api.json('/secret-drops')).drops;
+
+  const link = await open('A');
+  assert.deepEqual(await listed(), [{ id: link.id, name: 'A', by: 'owner', expiresAt: link.expiresAt }]);
+  await (await box.api.delete(`/secret-drops/${link.id}`)).expect(200);
+  assert.equal(await use(link), 404);
+
+  const twins = [await open('B-1'), await open('B_1'), await open('B-1')];
+  const statuses = await Promise.all(twins.map((twin, index) => use(twin, `value ${index}`)));
+  assert.deepEqual(statuses.toSorted(), [200, 404, 404]);
+  assert.deepEqual(await box.api.json('/secrets/B-1'), { value: `value ${statuses.indexOf(200)}` });
+  const overtaken = await open('C');
+  await put(box, 'C', { value: 'by the owner' });
+  assert.deepEqual([await use(overtaken), await use(await open('C'), 'meant')], [404, 200]);
+
+  const theirs = [];
+  for (const name of ['ada', 'bo', 'cy']) await (await box.api.post('/api/users', { name, role: 'owner', password: 'correct horse' })).expect(201);
+  for (const name of ['bo', 'cy']) theirs.push(await open(`OF_${name}`, box.client({ token: await box.createToken('t', '--user', name) })));
+  assert.deepEqual((await listed()).map(({ by }) => by), ['bo', 'cy']);
+  assert.equal((await box.run(['user', 'remove', 'bo'])).code, 0);
+  await (await box.api.patch('/api/users/cy', { role: 'member' })).expect(200);
+  assert.deepEqual([await use(theirs[0]), await use(theirs[1]), await listed()], [404, 404, []]);
+});

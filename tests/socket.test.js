@@ -293,3 +293,17 @@ test('uploads reach the model, and shared files come back with type, length and 
   await (await upload(box, 'WEBUI-lab', '../x', 'x')).expect(400, /invalid file name/);
   await (await upload(box, 'WEBUI-lab', 'big', Array(26).fill(Buffer.alloc(1 << 20)))).expect(413, /25 MiB/);
 });
+
+test('a thread may have any id that Iris takes, on the socket and for its files', async (t) => {
+  const { model, box } = await startShed(t);
+  model.always('Noted.');
+  const ids = ['run.1', 'al@lab.org', 'my notes', 'größe 50%', '..'];
+  for (const thread of ids) {
+    const channel = encodeURIComponent(`WEBUI-${thread}`);
+    const { local } = await (await (await upload(box, channel, 'a.csv', thread)).expect(200)).json();
+    await (await openSocket(t, box, { thread })).turn('look', { attachments: [{ local }] });
+    assert.match(model.requests.at(-1).prompt, /a\.csv/);
+    assert.equal(await (await box.api.get(`/files/${channel}/${local.split('/').at(-1)}`)).text(), thread);
+  }
+  assert.deepEqual((await box.api.json('sessions')).sessions.map((row) => row.thread_id), ids);
+});

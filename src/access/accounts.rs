@@ -4,11 +4,13 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, AccessError, Caller, Role};
-use crate::limits::access::{NAME_BYTES_MAX, USERS_MAX};
-use crate::record::random_hex;
+use super::{Access, AccessError, Caller, Role, names};
+use crate::limits::access::{REMOVED_USERS_MAX, USERS_MAX};
+use crate::record::{Millis, now, random_hex};
+use crate::store::Store;
 
 const KEY: &str = "accounts";
+const REMOVED: &str = "removed-users";
 pub(super) const ID_BYTES: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,7 +23,19 @@ pub struct Account {
     pub(super) password_hash: Option<String>,
 }
 
+/// Says whose the threads of an account that has gone were.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RemovedUser {
+    pub id: String,
+    pub name: String,
+    pub at: Millis,
+}
+
 impl Account {
+    pub fn is_id(text: &str) -> bool {
+        text.len() == 2 * ID_BYTES && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
+
     pub fn has_password(&self) -> bool {
         self.password_hash.is_some()
     }
@@ -34,10 +48,14 @@ impl Account {
         Self { id: random_hex::<ID_BYTES>(), name: name.to_owned(), role, password_hash }
     }
 
-    /// Phones capitalise the first letter, and add a space.
     fn is_named(&self, name: &str) -> bool {
-        self.name.to_lowercase() == name.trim().to_lowercase()
+        names::are_same(&self.name, name)
     }
+}
+
+/// Without minting the first owner.
+pub(super) async fn stored(store: &(dyn Store + 'static)) -> io::Result<Vec<Account>> {
+    Ok(store.read(KEY).await?.unwrap_or_default())
 }
 
 impl Access {
@@ -61,7 +79,12 @@ impl Access {
         let is_meant = |account: &Account| {
             name.map_or(account.role == Role::Owner, |name| account.is_named(name))
         };
-        let account = self.accounts().await?.into_iter().find(is_meant);
+        // Format 1 told apart some names that now count as one.
+        let is_otherwise_spelt = |account: &Account| {
+            name.is_some_and(|name| account.name.to_lowercase() != name.trim().to_lowercase())
+        };
+        let meant = self.accounts().await?.into_iter().filter(is_meant);
+        let account = meant.min_by_key(is_otherwise_spelt);
         account.ok_or_else(|| no_user(name.unwrap_or("owner")))
     }
 
@@ -91,7 +114,7 @@ impl Access {
         password: &str,
         only_as_first_owner: bool,
     ) -> Result<Account, AccessError> {
-        let new = Account::new(checked_name(name)?, role, Some(self.hash(password).await?));
+        let new = Account::new(names::checked(name)?, role, Some(self.hash(password).await?));
         let add = |accounts: &mut Vec<Account>| {
             let minted = accounts.iter().position(|other| !other.has_password());
             let minted = minted.filter(|_| role == Role::Owner);
@@ -135,7 +158,26 @@ impl Access {
     pub async fn remove_user(&self, account: &Account) -> Result<(), AccessError> {
         self.change_account(account, |accounts, at| drop(accounts.remove(at))).await?;
         self.revoke_tokens_of(&account.id).await?;
-        Ok(self.log_out_everywhere(&account.id).await?)
+        self.log_out_everywhere(&account.id).await?;
+        let gone = RemovedUser { id: account.id.clone(), name: account.name.clone(), at: now() };
+        let note = |removed: &mut Option<Vec<RemovedUser>>| {
+            let removed = removed.get_or_insert_default();
+            removed.insert(0, gone.clone());
+            removed.truncate(REMOVED_USERS_MAX);
+        };
+        Ok(self.store.update(REMOVED, note).await?)
+    }
+
+    /// The latest first.
+    pub async fn removed_users(&self) -> io::Result<Vec<RemovedUser>> {
+        Ok(self.store.read(REMOVED).await?.unwrap_or_default())
+    }
+
+    pub async fn forget_removed_user(&self, id: &str) -> io::Result<()> {
+        let forget = |removed: &mut Option<Vec<RemovedUser>>| {
+            removed.iter_mut().for_each(|removed| removed.retain(|user| user.id != id));
+        };
+        self.store.update(REMOVED, forget).await
     }
 
     async fn change_account(
@@ -160,18 +202,4 @@ impl Access {
 
 fn no_user(name: &str) -> AccessError {
     AccessError::Missing(format!("there is no user {name:?}"))
-}
-
-fn checked_name(name: &str) -> Result<&str, AccessError> {
-    let name = name.trim();
-    let is_plain = |c: char| c.is_alphanumeric() || " ._@+'-".contains(c);
-    let is_usable = name.starts_with(char::is_alphanumeric)
-        && name.len() <= NAME_BYTES_MAX
-        && name.chars().all(is_plain);
-    is_usable.then_some(name).ok_or_else(|| {
-        AccessError::Refused(format!(
-            "a user's name is 1 to {NAME_BYTES_MAX} letters, digits, spaces and . _ @ + ' -, \
-             starting with a letter or a digit"
-        ))
-    })
 }

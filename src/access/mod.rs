@@ -8,6 +8,7 @@ pub mod audit;
 pub mod fuzz;
 mod guesses;
 mod logins;
+mod names;
 mod passwords;
 mod recent;
 mod secrets;
@@ -29,7 +30,9 @@ use crate::store::Store;
 
 pub use accounts::Account;
 pub use audit::{Audit, Entry};
-pub use secrets::{NewSecret, Redacting, Redactor, SecretDrop, SecretError, Secrets, Source};
+pub use secrets::{
+    NewDrop, NewSecret, Redacting, Redactor, SECRET_MARK, SecretDrop, SecretError, Secrets, Source,
+};
 
 /// In rising order of rights.
 #[derive(

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::audit::{LOGIN_FAILED, UNKNOWN};
 use super::{Access, AccessError, Account, Entry, Role};
-use crate::limits::access::{NAME_BYTES_MAX, PASSWORD_CHARS_MIN};
+use crate::limits::access::{PASSWORD_CHARS_MIN, SETUP_CODE_BYTES_MAX};
 use crate::record::{random_hex, sha256_hex};
 
 const KEY: &str = "setup-code";
@@ -29,9 +29,9 @@ impl Access {
 
     pub async fn choose_setup_code(&self, code: &str) -> Result<(), AccessError> {
         let is_word = code.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        if !is_word || !(PASSWORD_CHARS_MIN..=NAME_BYTES_MAX).contains(&code.len()) {
+        if !is_word || !(PASSWORD_CHARS_MIN..=SETUP_CODE_BYTES_MAX).contains(&code.len()) {
             return Err(AccessError::Refused(format!(
-                "a setup code is {PASSWORD_CHARS_MIN} to {NAME_BYTES_MAX} letters, digits and `-`"
+                "a setup code is {PASSWORD_CHARS_MIN} to {SETUP_CODE_BYTES_MAX} letters, digits and `-`"
             )));
         }
         Ok(self.store.update(KEY, |stored| *stored = Some(code.to_owned())).await?)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::accounts::Account;
 use super::{Access, AccessError, Caller, Role};
-use crate::limits::access::{NAME_BYTES_MAX, TOKENS_MAX};
+use crate::limits::access::{NAME_CHARS_MAX, TOKENS_MAX};
 use crate::record::{Millis, now, random_hex, sha256_hex};
 
 const KEY: &str = "tokens";
@@ -33,10 +33,12 @@ impl Access {
         account: &Account,
         role: Option<Role>,
     ) -> Result<String, AccessError> {
-        if name.trim().is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control)
+        if name.trim().is_empty()
+            || name.chars().count() > NAME_CHARS_MAX
+            || name.contains(char::is_control)
         {
             return Err(AccessError::Refused(format!(
-                "a token's name is 1 to {NAME_BYTES_MAX} bytes on one line"
+                "a token's name is 1 to {NAME_CHARS_MAX} characters on one line"
             )));
         }
         let role = role.unwrap_or(account.role);

@@ -34,7 +34,10 @@ pub async fn run(action: Action, places: &Places) -> Outcome {
             secrets.put(&name, new).await?;
             access.audit(WHO, "secret.set", &name).await;
             if value.len() < REDACTED_BYTES_MIN {
-                eprintln!("warning: a value under {REDACTED_BYTES_MIN} bytes is not redacted");
+                eprintln!(
+                    "note: a value under {REDACTED_BYTES_MIN} bytes is redacted only in what comes \
+                     from the tools that are given it"
+                );
             }
         }
         Action::List => {

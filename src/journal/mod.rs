@@ -1,5 +1,6 @@
 //! Threads and claims. A thread is a list of records that only its claim's holder appends to.
 
+mod all_rows;
 mod bounded_sled;
 mod claims;
 pub mod copy;
@@ -25,6 +26,7 @@ use crate::record::{
     Head, Metadata, Millis, Record, Row, Seq, ThreadKey, ThreadKind, WaitingMessage,
 };
 
+pub use all_rows::AllRows;
 pub use cursor::{Cursor, TextReader};
 
 #[async_trait]
@@ -36,6 +38,9 @@ pub trait Journal: Send + Sync {
     async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>>;
 
     async fn list(&self, listing: Listing) -> io::Result<Vec<Row>>;
+
+    /// The first account after `after`, in the order of their ids, that has a thread.
+    async fn next_account(&self, after: String) -> io::Result<Option<String>>;
 
     fn log(&self, key: &ThreadKey) -> Box<dyn Log>;
 

@@ -227,6 +227,13 @@ impl Db {
         Ok(keys)
     }
 
+    pub fn next_account(&self, after: &str) -> io::Result<Option<String>> {
+        // `0` follows `/`, so this passes all the rows of `after`.
+        let from = if after.is_empty() { "row/".to_owned() } else { format!("row/{after}0") };
+        let first = self.sled.db()?.range(from.."row0".to_owned()).keys().next().transpose()?;
+        Ok(first.map(|key| last_segment(&key["row/".len()..]).0))
+    }
+
     pub fn list(&self, listing: &Listing) -> io::Result<Vec<Row>> {
         let prefix = order_prefix(listing.order, &listing.account, listing.kind.prefix());
         let after = listing.after.as_ref().map(|place| order_key(&prefix, place));

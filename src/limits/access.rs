@@ -7,10 +7,14 @@ use super::{KIB, VALUE_BYTES_MAX};
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// A user's or a token's name.
-pub const NAME_BYTES_MAX: usize = 64;
+pub const NAME_CHARS_MAX: usize = 64;
+/// A setup code.
+pub const SETUP_CODE_BYTES_MAX: usize = 64;
 /// Each list is read as one value with every request.
 pub const USERS_MAX: usize = 128;
 pub const TOKENS_MAX: usize = 256;
+/// Removed users whose names are kept. The chats of others can still be deleted.
+pub const REMOVED_USERS_MAX: usize = 256;
 /// Devices of one user. One more logs the oldest out.
 pub const LOGINS_MAX: usize = 32;
 /// As long as Iris's cookie lasts.
@@ -60,8 +64,13 @@ pub const SECRETS_MAX: usize = 128;
 pub const SECRET_CHARS_MAX: usize = 65_536;
 /// All values together: a running turn holds them, to redact them.
 pub const SECRETS_BYTES_MAX: usize = 256 * KIB;
-/// As in Iris. A shorter value would match readings and ordinary words.
+/// As in Iris. A shorter value would match readings and ordinary words, so it is looked for only
+/// in what comes from the tools that are given it.
 pub const REDACTED_BYTES_MIN: usize = 8;
+/// Shorter hex or base64 would match by chance even there.
+pub const REDACTED_ENCODED_BYTES_MIN: usize = 6;
+/// What is redacted before other tasks get their turn.
+pub const REDACTED_PIECE_BYTES: usize = 16 * KIB;
 /// Longer values, such as key files, are only looked for as they are and in JSON.
 pub const REDACTED_ENCODED_BYTES_MAX: usize = KIB;
 /// Drop links that are open at once, and Iris's lifetimes for one.
@@ -74,3 +83,11 @@ pub const DROP_LIFE_MAX: Duration = MINUTE.saturating_mul(24 * 60);
 pub const STOP_IDENTIFY_WAIT_MAX: Duration = Duration::from_millis(250);
 /// Credentials that are remembered for that.
 pub const RECENT_CREDENTIALS_MAX: usize = 64;
+
+/// Values of `identity` under which an account's threads are looked for. Beyond these, a thread
+/// is still listed, and opens by its session id.
+pub const IDENTITIES_MAX: usize = 32;
+/// What the search for personal data sees at one step. The longest address fits.
+pub const PERSONAL_LOOK_AHEAD_BYTES: usize = 512;
+/// Enough to see whether a reading stands before a number.
+pub const PERSONAL_LOOK_BEHIND_BYTES: usize = 16;

@@ -77,3 +77,5 @@ pub const SOCKET_UNSENT_BYTES_MAX: usize = 2 * BODY_CHUNK_BYTES;
 pub const NOTICES_MAX: usize = 64;
 /// Iris's length for a side note.
 pub const NOTE_CHARS_MAX: usize = 2900;
+/// A thread's id on Iris's routes.
+pub const THREAD_ID_CHARS_MAX: usize = 128;

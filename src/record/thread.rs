@@ -76,6 +76,8 @@ pub enum ThreadKind {
 }
 
 impl ThreadKind {
+    pub const ALL: [Self; 3] = [Self::Web, Self::Api, Self::Bridge];
+
     pub fn prefix(self) -> &'static str {
         match self {
             Self::Web => "w-",

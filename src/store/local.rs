@@ -122,6 +122,22 @@ impl Store for LocalStore {
         on_disk(move || Ok(disk::settled_at(&path))).await.ok()?
     }
 
+    async fn folders(&self, folder: &str, prefix: &str) -> io::Result<Vec<String>> {
+        let (path, prefix) = (self.path(folder)?, prefix.to_owned());
+        on_disk(move || {
+            let mut names = Vec::new();
+            for entry in if_found(fs::read_dir(path))?.into_iter().flatten() {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if name.starts_with(&prefix) && entry.file_type()?.is_dir() {
+                    names.push(name);
+                }
+            }
+            Ok(names)
+        })
+        .await
+    }
+
     async fn put_blob(
         &self,
         key: &str,

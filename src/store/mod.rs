@@ -64,6 +64,9 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// The names of the folders directly in `folder` that start with `prefix`.
+    async fn folders(&self, folder: &str, prefix: &str) -> io::Result<Vec<String>>;
+
     /// Stores all of `content` or nothing, and returns its size.
     async fn put_blob(
         &self,

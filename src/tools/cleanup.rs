@@ -118,6 +118,6 @@ impl CleanupProgram {
                 values.push(value);
             }
         }
-        (environment, Redactor::new(values.iter().map(String::as_str)))
+        (environment, Redactor::with_given([], values.iter().map(String::as_str)))
     }
 }

@@ -100,7 +100,7 @@ impl Action for Program {
                 on_disk(move || sandbox.confine(&mut command, &folder).map(|()| command));
             command = confined.await.map_err(|error| format!("cannot confine it: {error}"))?;
         }
-        let redactor = host.environment.redactor().await;
+        let redactor = host.environment.redactor_for(&self.secrets, &[]).await;
         self.ready = Some((command, redactor.clone()));
         if self.cleanup.is_empty() {
             return Ok(None);

@@ -149,6 +149,11 @@ impl Toolbox {
         paragraphs.join("\n\n")
     }
 
+    /// For what comes from a sub-agent, which may read the secrets of these names.
+    pub async fn redactor_for(&self, given: &[String]) -> Redactor {
+        self.host.environment.redactor_for(given, &[]).await
+    }
+
     /// For every secret that the box knows now.
     pub async fn redactor(&self) -> Redactor {
         self.host.environment.redactor().await

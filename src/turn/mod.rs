@@ -7,6 +7,7 @@
 mod admission;
 mod follower;
 mod halt;
+mod identities;
 mod live;
 pub mod observers;
 mod read;

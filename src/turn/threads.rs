@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
+use super::identities::Identities;
 use super::live::{Lanes, Slot, Tails};
 use super::read::{Feed, MessageFeed, Search, Span, Thread};
 use super::request::{Admitted, Refusal};
 use super::writer::Writer;
 use crate::changes::Changes;
-use crate::journal::{ClaimError, Claimed, Journal, Listing, Signal, Signalled};
+use crate::journal::{AllRows, ClaimError, Claimed, Journal, Listing, Signal, Signalled};
 use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, WITHDRAWN_MAX};
 use crate::record::{
     Address, FORMAT, Head, Metadata, Row, Seq, ThreadKey, ThreadKind, now, sha256_hex,
@@ -26,7 +27,7 @@ const WITHDRAWN: &str = "withdrawn";
 pub struct Threads {
     pub(super) tails: Tails,
     pub(super) shutdown: Shutdown,
-    identity: String,
+    identities: Identities,
     journal: Arc<dyn Journal>,
     store: Arc<dyn Store>,
     runs: Arc<Executor>,
@@ -45,17 +46,12 @@ impl Threads {
         changes: Changes,
     ) -> Self {
         let (tails, lanes) = (Tails::new(changes), Lanes::default());
-        Self { tails, shutdown, identity, journal, store, runs, state_dir, lanes }
+        let identities = Identities::new(identity, journal.clone(), store.clone());
+        Self { tails, shutdown, identities, journal, store, runs, state_dir, lanes }
     }
 
-    /// A thread of another identity does not exist here.
     pub async fn row(&self, key: &ThreadKey) -> io::Result<Option<Row>> {
-        Ok(self.journal.row(key).await?.filter(|row| self.is_listed(row)))
-    }
-
-    fn is_listed(&self, row: &Row) -> bool {
-        // A thread whose first record is damaged no longer names its identity.
-        (row.identity == self.identity || row.identity.is_empty()) && row.head > 1
+        Ok(self.journal.row(key).await?.filter(is_listed))
     }
 
     pub fn thread(&self, key: &ThreadKey, row: &Row) -> Thread {
@@ -81,7 +77,7 @@ impl Threads {
                 let key =
                     ThreadKey { account: listing.account.clone(), session: row.session.clone() };
                 let is_wanted = match &mut search {
-                    _ if !self.is_listed(&row) => false,
+                    _ if !is_listed(&row) => false,
                     // A thread that cannot be read, or was just deleted, must not hide the others.
                     Some(search) => {
                         search.finds(&row, self.thread(&key, &row)).await.unwrap_or(false)
@@ -104,7 +100,7 @@ impl Threads {
             format: FORMAT,
             account: address.key.account.clone(),
             kind: address.kind,
-            identity: self.identity.clone(),
+            identity: self.identities.present.clone(),
             thread: address.thread.clone(),
             at: now(),
         }
@@ -141,11 +137,8 @@ impl Threads {
         {
             return Ok(Address { key, kind, thread: row.thread });
         }
-        Ok(Address {
-            key: ThreadKey::of_thread(account, kind, &self.identity, id),
-            kind,
-            thread: id.to_owned(),
-        })
+        let key = Box::pin(self.identities.key_for(account, kind, id)).await?;
+        Ok(Address { key, kind, thread: id.to_owned() })
     }
 
     /// Ends the turns that a dead process left open. It calls no model and starts no tool.
@@ -199,7 +192,7 @@ impl Threads {
     /// Stops a turn of this process by the id that [`Threads::address`] takes, before anything is
     /// read from a disk that may be stalled. Says whether there was one.
     pub fn interrupt(&self, account: &str, kind: ThreadKind, id: &str) -> bool {
-        let by_thread = ThreadKey::of_thread(account, kind, &self.identity, id);
+        let by_thread = ThreadKey::of_thread(account, kind, &self.identities.present, id);
         ThreadKey::of_session(account, kind, id)
             .iter()
             .chain([&by_thread])
@@ -284,6 +277,31 @@ impl Threads {
             Ok(deleted?)
         };
         self.shutdown.tasks.spawn(deleting).await.map_err(io::Error::from)?
+    }
+
+    /// The first account after `after`, in the order of their ids, that has a thread.
+    pub async fn next_account(&self, after: String) -> io::Result<Option<String>> {
+        self.journal.next_account(after).await
+    }
+
+    /// Deletes all of an account's threads, files and memories. It can be repeated after a failure.
+    pub async fn erase_account(self: &Arc<Self>, account: &str) -> Result<(), Refusal> {
+        // These go first, since it is by its threads that an account is found again.
+        for owner in self.store.folders("memories", account).await? {
+            self.store.remove_all(&format!("memories/{owner}")).await?;
+        }
+        let outside_chats = ThreadKey::outside_chats(account);
+        self.store.remove_all(&outside_chats.blob_prefix()).await?;
+        tools::remove_thread_folder(&self.state_dir, &outside_chats).await?;
+        for kind in ThreadKind::ALL {
+            let mut rows = AllRows::new(&*self.journal, account, kind);
+            while let Some(Row { session, .. }) = rows.next().await? {
+                let key = ThreadKey { account: account.to_owned(), session };
+                self.stop(&key).await?;
+                self.delete(&key).await?;
+            }
+        }
+        Ok(self.identities.forget(account).await?)
     }
 
     /// The latest run as far as it has come. Its end has no ending if it is still running.
@@ -375,6 +393,11 @@ impl Threads {
         let marks: Option<Vec<String>> = self.store.read(WITHDRAWN).await?;
         Ok(marks.is_some_and(|marks| marks.contains(&mark(key, call))))
     }
+}
+
+/// Until its first request is admitted, a thread has only its head.
+fn is_listed(row: &Row) -> bool {
+    row.head > 1
 }
 
 fn mark(key: &ThreadKey, call: &str) -> String {

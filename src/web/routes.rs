@@ -2,7 +2,7 @@
 
 use hyper::Method;
 
-use super::api::accounts::{login, tokens, users};
+use super::api::accounts::{login, removed, tokens, users};
 use super::api::console::{assets, export, markdown};
 use super::api::maintenance::{backup, config, scripts, system};
 use super::api::{self, events, metrics, public, runs, settings, status, tools};
@@ -73,6 +73,8 @@ static AT_ROOT: &[Route] = &[
     Route("GET", "/secret/{name}", Open(|ctx| Box::pin(secrets::read(ctx)))),
     Route("PUT", "/secrets/{name}", For(Owner, |ctx, caller| Box::pin(secrets::put(ctx, caller)))),
     Route("DELETE", "/secrets/{name}", For(Owner, |ctx, caller| Box::pin(secrets::remove(ctx, caller)))),
+    Route("GET", "/secret-drops", For(Owner, |ctx, caller| Box::pin(secrets::drops::list(ctx, caller)))),
+    Route("DELETE", "/secret-drops/{id}", For(Owner, |ctx, caller| Box::pin(secrets::drops::withdraw(ctx, caller)))),
     Route("POST", "/secret-drops", For(Owner, |ctx, caller| Box::pin(secrets::drops::create(ctx, caller)))),
     Route("GET", "/secret-drop/{token}", Open(|ctx| Box::pin(secrets::drops::show(ctx)))),
     Route("POST", "/secret-drop/{token}", Open(|ctx| Box::pin(secrets::drops::fill(ctx)))),
@@ -94,11 +96,14 @@ static AT_ROOT: &[Route] = &[
     Route("GET", "/api/box", For(Viewer, |ctx, caller| Box::pin(status::get(ctx, caller)))),
     Route("GET", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::list(ctx, caller)))),
     Route("POST", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::create(ctx, caller)))),
+    Route("DELETE", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::revoke(ctx, caller)))),
     Route("DELETE", "/api/tokens/{name}", For(Viewer, |ctx, caller| Box::pin(tokens::revoke(ctx, caller)))),
     Route("GET", "/api/users", For(Owner, |ctx, caller| Box::pin(users::list(ctx, caller)))),
     Route("POST", "/api/users", For(Owner, |ctx, caller| Box::pin(users::add(ctx, caller)))),
     Route("PATCH", "/api/users/{name}", For(Owner, |ctx, caller| Box::pin(users::change(ctx, caller)))),
     Route("DELETE", "/api/users/{name}", For(Owner, |ctx, caller| Box::pin(users::remove(ctx, caller)))),
+    Route("GET", "/api/removed-users", For(Owner, |ctx, caller| Box::pin(removed::list(ctx, caller)))),
+    Route("DELETE", "/api/removed-users/{id}", For(Owner, |ctx, caller| Box::pin(removed::delete(ctx, caller)))),
     Route("GET", "/api/settings", For(Owner, |ctx, caller| Box::pin(settings::get(ctx, caller)))),
     Route("PATCH", "/api/settings", For(Owner, |ctx, caller| Box::pin(settings::change(ctx, caller)))),
     Route("POST", "/api/model/test", For(Owner, |ctx, caller| Box::pin(settings::test(ctx, caller)))),

@@ -54,6 +54,10 @@ impl Store for Memory {
         unreachable!()
     }
 
+    async fn folders(&self, _: &str, _: &str) -> io::Result<Vec<String>> {
+        unreachable!()
+    }
+
     async fn put_blob(&self, _: &str, _: &mut (dyn AsyncRead + Send + Unpin)) -> io::Result<u64> {
         unreachable!()
     }

@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::Provider;
 use crate::limits::KIB;
 use crate::limits::access::{SECRET_CHARS_MAX, SECRETS_BYTES_MAX, SECRETS_MAX};
 use crate::record::{Millis, is_safe_id, now};
 use crate::store::Store;
 use cipher::{Cipher, unusable};
-pub use drops::SecretDrop;
-pub use redact::{Redacting, Redactor};
+pub use drops::{NewDrop, SecretDrop};
+pub use redact::{MARK as SECRET_MARK, Redacting, Redactor};
 
 const KEY: &str = "secrets";
 
@@ -52,6 +53,11 @@ pub struct NewSecret<'a> {
 pub enum SecretError {
     #[error("{0}")]
     Refused(String),
+    /// Storing it would replace this one, which was not asked for.
+    #[error(
+        "the secret {0} exists, and `-` and `_` count as the same; replace it under that name, or choose another"
+    )]
+    Taken(String),
     #[error("there is no secret {0}")]
     Missing(String),
     #[error("the secret {0} is marked as one that is never released")]
@@ -76,6 +82,13 @@ impl Secrets {
         name.replace('-', "_")
     }
 
+    /// Whether it is where the key for a model's server is kept.
+    pub fn is_model_key(name: &str) -> bool {
+        [Provider::Anthropic, Provider::OpenAi]
+            .iter()
+            .any(|it| it.key_variable() == Self::variable(name))
+    }
+
     pub fn check_name(name: &str) -> Result<(), SecretError> {
         let cause = "a secret's name is 1 to 128 letters, digits, `-` and `_`";
         is_safe_id(name).then_some(()).ok_or_else(|| SecretError::Refused(cause.into()))
@@ -91,7 +104,24 @@ impl Secrets {
         Ok(self.store.read(KEY).await?.unwrap_or_default())
     }
 
+    /// Replaces a secret of exactly this name. The links that are open for it end.
     pub async fn put(&self, name: &str, new: NewSecret<'_>) -> Result<(), SecretError> {
+        // The console's settings know a model's key by one spelling.
+        let is_setting = Self::is_model_key(name) && name == Self::variable(name);
+        self.write(name, new, |old| old.name == name || is_setting).await
+    }
+
+    /// As [`Secrets::put`], but replaces none.
+    pub async fn add(&self, name: &str, new: NewSecret<'_>) -> Result<(), SecretError> {
+        self.write(name, new, |_| false).await
+    }
+
+    async fn write(
+        &self,
+        name: &str,
+        new: NewSecret<'_>,
+        may_replace: impl Fn(&Secret) -> bool,
+    ) -> Result<(), SecretError> {
         Self::check_name(name)?;
         Self::check_value(new.value)?;
         let cipher = self.cipher_beside(name).await?;
@@ -99,6 +129,9 @@ impl Secrets {
         let put = |secrets: &mut Option<Vec<Secret>>| {
             let secrets = secrets.get_or_insert_default();
             let old = secrets.iter().find(|secret| secret.is_named(name)).cloned();
+            if let Some(old) = old.as_ref().filter(|old| !may_replace(old)) {
+                return Err(SecretError::Taken(old.name.clone()));
+            }
             let others = || secrets.iter().filter(|secret| !secret.is_named(name));
             let bytes = others().map(|secret| secret.bytes).sum::<usize>() + new.value.len();
             if others().count() >= SECRETS_MAX || bytes > SECRETS_BYTES_MAX {
@@ -121,7 +154,8 @@ impl Secrets {
             });
             Ok(())
         };
-        self.store.update(KEY, put).await?
+        self.store.update(KEY, put).await??;
+        Ok(self.withdraw_drops_for(name).await?)
     }
 
     /// Secrets under two keys would leave each box that shares them with only some.
@@ -171,14 +205,15 @@ impl Secrets {
         secret.open(&Cipher::load(&self.key_file, false).await?).map(Some)
     }
 
-    /// All that can be decrypted, for redacting them. One that cannot be is never released either.
-    pub async fn values(&self) -> Vec<String> {
+    /// The names and values of all that can be decrypted, for redacting them. One that cannot be
+    /// is never released either.
+    pub async fn values(&self) -> Vec<(String, String)> {
         let secrets = self.list().await.unwrap_or_default();
         if secrets.is_empty() {
             return Vec::new();
         }
         let Ok(cipher) = Cipher::load(&self.key_file, false).await else { return Vec::new() };
-        secrets.iter().filter_map(|secret| secret.open(&cipher).ok()).collect()
+        secrets.iter().filter_map(|it| Some((it.name.clone(), it.open(&cipher).ok()?))).collect()
     }
 
     /// A secret as it is stored, for what must have it when the store cannot be reached.
@@ -190,8 +225,9 @@ impl Secrets {
         Cipher::load(&self.key_file, false).await.ok()?.open(&Self::variable(name), sealed)
     }
 
-    pub async fn exists(&self, name: &str) -> io::Result<bool> {
-        Ok(self.find(name).await?.is_some())
+    /// How a secret that is set spells its name.
+    pub async fn stored_name(&self, name: &str) -> io::Result<Option<String>> {
+        Ok(self.find(name).await?.map(|secret| secret.name))
     }
 
     async fn find(&self, name: &str) -> io::Result<Option<Secret>> {

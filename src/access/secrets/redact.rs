@@ -1,97 +1,182 @@
 //! Taking secrets out of text, whole or as it streams.
 
 use std::borrow::Cow;
+use std::io::{self, BufRead};
 use std::sync::Arc;
 
+use aho_corasick::automaton::Automaton;
+use aho_corasick::nfa::contiguous::NFA;
+use aho_corasick::{Input, MatchKind};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::limits::access::{REDACTED_BYTES_MIN, REDACTED_ENCODED_BYTES_MAX};
+use crate::limits::access::{
+    REDACTED_BYTES_MIN, REDACTED_ENCODED_BYTES_MAX, REDACTED_ENCODED_BYTES_MIN,
+    REDACTED_PIECE_BYTES,
+};
 
 /// Iris's mark.
-const MARK: &str = "[REDACTED-SECRET]";
+pub const MARK: &str = "[REDACTED-SECRET]";
+/// The automaton knows only this much of each spelling. Whole, long ones would cost megabytes.
+const HEAD_BYTES: usize = 8;
+/// Enough to see a `%20` before a number.
+const LOOK_BEHIND_BYTES: usize = 3;
 const RESERVED_IN_URLS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Clone, Default)]
-pub struct Redactor {
-    /// Every spelling of every secret, sorted.
-    spellings: Arc<[String]>,
-    /// A bit for each byte that one of them starts with.
-    first_bytes: [u64; 4],
+pub struct Redactor(Option<Arc<Spellings>>);
+
+/// Every spelling of every secret.
+struct Spellings {
+    sorted: Vec<String>,
+    heads: NFA,
 }
 
 fn spellings_of(secret: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(secret).to_string();
     let mut spellings = vec![secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()];
     if secret.len() <= REDACTED_ENCODED_BYTES_MAX {
-        spellings.extend([
-            STANDARD.encode(secret),
-            hex::encode(secret),
-            hex::encode_upper(secret),
-            utf8_percent_encode(secret, RESERVED_IN_URLS).to_string(),
-        ]);
+        spellings.push(utf8_percent_encode(secret, RESERVED_IN_URLS).to_string());
+        let mut encodings =
+            vec![STANDARD.encode(secret), hex::encode(secret), hex::encode_upper(secret)];
         // Inside longer base64 it has one of three forms, less the characters at its edges.
         for (before, shared) in [("", 0), (" ", 2), ("  ", 3)] {
             let encoded = STANDARD_NO_PAD.encode(format!("{before}{secret}"));
             let end = encoded.len() - usize::from(encoded.len() % 4 != 0);
-            spellings.push(encoded[shared..end].to_owned());
+            encodings.push(encoded[shared..end].to_owned());
         }
+        spellings.extend(encodings.into_iter().filter(|it| it.len() >= REDACTED_ENCODED_BYTES_MIN));
     }
     spellings
 }
 
+/// Such as a PIN, whose digits may also be a part of a reading or a time.
+fn is_short_number(spelling: &[u8]) -> bool {
+    spelling.len() < REDACTED_BYTES_MIN && spelling.iter().all(u8::is_ascii_digit)
+}
+
+fn is_inside_number(before: &[u8], after: &[u8]) -> bool {
+    let follows_digit = match before {
+        [.., b'%', _, _] => false,
+        _ => matches!(before, [.., b'0'..=b'9'] | [.., b'0'..=b'9', b'.']),
+    };
+    follows_digit || matches!(after, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
+}
+
+impl Spellings {
+    fn starting_with(&self, start: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let from = self.sorted.partition_point(|spelling| spelling.as_bytes() < start);
+        let rest = self.sorted[from..].iter().map(String::as_bytes);
+        rest.take_while(move |spelling| spelling.starts_with(start))
+    }
+
+    /// Where in `text` one may start, from `at` on.
+    fn next_head(&self, text: &[u8], at: usize) -> Option<usize> {
+        let found = self.heads.try_find(&Input::new(text).range(at..));
+        found.expect("it was built for this search").map(|head| head.start())
+    }
+
+    /// The length of the longest one that starts at `at`.
+    fn longest(&self, text: &[u8], at: usize) -> Option<usize> {
+        let (before, rest) = text.split_at(at);
+        let found = self.starting_with(&rest[..1]).filter(|it| {
+            rest.strip_prefix(*it)
+                .is_some_and(|after| !(is_short_number(it) && is_inside_number(before, after)))
+        });
+        found.map(<[u8]>::len).max()
+    }
+
+    /// Whether what comes after `rest` could change what is found at its start.
+    fn is_undecided(&self, rest: &[u8]) -> bool {
+        let number = rest.strip_suffix(b".").unwrap_or(rest);
+        self.starting_with(rest).any(|spelling| spelling.len() > rest.len())
+            || is_short_number(number) && self.starting_with(number).next() == Some(number)
+    }
+}
+
 impl Redactor {
+    /// Short secrets are left out: they would match readings and ordinary words.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let secrets = secrets.into_iter().map(str::trim);
-        let mut spellings: Vec<String> =
-            secrets.filter(|it| it.len() >= REDACTED_BYTES_MIN).flat_map(spellings_of).collect();
-        spellings.sort();
-        spellings.dedup();
-        let mut first_bytes = [0; 4];
-        for first in spellings.iter().map(|spelling| spelling.as_bytes()[0]) {
-            first_bytes[usize::from(first / 64)] |= 1 << (first % 64);
+        Self::with_given(secrets, [])
+    }
+
+    /// For what comes from a tool. The secrets that it was `given` count however short they are.
+    pub fn with_given<'a>(
+        secrets: impl IntoIterator<Item = &'a str>,
+        given: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let long = secrets.into_iter().map(str::trim).filter(|it| it.len() >= REDACTED_BYTES_MIN);
+        let given = given.into_iter().map(str::trim).filter(|it| !it.is_empty());
+        let mut sorted: Vec<String> = long.chain(given).flat_map(spellings_of).collect();
+        if sorted.is_empty() {
+            return Self(None);
         }
-        Self { spellings: spellings.into(), first_bytes }
+        sorted.sort();
+        sorted.dedup();
+        let heads = sorted.iter().map(|it| &it.as_bytes()[..it.len().min(HEAD_BYTES)]);
+        let mut builder = NFA::builder();
+        builder.match_kind(MatchKind::LeftmostFirst).prefilter(false).dense_depth(1);
+        let heads = builder.build(heads).expect("the heads are few and short");
+        Self(Some(Arc::new(Spellings { sorted, heads })))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.spellings.is_empty()
+        self.0.is_none()
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let bytes = text.as_bytes();
-        let mut starts = (0..bytes.len()).filter(|at| self.may_start_with(bytes[*at]));
-        if starts.all(|at| self.longest(&bytes[at..]).is_none()) {
-            return text.into();
+        let mut whole = Whole::new(self, text);
+        while whole.advance() {}
+        whole.redacted
+    }
+
+    /// As [`Redactor::redact`], for a text so long that other tasks must run meanwhile.
+    pub async fn redact_long<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut whole = Whole::new(self, text);
+        while whole.advance() {
+            tokio::task::yield_now().await;
         }
-        let mut stream = self.stream();
-        stream.held.extend_from_slice(text.as_bytes());
-        stream.finish_text().to_owned().into()
+        whole.redacted
     }
 
     pub fn stream(&self) -> Redacting {
-        Redacting { redactor: self.clone(), held: Vec::new(), hidden: 0, out: Vec::new(), count: 0 }
+        let (held, out) = (Vec::new(), Vec::new());
+        Redacting { redactor: self.clone(), held, released: 0, hidden: 0, out, count: 0 }
+    }
+}
+
+/// Redacts a text a piece at a time, and copies it only once a secret is found.
+struct Whole<'a> {
+    stream: Redacting,
+    text: &'a str,
+    rest: &'a str,
+    redacted: Cow<'a, str>,
+}
+
+impl<'a> Whole<'a> {
+    fn new(redactor: &Redactor, text: &'a str) -> Self {
+        Self { stream: redactor.stream(), text, rest: text, redacted: "".into() }
     }
 
-    fn may_start_with(&self, byte: u8) -> bool {
-        self.first_bytes[usize::from(byte / 64)] & (1 << (byte % 64)) != 0
-    }
-
-    fn candidates(&self, rest: &[u8]) -> impl Iterator<Item = &[u8]> {
-        let first = rest[0];
-        let from = self.spellings.partition_point(|spelling| spelling.as_bytes()[0] < first);
-        self.spellings[from..].iter().map(String::as_bytes).take_while(move |it| it[0] == first)
-    }
-
-    /// The length of the longest spelling that `rest` starts with.
-    fn longest(&self, rest: &[u8]) -> Option<usize> {
-        self.candidates(rest).filter(|it| rest.starts_with(it)).map(<[u8]>::len).max()
-    }
-
-    fn may_go_on(&self, rest: &[u8]) -> bool {
-        self.candidates(rest).any(|it| it.len() > rest.len() && it.starts_with(rest))
+    /// Says whether there is more.
+    fn advance(&mut self) -> bool {
+        let Some(spellings) = self.stream.redactor.0.clone() else {
+            self.redacted = self.text.into();
+            return false;
+        };
+        let piece;
+        (piece, self.rest) =
+            self.rest.split_at(self.rest.floor_char_boundary(REDACTED_PIECE_BYTES));
+        self.stream.held.extend_from_slice(piece.as_bytes());
+        self.stream.release(&spellings, self.rest.is_empty());
+        let out = str::from_utf8(&self.stream.out).expect("whole characters stay whole");
+        match self.stream.count {
+            0 => self.redacted = self.text[..self.redacted.len() + out.len()].into(),
+            _ => self.redacted.to_mut().push_str(out),
+        }
+        !self.rest.is_empty()
     }
 }
 
@@ -99,6 +184,8 @@ impl Redactor {
 pub struct Redacting {
     redactor: Redactor,
     held: Vec<u8>,
+    /// How much of `held` has been passed on, and is kept only to look back at.
+    released: usize,
     /// How much of `held` belongs to a secret that has had its mark.
     hidden: usize,
     out: Vec<u8>,
@@ -108,16 +195,29 @@ pub struct Redacting {
 
 impl Redacting {
     pub fn push<'a>(&'a mut self, piece: &'a [u8]) -> &'a [u8] {
-        if self.redactor.is_empty() {
-            return piece;
-        }
+        let Some(spellings) = self.redactor.0.clone() else { return piece };
         self.held.extend_from_slice(piece);
-        self.release(false)
+        self.release(&spellings, false);
+        &self.out
     }
 
     /// What was held back. The stream may then be used for another text.
     pub fn finish(&mut self) -> &[u8] {
-        self.release(true)
+        if let Some(spellings) = self.redactor.0.clone() {
+            self.release(&spellings, true);
+        }
+        &self.out
+    }
+
+    /// Whether the text holds a secret. Blocks.
+    pub fn finds_in(&mut self, mut text: impl BufRead) -> io::Result<bool> {
+        while let piece @ [_, ..] = text.fill_buf()? {
+            let length = piece.len();
+            self.push(piece);
+            text.consume(length);
+        }
+        self.finish();
+        Ok(self.count > 0)
     }
 
     pub fn push_text<'a>(&'a mut self, piece: &'a str) -> &'a str {
@@ -128,18 +228,19 @@ impl Redacting {
         str::from_utf8(self.finish()).expect("whole characters stay whole")
     }
 
-    fn release(&mut self, is_end: bool) -> &[u8] {
+    fn release(&mut self, spellings: &Spellings, is_end: bool) {
         self.out.clear();
-        let mut at = 0;
+        // A head that the end cuts short is not found, so from here each place is looked at.
+        let edge = self.held.len().saturating_sub(if is_end { 0 } else { HEAD_BYTES - 1 });
+        let mut at = self.released;
         loop {
-            let rest = self.held[at..].iter();
-            let next = at + rest.take_while(|byte| !self.redactor.may_start_with(**byte)).count();
+            let next = spellings.next_head(&self.held, at).unwrap_or(edge).min(edge).max(at);
             self.out.extend_from_slice(&self.held[self.hidden.clamp(at, next)..next]);
             at = next;
-            if at == self.held.len() || !is_end && self.redactor.may_go_on(&self.held[at..]) {
+            if at == self.held.len() || !is_end && spellings.is_undecided(&self.held[at..]) {
                 break;
             }
-            let found = self.redactor.longest(&self.held[at..]);
+            let found = spellings.longest(&self.held, at);
             match found {
                 _ if at < self.hidden => {}
                 Some(_) => {
@@ -151,9 +252,9 @@ impl Redacting {
             self.hidden = self.hidden.max(found.map_or(0, |length| at + length));
             at += 1;
         }
-        self.held.drain(..at);
-        self.hidden = self.hidden.saturating_sub(at);
-        &self.out
+        self.released = if is_end { 0 } else { at.min(LOOK_BEHIND_BYTES) };
+        self.held.drain(..at - self.released);
+        self.hidden = self.hidden.saturating_sub(at - self.released);
     }
 }
 
@@ -188,8 +289,56 @@ mod tests {
         assert_eq!(redactor.redact("<abcdefghijklmn> <abcdefgh-2>"), format!("<{MARK}> <{MARK}>"));
     }
 
+    #[test]
+    fn a_pin_goes_from_the_tool_that_was_given_it_but_not_from_inside_a_number() {
+        let (given, other) =
+            (Redactor::with_given([], ["739155", "ab1"]), Redactor::new(["739155"]));
+        for shown in ["#", "PIN=#.", "1,#,2", "pin#x", "pin%20#", "\\n#"] {
+            for spelling in ["739155", "ab1", "NzM5MTU1"] {
+                let text = shown.replace('#', spelling);
+                assert_eq!(given.redact(&text), shown.replace('#', MARK));
+                assert_eq!(other.redact(&text), text);
+            }
+        }
+        let readings = "21.739155 739155.5 1798739155 7391550";
+        assert_eq!(given.redact(readings), readings);
+    }
+
+    #[test]
+    fn a_long_text_lets_other_tasks_run_and_is_copied_only_if_it_holds_a_secret() {
+        let redactor = Redactor::new(["12345678"]);
+        let clean = "1234567,".repeat(REDACTED_PIECE_BYTES);
+        assert!(matches!(redactor.redact(&clean), Cow::Borrowed(text) if text == clean));
+        let text = format!("{clean}{}12345678{clean}", " ".repeat(REDACTED_PIECE_BYTES - 4));
+        let (mut redacting, mut yields) = (std::pin::pin!(redactor.redact_long(&text)), 0);
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        let redacted = loop {
+            match redacting.as_mut().poll(&mut context) {
+                std::task::Poll::Ready(redacted) => break redacted,
+                std::task::Poll::Pending => yields += 1,
+            }
+        };
+        assert!(redacted == text.replace("12345678", MARK));
+        assert_eq!(yields, text.len() / REDACTED_PIECE_BYTES);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn chunk_borders_change_nothing_for_short_secrets(
+            given in prop::collection::vec("[12]{1,4}|[1a.]{1,3}", 1..3),
+            pieces in prop::collection::vec("[12a.% ]{0,9}", 0..12),
+        ) {
+            let redactor = Redactor::with_given([], given.iter().map(String::as_str));
+            let (mut stream, mut streamed) = (redactor.stream(), String::new());
+            for piece in &pieces {
+                streamed += stream.push_text(piece);
+            }
+            streamed += stream.finish_text();
+            let text = pieces.concat();
+            prop_assert_eq!(&streamed, &redactor.redact(&text));
+        }
 
         #[test]
         fn chunk_borders_change_nothing(

@@ -1,9 +1,9 @@
 // One's own password and tokens, and the owner's list of users.
 
 import { api, me } from '../app/api.js';
-import { button, iconButton } from '../app/dom.js';
+import { button, h, iconButton } from '../app/dom.js';
 import { moment } from '../app/format.js';
-import { field, input, newPassword, password, select } from '../app/forms.js';
+import { checkbox, field, input, newPassword, password, select } from '../app/forms.js';
 import { ask, confirm, menu, toast } from '../app/overlays.js';
 import { item, items, named, panel, showOnce } from './panel.js';
 
@@ -53,8 +53,7 @@ export async function accountPanels(again) {
       },
     );
   const rows = tokens.map(({ name, user, role, created }) => {
-    const revoke = () =>
-      api('DELETE', `/api/tokens/${encodeURIComponent(name)}?${new URLSearchParams({ user })}`).then(again);
+    const revoke = () => api('DELETE', `/api/tokens?${new URLSearchParams({ name, user })}`).then(again);
     const sure = () =>
       confirm('Revoke this token?', `Whatever uses “${name}” stops working at once.`, 'Revoke', revoke);
     return item(
@@ -89,16 +88,46 @@ export async function usersPanels(again) {
     const change = (method, values) => api(method, `/api/users/${encodeURIComponent(name)}`, values).then(again);
     /** @param {string} title @param {HTMLElement[]} fields */
     const edit = (title, fields) => ask(title, fields, 'Save', (values) => change('PATCH', values));
-    const warning =
-      'Their logins, tokens and running turns end. Their chats stay on the disk, where nobody can open them.';
+    const remove = () =>
+      ask(
+        `Remove ${name}?`,
+        [
+          h('p', '', 'Their logins, tokens, links and running turns end. Nobody can open the chats that they leave.'),
+          checkbox('Delete their chats, files and memories too', { name: 'chats', value: 'delete' }),
+        ],
+        'Remove',
+        ({ chats = 'keep' }) => api('DELETE', `/api/users/${encodeURIComponent(name)}?chats=${chats}`).then(again),
+      ).classList.add('danger');
     const actions = iconButton('more', `Actions for ${name}`, (anchor) =>
       menu(anchor, [
         ['shield', 'Change role', () => edit(`Role of ${name}`, [roleField(role)])],
         ['edit', 'Set password', () => edit(`New password for ${name}`, newPassword())],
-        ['trash', 'Remove', () => confirm(`Remove ${name}?`, warning, 'Remove', () => change('DELETE'))],
+        ['trash', 'Remove', remove],
       ]),
     );
     return item(named(name, role), ROLES[role], actions);
   });
-  return [panel(['Users', 'Each sees only their own chats.', button('Add a user', add)], items(rows))];
+  return [
+    panel(['Users', 'Each sees only their own chats.', button('Add a user', add)], items(rows)),
+    await removedUsersPanel(again),
+  ];
+}
+
+/** @param {() => Promise<void>} again */
+async function removedUsersPanel(again) {
+  /** @type {{users: {id: string, name: string | null, removed: string | null}[]}} */
+  const { users } = await api('GET', '/api/removed-users');
+  const rows = users.map(({ id, name, removed }) => {
+    const who = name ?? `account ${id}`;
+    const erase = () =>
+      confirm(
+        `Delete the chats of ${who}?`,
+        'They will be gone for good, with their files and memories.',
+        'Delete',
+        () => api('DELETE', `/api/removed-users/${id}`).then(again),
+      );
+    const when = removed ? `Removed ${moment(removed)}` : 'The name was not kept';
+    return item(named(who), when, iconButton('trash', `Delete the chats of ${who}`, erase));
+  });
+  return rows.length > 0 && panel(['Removed users', 'Their chats are still on the box.'], items(rows));
 }

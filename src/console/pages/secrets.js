@@ -11,6 +11,8 @@ import { item, items, named, panel, showOnce } from './panel.js';
 export async function secretsPanels(again) {
   /** @type {{secrets: {name: string, updatedAt: string, proxyOnly: boolean}[]}} */
   const { secrets } = await api('GET', '/secrets');
+  /** @type {{drops: Record<string, string>[]}} */
+  const { drops } = await api('GET', '/secret-drops');
   const pathOf = (/** @type {string} */ name) => `/secrets/${encodeURIComponent(name)}`;
   const nameField = (value = '') =>
     field('Name', input('name', { value, required: true, readonly: value !== '' }), 'Letters, digits, - and _.');
@@ -25,17 +27,19 @@ export async function secretsPanels(again) {
     // What is pasted often ends in a line break, which only a value of several lines means to have.
     const typed = () => (value.value.trim().includes('\n') ? value.value : value.value.trim());
     ask(name ? 'Replace a secret' : 'Add a secret', [nameField(name), field('Value', value)], 'Save', (values) =>
-      api('PUT', pathOf(values.name), { value: typed() }).then(again),
+      api('PUT', pathOf(values.name), { value: typed(), replace: name !== '' }).then(again),
     );
   }
   const invite = () =>
     ask('Ask someone for a secret', [nameField()], 'Make a link', async (values) => {
       const { path, expiresAt } = await api('POST', '/secret-drops', values);
+      const verb = secrets.some(({ name }) => name === values.name) ? 'replace' : 'set';
       showOnce(
         'A one-time link',
-        `Whoever has it can set ${values.name} once, with no login, until ${moment(expiresAt)}.`,
+        `Whoever has it can ${verb} ${values.name} once, with no login, until ${moment(expiresAt)}.`,
         location.origin + path,
       );
+      await again();
     });
   const rows = secrets.map(({ name, updatedAt, proxyOnly }) => {
     const remove = () =>
@@ -50,8 +54,19 @@ export async function secretsPanels(again) {
     );
     return item(named(name, proxyOnly && 'never released'), `Set ${moment(updatedAt)}`, actions);
   });
+  const links = drops.map(({ id, name, by, expiresAt }) =>
+    item(
+      named(name),
+      `${by ? `Made by ${by} · ` : ''}works until ${moment(expiresAt)}`,
+      iconButton('trash', `Withdraw the link for ${name}`, () =>
+        confirm('Withdraw this link?', `Nobody can then set ${name} with it.`, 'Withdraw', () =>
+          api('DELETE', `/secret-drops/${id}`).then(again),
+        ),
+      ),
+    ),
+  );
   const about =
-    'A command gets only those that its configuration names. They are encrypted, but the key is on the same disk.';
+    'A command gets only those that its configuration names. One of under 8 characters is hidden only in what those commands print. They are encrypted, but the key is on the same disk.';
   return [
     panel(
       [
@@ -66,5 +81,6 @@ export async function secretsPanels(again) {
       ],
       items(rows, 'There are none.'),
     ),
+    links.length > 0 && panel(['Open links'], items(links)),
   ];
 }

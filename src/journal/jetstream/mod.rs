@@ -122,6 +122,11 @@ impl Journal for JetStreamJournal {
         Ok(rows)
     }
 
+    async fn next_account(&self, after: String) -> io::Result<Option<String>> {
+        self.0.follow_values().await?;
+        self.0.index.with(move |db| db.next_account(&after)).await
+    }
+
     fn log(&self, key: &ThreadKey) -> Box<dyn Log> {
         Box::new(MirrorReader::new(self.0.mirrors.of(key)))
     }

@@ -53,6 +53,21 @@ impl Folders {
         Ok(())
     }
 
+    pub fn next_account(&self, after: &str) -> io::Result<Option<String>> {
+        let mut first: Option<String> = None;
+        for folder in fs::read_dir(self.logs())? {
+            let folder = folder?;
+            let account = folder.file_name().to_string_lossy().into_owned();
+            if *account > *after
+                && first.as_ref().is_none_or(|first| account < *first)
+                && fs::read_dir(folder.path()).is_ok_and(|mut logs| logs.next().is_some())
+            {
+                first = Some(account);
+            }
+        }
+        Ok(first)
+    }
+
     pub fn count_logs(&self) -> io::Result<u64> {
         let mut count = 0;
         self.each_log(|_, _| {

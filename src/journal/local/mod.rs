@@ -117,6 +117,11 @@ impl Journal for LocalJournal {
         Ok(rows)
     }
 
+    /// From the logs, since a full disk may leave no table, and then this is needed most.
+    async fn next_account(&self, after: String) -> io::Result<Option<String>> {
+        self.on_disk(move |shared| shared.folders.next_account(&after)).await
+    }
+
     fn log(&self, key: &ThreadKey) -> Box<dyn Log> {
         Box::new(log::LogReader::new(self.0.folders.log(key)))
     }

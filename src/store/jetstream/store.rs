@@ -1,5 +1,6 @@
 //! The store on JetStream: a message per value, and for a blob one that names its chunks.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -155,6 +156,16 @@ impl Store for JetStreamStore {
         names.sort_unstable();
         names.truncate(limit);
         Ok(names)
+    }
+
+    async fn folders(&self, folder: &str, prefix: &str) -> io::Result<Vec<String>> {
+        let above = self.0.subject("value", &(tokens(folder)? + "."));
+        let filter = format!("{above}*.>");
+        let subjects = self.0.values.subjects(&filter).await?;
+        let names =
+            subjects.filter_map(|it| Some(key_of(it.strip_prefix(&above)?.split_once('.')?.0)));
+        let names: BTreeSet<_> = names.filter(|name| name.starts_with(prefix)).collect();
+        Ok(names.into_iter().collect())
     }
 
     async fn put_blob(

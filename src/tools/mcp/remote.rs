@@ -74,7 +74,7 @@ impl Action for RemoteAction {
     ) -> Outcome {
         match self.server.call(&self.request, self.timeout, stop).await {
             Ok(answer) => {
-                let redactor = self.server.environment.redactor().await;
+                let redactor = self.server.redactor().await;
                 let thread = scope.thread.as_ref().map(|thread| &thread.key);
                 result::outcome(
                     &answer,

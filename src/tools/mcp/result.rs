@@ -78,7 +78,8 @@ pub async fn outcome(
     let (mut output, mut files, mut has_text) = (Kept::default(), Vec::new(), false);
     let mut gap: &[u8] = b"";
     let mut say = async |line: &str| {
-        for piece in [std::mem::replace(&mut gap, b"\n"), redactor.redact(line).as_bytes()] {
+        let line = redactor.redact_long(line).await;
+        for piece in [std::mem::replace(&mut gap, b"\n"), line.as_bytes()] {
             output.push(piece);
             if let Some(whole) = &mut whole {
                 whole.write(piece).await;

@@ -193,6 +193,11 @@ impl Server {
         Ok(connection)
     }
 
+    /// For its results.
+    pub async fn redactor(&self) -> Redactor {
+        self.environment.redactor_for(&self.config.secrets, &[]).await
+    }
+
     /// Whatever in the server's variables, headers and address may be a key.
     fn configured_secrets(&self) -> Vec<&str> {
         let (secrets, url) = match &self.config.transport {
@@ -204,7 +209,8 @@ impl Server {
     }
 
     async fn transport(&self) -> Result<Transport, String> {
-        let redactor = self.environment.redactor_also_for(&self.configured_secrets()).await;
+        let redactor =
+            self.environment.redactor_for(&self.config.secrets, &self.configured_secrets()).await;
         self.status().redactor = redactor.clone();
         match &self.config.transport {
             McpTransport::Stdio { command: program, args, env } => {

@@ -108,13 +108,17 @@ impl Environment {
     }
 
     pub async fn redactor(&self) -> Redactor {
-        self.redactor_also_for(&[]).await
+        self.redactor_for(&[], &[]).await
     }
 
-    pub async fn redactor_also_for(&self, more: &[&str]) -> Redactor {
+    /// For what comes from a tool that is `given` the secrets of these names, and may show `more`.
+    pub async fn redactor_for(&self, given: &[String], more: &[&str]) -> Redactor {
         let stored = self.secrets.values().await;
-        let known = stored.iter().chain(&*self.configured).map(String::as_str);
-        Redactor::new(known.chain(more.iter().copied()))
+        let known = stored.iter().map(|(_, value)| value).chain(&*self.configured);
+        let is_given =
+            |name| given.iter().any(|it| Secrets::variable(it) == Secrets::variable(name));
+        let given = stored.iter().filter(|(name, _)| is_given(name)).map(|(_, value)| &**value);
+        Redactor::with_given(known.map(String::as_str).chain(more.iter().copied()), given)
     }
 
     pub fn command(&self, argv: &[String], directory: &Path) -> Command {

@@ -260,14 +260,7 @@ impl RunContext {
         }
         let redactor = self.redactor.clone();
         let read = text.read_with(move |reader| {
-            let mut scan = redactor.stream();
-            while let piece @ [_, ..] = reader.fill_buf()? {
-                let length = piece.len();
-                scan.push(piece);
-                reader.consume(length);
-            }
-            scan.finish();
-            if scan.count == 0 {
+            if !redactor.stream().finds_in(&mut *reader)? {
                 return Ok(None);
             }
             reader.rewind()?;

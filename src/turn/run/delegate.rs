@@ -52,7 +52,7 @@ pub async fn delegate(
         say,
     };
     let (status, printed) = mpsc::channel(LIVE_OUTPUT_PIECES_MAX);
-    let (stop, redactor) = (run.stop.clone(), run.redactor.clone());
+    let (stop, redactor) = (run.stop.clone(), run.setup.toolbox.redactor_for(&agent.secrets).await);
     let sending = peers::send(&agent, errand, status, &redactor, &stop);
     let said = match run.relay_output(printed, Box::pin(sending)).await? {
         Ok(Returned::Asks(far, asks)) => return pass_question_on(run, open, far, &asks).await,

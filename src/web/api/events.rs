@@ -88,6 +88,7 @@ impl Outside {
         accounts.iter().for_each(|it| (&it.id, it.role as u8).hash(&mut hash));
         app.access.tokens().await?.iter().for_each(|it| (&it.name, it.created).hash(&mut hash));
         app.secrets.list().await?.iter().for_each(|it| (&it.name, it.updated).hash(&mut hash));
+        app.secrets.drops().await?.iter().for_each(|it| it.id().hash(&mut hash));
         let setup = app.config.current();
         (Arc::as_ptr(&setup), setup.toolbox.definitions().as_ptr()).hash(&mut hash);
         let settings = hash.finish();

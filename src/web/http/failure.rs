@@ -199,6 +199,7 @@ impl From<SecretError> for Failure {
         let message = error.to_string();
         match error {
             SecretError::Refused(_) => Self::bad_request(message),
+            SecretError::Taken(_) => Self::new(StatusCode::CONFLICT, message),
             SecretError::Missing(_) => Self::not_found(message),
             SecretError::Withheld(_) => Self::forbidden(message),
             SecretError::Storage(cause) => cause.into(),

@@ -12,7 +12,7 @@ use crate::access::Caller;
 use crate::limits::peers::HOPS_MAX;
 use crate::net::pipe::{Pipe, Sink};
 use crate::peers::{NDJSON, WireAnswer};
-use crate::record::{Address, Text, ThreadKind, is_safe_id, random_hex};
+use crate::record::{Address, Text, ThreadKind, random_hex};
 use crate::turn::{Conclusion, End, Envelope, MessageEvent, MessageFeed, Refusal};
 use crate::web::http::context::{RequestContext, json, typed};
 use crate::web::http::failure::{Failure, Outcome};
@@ -37,9 +37,7 @@ fn failed(cause: impl ToString) -> Failure {
 }
 
 async fn conversation(ctx: &RequestContext, caller: &Caller, id: &str) -> Result<Address, Failure> {
-    if !is_safe_id(id) {
-        return Err(Failure::bad_request("requestId is 1 to 128 letters, digits, `-` and `_`"));
-    }
+    super::check_thread_id("requestId", id)?;
     Ok(ctx.app.threads.address(&caller.account, ThreadKind::Bridge, id).await?)
 }
 

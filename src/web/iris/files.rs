@@ -26,9 +26,9 @@ pub fn local(address: &Address, file: &FileRef) -> String {
     format!("{}/attachments/{}", address.channel(), file.name)
 }
 
-/// A thread id that Iris could not have is replaced by its session id, which serves as well.
+/// A thread id that a path cannot hold as it is, is replaced by its session id, which serves as well.
 pub fn url(address: &Address, file: &FileRef) -> String {
-    let is_safe = crate::record::is_safe_id(&address.thread);
+    let is_safe = is_safe_id(&address.thread);
     let id = if is_safe { &address.thread } else { &address.key.session };
     let name = utf8_percent_encode(&file.name, RESERVED);
     format!("/files/{}{id}/{name}", address.kind.channel_prefix())
@@ -108,13 +108,11 @@ pub async fn channel_address(
     caller: &Caller,
     channel: &str,
 ) -> Result<Address, Failure> {
-    let named = [ThreadKind::Web, ThreadKind::Api].into_iter().find_map(|kind| {
-        Some((kind, channel.strip_prefix(kind.channel_prefix()).filter(|id| is_safe_id(id))?))
-    });
-    let (kind, id) = named.ok_or_else(|| {
-        Failure::bad_request(
-            "invalid channel: it is WEBUI- or SESSION-, then 1 to 128 letters, digits, `-` and `_`",
-        )
-    })?;
+    let named = [ThreadKind::Web, ThreadKind::Api]
+        .into_iter()
+        .find_map(|kind| Some((kind, channel.strip_prefix(kind.channel_prefix())?)));
+    let cause = "invalid channel: it is WEBUI- or SESSION-, then a thread's id";
+    let (kind, id) = named.ok_or_else(|| Failure::bad_request(cause))?;
+    super::check_thread_id("channel", id)?;
     Ok(ctx.app.threads.address(&caller.account, kind, id).await?)
 }

@@ -39,8 +39,11 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
     Ok(created(&json!({ "token": token })))
 }
 
+/// The name may come as `?name=`, since a browser cannot put `.` or `..` in a path.
 pub async fn revoke(ctx: RequestContext, caller: Caller) -> Outcome {
-    let (access, name) = (&ctx.app.access, &ctx.params[0]);
+    let name = ctx.params.first().cloned().or_else(|| ctx.query("name").next());
+    let name = &name.ok_or_else(|| Failure::bad_request("`name` is required"))?;
+    let access = &ctx.app.access;
     let user = ctx.query("user").find(|user| !user.is_empty());
     let account = match user {
         Some(user) if caller.role == Role::Owner => access.account_named(Some(&user)).await?,

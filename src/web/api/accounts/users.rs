@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::access::{Account, Caller, Role};
 use crate::web::http::context::{RequestContext, created, json, no_content};
-use crate::web::http::failure::Outcome;
+use crate::web::http::failure::{Failure, Outcome};
 
 fn shown(account: &Account) -> Value {
     json!({ "name": account.name, "role": account.role })
@@ -52,14 +52,22 @@ pub async fn change(mut ctx: RequestContext, caller: Caller) -> Outcome {
     Ok(json(&shown(&account)))
 }
 
-/// Also stops the user's turns. Their threads stay on the disk, where no account reaches them.
+/// Also stops the user's turns. Their threads stay, unless `?chats=delete` is given.
 pub async fn remove(ctx: RequestContext, caller: Caller) -> Outcome {
+    let deletes_chats = match ctx.query("chats").next().as_deref() {
+        None | Some("keep") => false,
+        Some("delete") => true,
+        Some(_) => return Err(Failure::bad_request("`chats` is `keep` or `delete`")),
+    };
     let app = &ctx.app;
     let account = app.access.account_named(Some(&ctx.params[0])).await?;
     app.access.remove_user(&account).await?;
     ctx.audit(&caller, "user.remove", &account.name).await;
     for key in app.threads.running().iter().filter(|key| key.account == account.id) {
         app.threads.stop(key).await?;
+    }
+    if deletes_chats {
+        super::removed::erase(&ctx, &caller, &account.id, &account.name).await?;
     }
     Ok(no_content())
 }

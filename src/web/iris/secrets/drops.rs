@@ -7,7 +7,7 @@ use hyper::{Response, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::access::{Caller, Role, SecretDrop, SecretError};
+use crate::access::{Caller, NewDrop, Role, SecretDrop, SecretError};
 use crate::limits::access::{DROP_LIFE, DROP_LIFE_MAX, DROP_LIFE_MIN};
 use crate::limits::web::SECRET_BODY_BYTES_MAX;
 use crate::net::pipe::Pipe;
@@ -36,11 +36,35 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
     };
     let life = ttl_seconds.map_or(DROP_LIFE, |seconds| Duration::from_secs(seconds as u64));
     let life = life.clamp(DROP_LIFE_MIN, DROP_LIFE_MAX);
-    let (token, expires) = ctx.app.secrets.open_drop(&name, life, proxy_only, notify).await?;
+    let (account, role) = (&caller.account, caller.role);
+    let new = NewDrop { name: &name, account, role, life, proxy_only, notify };
+    let (token, link) = ctx.app.secrets.open_drop(new).await?;
     ctx.audit(&caller, "secret.link", &name).await;
     let path = SecretDrop::path(&token);
     let url = format!("{}{path}", ctx.via().origin);
-    Ok(json(&json!({ "token": token, "path": path, "url": url, "expiresAt": rfc3339(expires) })))
+    let (id, expires) = (link.id(), rfc3339(link.expires));
+    Ok(json(&json!({ "id": id, "token": token, "path": path, "url": url, "expiresAt": expires })))
+}
+
+pub async fn list(ctx: RequestContext, _: Caller) -> Outcome {
+    let (links, accounts) = (ctx.app.secrets.drops().await?, ctx.app.access.accounts().await?);
+    let shown = links.iter().map(|link| {
+        let maker = accounts.iter().find(|account| link.account() == Some(&account.id));
+        json!({
+            "id": link.id(),
+            "name": link.name,
+            "by": maker.map(|maker| &maker.name),
+            "expiresAt": rfc3339(link.expires),
+        })
+    });
+    Ok(json(&json!({ "drops": shown.collect::<Vec<_>>() })))
+}
+
+pub async fn withdraw(ctx: RequestContext, caller: Caller) -> Outcome {
+    let link = ctx.app.secrets.withdraw_drop(&ctx.params[0]).await?;
+    let link = link.ok_or_else(|| Failure::not_found("there is no such open link"))?;
+    ctx.audit(&caller, "secret.withdraw", &link.name).await;
+    Ok(ok())
 }
 
 /// `content` holds only our own words and a secret's name, in which no character is markup.
@@ -54,7 +78,7 @@ fn page(status: StatusCode, content: &str) -> Response<Pipe> {
     response
 }
 
-/// The same for a link that is unknown, expired or spent.
+/// The same for a link that is unknown, expired, withdrawn or spent.
 fn no_such_link() -> Outcome {
     Ok(page(StatusCode::NOT_FOUND, "<h1>This link does not work</h1><p>Ask for a new one.</p>"))
 }

@@ -48,6 +48,9 @@ async fn reader(ctx: &RequestContext) -> Result<(String, Option<String>), Failur
     if holders.clone().next().is_none() {
         let (caller, _) = auth::identify(&ctx.app, &ctx.request).await?;
         let refusal = Failure::forbidden(format!("a {} may not do this", caller.role));
+        if caller.role == Role::Owner && Secrets::is_model_key(&ctx.params[0]) {
+            return Err(Failure::forbidden("a model's key cannot be read back"));
+        }
         return (caller.role == Role::Owner).then_some((caller.name, caller.token)).ok_or(refusal);
     }
     let is_wanted = |name: &String| Secrets::variable(name) == Secrets::variable(&ctx.params[0]);
@@ -64,15 +67,22 @@ pub async fn put(mut ctx: RequestContext, caller: Caller) -> Outcome {
         value: String,
         proxy_only: Option<bool>,
         agent_readable: Option<bool>,
+        replace: Option<bool>,
     }
     let body = ctx.text_body(SECRET_BODY_BYTES_MAX).await?;
     // The parser's own message may quote the value, and refusals are logged.
-    let Body { value, proxy_only, agent_readable } = serde_json::from_str(&body).map_err(|_| {
-        Failure::bad_request("the body is JSON with a string `value`; its flags are true or false")
-    })?;
+    let Body { value, proxy_only, agent_readable, replace } =
+        serde_json::from_str(&body).map_err(|_| {
+            Failure::bad_request(
+                "the body is JSON with a string `value`; its flags are true or false",
+            )
+        })?;
     let (name, source) = (&ctx.params[0], Source::Api);
     let new = NewSecret { value: &value, source, proxy_only, agent_readable };
-    ctx.app.secrets.put(name, new).await?;
+    match replace {
+        Some(false) => ctx.app.secrets.add(name, new).await?,
+        _ => ctx.app.secrets.put(name, new).await?,
+    }
     ctx.audit(&caller, "secret.set", name).await;
     Ok(json(&json!({ "ok": true, "name": name })))
 }

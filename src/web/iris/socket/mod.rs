@@ -13,7 +13,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode, Version};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
-use super::Audience;
+use super::{Audience, check_thread_id};
 use crate::access::Caller;
 use crate::net::pipe::Pipe;
 use crate::record::{ThreadKind, is_safe_id, random_hex};
@@ -27,7 +27,8 @@ use client::Client;
 const KEY_SUFFIX: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 
 pub async fn open(mut ctx: RequestContext, caller: Caller) -> Outcome {
-    let (thread, agent) = (safe_query(&ctx, "thread")?, safe_query(&ctx, "agent")?);
+    let (thread, agent) = (ctx.query("thread").next(), safe_query(&ctx, "agent")?);
+    thread.as_ref().map_or(Ok(()), |id| check_thread_id("thread", id))?;
     let response = accept(&ctx)?;
     let thread = thread.unwrap_or_else(random_hex::<16>);
     let (kind, id) = match thread.strip_prefix(ThreadKind::Api.channel_prefix()) {
