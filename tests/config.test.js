@@ -38,7 +38,7 @@ test('check and serve both stop on a fault, with its file, line and cause', asyn
     [onWindows('\n\nidentity: a b\n'), /agent.yaml:3: `identity` must be/],
     ['identity: a\nllm:\n\tmodel: m\n', /agent.yaml:3: not valid YAML/],
     [Buffer.from('\ufeffidentity: a\n', 'utf16le'), /agent.yaml:1: is not UTF-8/],
-    ['harness:\n  pii: {mode: redact}\n', /agent.yaml:2: .*neither redacts nor rejects/],
+    ['harness:\n  pii: {mode: hide}\n', /agent.yaml:2: .*redact.*reject.*off/],
     ['\napplication_path: ./gone\n', /agent.yaml:2: .*gone --fisk-introspect` cannot be run/],
     ['commands:\n  - {name: box_status, run: [echo]}\n', /agent.yaml:2: the name `box_status` is taken/],
   ]) {
@@ -65,12 +65,11 @@ test('a file past the size limit is refused by name', async (t) => {
   assert.match(stderr, /agent.yaml: cannot be read: it is larger than the limit of 1024 KiB/);
 });
 
-test('check names each ignored key of Fisk, and says that nothing is redacted', async (t) => {
+test('check names each ignored key of Fisk', async (t) => {
   const { code, stderr } = await check(t, 'telemetry: {enabled: true}\nharness:\n  knowledge: {enabled: true}\n');
   assert.equal(code, 0);
   assert.match(stderr, /agent.yaml:1: `telemetry` is ignored/);
   assert.match(stderr, /agent.yaml:3: `harness.knowledge` is ignored/);
-  assert.match(stderr, /does not redact personal data/);
 });
 
 test('a file saved on Windows gives the model the same request', async (t) => {

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { call, createBox, waitFor } from './support/index.js';
+import { call, waitFor } from './support/index.js';
 import { CLIENTS, openPage } from './support/pages.js';
 import { startShed } from './support/shed.js';
 
@@ -82,15 +82,4 @@ test('two people never share a locked command, and a stop while waiting runs not
   await Promise.all(turns);
 
   assert.deepEqual(ran(), ['cleanup', 'pump 3']);
-});
-
-test('personal data passes unchanged, and a file that asks for redaction is refused', async (t) => {
-  const { model, box } = await startShed(t);
-  model.reply('Noted.');
-  await box.api.say('t', 'write to lab@example.org');
-  assert.equal(model.requests[0].prompt, 'write to lab@example.org');
-
-  const { code, stderr } = await createBox(t, { config: { harness: { pii: { mode: 'redact' } } } }).run(['check']);
-  assert.equal(code, 1);
-  assert.match(stderr, /harness\.pii\.mode/);
 });

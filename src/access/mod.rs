@@ -10,6 +10,7 @@ mod guesses;
 mod logins;
 mod names;
 mod passwords;
+pub mod personal;
 mod recent;
 mod secrets;
 mod setup;

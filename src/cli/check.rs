@@ -22,12 +22,6 @@ pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Re
     for warning in warnings {
         eprintln!("warning: {warning}");
     }
-    if !config.file_sets("harness.pii.mode") {
-        eprintln!(
-            "note: unlike Fisk AI, bothy does not redact personal data: prompts and tool results \
-             reach the model as they are. Set `harness.pii.mode: off` to accept that."
-        );
-    }
     // A reader that has seen enough, such as `head`, is no fault of the configuration.
     let _ = std::io::stdout().write_all(table(&tools).as_bytes());
     let source = match &config.path {

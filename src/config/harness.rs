@@ -58,6 +58,16 @@ pub struct Harness {
     pub human_in_the_loop: bool,
     pub shell: Shell,
     pub memory: Memory,
+    /// None: it depends on where the model is.
+    pub pii: Option<Pii>,
+}
+
+/// What becomes of personal data on its way to the model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pii {
+    Redact,
+    Reject,
+    Off,
 }
 
 #[derive(Clone, Debug)]
@@ -81,7 +91,8 @@ pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
         "builtins env tool_timeout confirm_tags human_in_the_loop shell pii sessions memory \
          confine knowledge tools no_tui no_bell",
     )?;
-    refuse_redaction(harness.get("pii"))?;
+    let modes = [("redact", Pii::Redact), ("reject", Pii::Reject), ("off", Pii::Off)];
+    let pii = harness.get("pii").with_keys("mode")?.get("mode").choice(&modes)?;
     let builtins = builtins(&harness.get("builtins"))?;
     if harness.get("shell").is_set() && !builtins.contains(&Builtin::Shell) {
         harness.get("shell").warn("has no effect until `harness.builtins` names `shell`");
@@ -97,19 +108,8 @@ pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
         human_in_the_loop: questions.get("enabled").flag()?.unwrap_or(false),
         shell: shell(harness.get("shell"))?,
         memory: memory(harness.get("memory"))?,
+        pii,
     })
-}
-
-/// Whoever asks for personal data to be protected must not run without that.
-fn refuse_redaction(pii: Field) -> Result<(), Fault> {
-    let mode = pii.with_keys("mode")?.get("mode");
-    match mode.text()? {
-        Some(text) if !text.eq_ignore_ascii_case("off") => Err(mode.fault(format!(
-            "is `{text}`, but bothy neither redacts nor rejects personal data; set it to `off` to \
-             accept that"
-        ))),
-        _ => Ok(()),
-    }
 }
 
 fn builtins(field: &Field) -> Result<Vec<Builtin>, Fault> {

@@ -35,7 +35,7 @@ use fault::Fault;
 use field::{Field, Reading};
 pub use field::{near_miss, suggest};
 pub use filter::Filter;
-pub use harness::{Builtin, Harness, Memory};
+pub use harness::{Builtin, Harness, Memory, Pii};
 pub use llm::{Budget, Llm, Provider, is_private};
 pub use nats::Nats;
 pub use parameter::{Parameter, ParameterKind};

@@ -60,7 +60,7 @@ pub fn random_hex<const BYTES: usize>() -> String {
     hex::encode(random_bytes::<BYTES>())
 }
 
-/// What Iris takes for a thread, an agent or a secret.
+/// What Iris takes for an agent or a secret, and what needs no escaping in a path.
 pub fn is_safe_id(id: &str) -> bool {
     (1..=128).contains(&id.len())
         && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
@@ -226,6 +226,9 @@ pub struct Carried {
     pub deferred: Vec<Seq>,
     /// The last record before the latest reset.
     pub reset_at: Seq,
+    /// Whether the chat has said that personal data is kept from the model.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub told_of_pii: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,6 +12,9 @@ use crate::record::{
 
 /// The `prefix` of a reply that bothy made itself, for a direct run of a tool.
 pub const DIRECT: &str = "direct";
+/// Fisk's kinds of warning about personal data.
+pub const PII_REDACTED: &str = "pii_redacted";
+pub const PII_WITHHELD: &str = "pii_withheld";
 pub const BYTES_PER_TOKEN: u64 = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -178,14 +181,13 @@ impl State {
             Record::Queued(_) => self.carried.queue.push(seq),
             Record::Deferred(_) => self.carried.deferred.push(seq),
             Record::End(ending) => self.ending = Some(ending.clone()),
+            Record::Warning(warning) => {
+                self.carried.told_of_pii |= [PII_REDACTED, PII_WITHHELD].contains(&&*warning.kind)
+            }
             Record::Damaged => {
                 self.calls.iter_mut().for_each(|open| open.progress = Progress::Unknown)
             }
-            Record::Head(_)
-            | Record::Retry(_)
-            | Record::Warning(_)
-            | Record::Title(_)
-            | Record::Metadata(_) => {}
+            Record::Head(_) | Record::Retry(_) | Record::Title(_) | Record::Metadata(_) => {}
         }
     }
 

@@ -92,8 +92,8 @@ async fn take_prompt(
     if let Some(replaced) = replaces {
         (turn.parent, turn.unbroken_from) = (replaced.parent, None);
         turn.note = note_calls_run_after(run, replaced.parent).await?;
-        let Carried { summary, context_estimate, .. } = replaced.carried;
-        turn.carried = Carried { summary, context_estimate, ..turn.carried };
+        let Carried { summary, context_estimate, told_of_pii, .. } = replaced.carried;
+        turn.carried = Carried { summary, context_estimate, told_of_pii, ..turn.carried };
     }
     let records = std::iter::once(Record::Turn(turn)).chain(title.map(Record::Title));
     run.writer.commit(records.collect()).await.map(drop)

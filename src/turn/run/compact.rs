@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::context::RunContext;
 use super::excerpt::{Excerpt, Selection, flatten};
+use super::personal::Screen;
 use crate::limits::{
     COMPACT_AT_PERCENT, COMPACT_CHUNK_BYTES_MIN, COMPACT_KEEP_PERCENT, COMPACT_KEEP_TOKENS_MAX,
     COMPACT_PASSES_MAX, COMPACT_WINDOW_TOKENS_ASSUMED, SUMMARY_BYTES_MAX,
@@ -182,6 +183,7 @@ async fn summarise(
         max_output_tokens: run.setup.config.llm.budget.max_output_tokens,
         transcript: Box::new(Excerpt::new(selection)),
     };
+    let request = Screen::of(run).await?.apply_to_excerpt(request);
     let mut reply = run.attend(model.call(request)).await??;
     let mut summary = String::new();
     while summary.len() < SUMMARY_BYTES_MAX {

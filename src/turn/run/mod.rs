@@ -6,6 +6,7 @@ mod context;
 mod delegate;
 pub mod direct;
 mod excerpt;
+mod personal;
 pub mod queue;
 mod reply;
 mod result;

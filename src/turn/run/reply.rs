@@ -6,6 +6,7 @@ use tokio::sync::mpsc;
 
 use super::compact;
 use super::context::RunContext;
+use super::personal::Screen;
 use super::transcript::JournalTranscript;
 use crate::access::Role;
 use crate::limits::{BLOCKS_PER_REPLY_MAX, CALLS_PER_REPLY_MAX, MIB, REPLY_BYTES_MAX};
@@ -19,6 +20,7 @@ struct Briefing {
     system: Arc<str>,
     tools: Arc<[ToolDefinition]>,
     hash: String,
+    screen: Screen,
 }
 
 /// What a run remembers from one model call to the next.
@@ -37,8 +39,9 @@ impl Replies {
         self.just_compacted = !self.just_compacted && compact::if_nearly_full(run, model).await?;
         let briefing = match &mut self.briefing {
             Some(briefing) => briefing,
-            none => none.insert(brief(run, model).await),
+            none => none.insert(brief(run, model).await?),
         };
+        briefing.screen.check_prompt(run).await?;
         let mut overflows = 0;
         loop {
             match stream_reply(run, model, briefing).await {
@@ -57,20 +60,21 @@ impl Replies {
     }
 }
 
-async fn brief(run: &mut RunContext, model: &Model) -> Briefing {
+async fn brief(run: &mut RunContext, model: &Model) -> Result<Briefing, Halt> {
+    let screen = Screen::of(run).await?;
     let (toolbox, read_only) = (&run.setup.toolbox, run.caller.role == Role::Viewer);
     let mut tools = toolbox.definitions();
     if read_only {
         tools = tools.iter().filter(|tool| toolbox.is_read_only(&tool.name)).cloned().collect();
     }
-    let guidance = toolbox.guidance(&run.memories(), read_only).await;
+    let guidance = screen.mask(toolbox.guidance(&run.memories(), read_only).await);
     let mut system = run.setup.config.system_prompt.clone();
     if !guidance.is_empty() {
         system = format!("{system}\n\n{}", guidance.trim_start());
     }
     let tools_json = serde_json::to_string(&*tools).expect("definitions are JSON");
     let hash = sha256_hex(&[model.provider().name(), model.name(), &system, &tools_json]);
-    Briefing { system: system.into(), tools, hash }
+    Ok(Briefing { system: system.into(), tools, hash, screen })
 }
 
 async fn stream_reply(
@@ -88,7 +92,8 @@ async fn stream_reply(
     let max_output_tokens = run.setup.config.llm.budget.max_output_tokens;
     let request =
         model::Request { system, tools, transcript: Box::new(transcript), max_output_tokens };
-    let mut reply = Box::pin(begin_reply(run, model, request)).await?;
+    let mut reply = Box::pin(begin_reply(run, model, briefing.screen.apply(request))).await?;
+    briefing.screen.tell(run).await?;
 
     let (mut intake, mut redacting) = (Intake::default(), run.redactor.stream());
     loop {
@@ -108,7 +113,7 @@ async fn stream_reply(
             // A signature does not fit reasoning from which a secret was taken.
             Output::BlockEnd { .. } if std::mem::take(&mut redacting.count) > 0 => {
                 let unsigned = Output::BlockEnd { signature: None };
-                Box::pin(take_block(run, &mut intake, unsigned)).await?
+                Box::pin(take_block(run, &briefing.screen, &mut intake, unsigned)).await?
             }
             Output::Done { stop, usage } => {
                 run.services.tally.count_tokens(usage);
@@ -116,7 +121,7 @@ async fn stream_reply(
                 // It needs no sync of its own: nothing acts on it before a later record has one.
                 return Ok(run.writer.write(Record::ReplyEnd { stop, usage }).await.map(drop)?);
             }
-            block => Box::pin(take_block(run, &mut intake, block)).await?,
+            block => Box::pin(take_block(run, &briefing.screen, &mut intake, block)).await?,
         }
     }
 }
@@ -162,6 +167,7 @@ async fn stream_delta(
 
 async fn take_block(
     run: &mut RunContext,
+    screen: &Screen,
     intake: &mut Intake,
     output: Output<'_>,
 ) -> Result<(), Halt> {
@@ -187,7 +193,10 @@ async fn take_block(
             // It can be neither journaled as it is, nor run as something else.
             let arguments = match run.redacted(&mut arguments).await? {
                 Some(_) => Err("not run: its arguments hold a secret".to_owned()),
-                None => Ok(run.writer.spooled(arguments).await?),
+                None => match screen.fault_in(&mut arguments).await? {
+                    Some(fault) => Err(fault),
+                    None => Ok(run.writer.spooled(arguments).await?),
+                },
             };
             run.write_call(id, &name, arguments).await?;
         }
