@@ -1,4 +1,4 @@
-import { occupy } from './buttons.js';
+import { occupy, unsettle } from './buttons.js';
 import { fill, h, notice } from './dom.js';
 import { explain } from './format.js';
 
@@ -54,6 +54,8 @@ export function form(fields, action, submit, ...others) {
       await submit(/** @type {Record<string, string>} */ (Object.fromEntries(data)), data);
     } catch (error) {
       fill(problem, notice('bad', explain(error)));
+      // Pressing it again may now replace what someone else did, so the refusal must be read first.
+      unsettle(go);
       problem.scrollIntoView({ block: 'nearest' });
     }
   }
