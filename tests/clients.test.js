@@ -235,7 +235,7 @@ withClients('the AI SDK', AI_SDKS, {
 
   async 'a page that sends tool results by itself does not post again'({ model, box, client }) {
     const page = openPage(client, box, undefined, { sendWhen: 'lastAssistantMessageIsCompleteWithToolCalls' });
-    model.reply(call('probe'), call('nothing')).reply();
+    model.reply(call('probe'), call('nothing')).reply().reply();
 
     await page.send('go');
     await page.send('/probe');
@@ -243,7 +243,7 @@ withClients('the AI SDK', AI_SDKS, {
     assert.equal(page.posted.length, 2);
     await page.act(() => page.chat.sendMessage());
     assert.equal(page.refusal.status, 400);
-    assert.equal(model.requests.length, 2);
+    assert.equal(model.requests.length, 3);
   },
 });
 

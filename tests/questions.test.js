@@ -40,7 +40,7 @@ withClients('approvals and questions', CLIENTS, {
   },
 
   async 'calls run in order, and each gated one is asked about when it is reached'({ page, model, ran }) {
-    model.reply(call('probe', { label: '1' }), call('valve'), call('valve'), call('heater'), call('probe', { label: '2' })).reply();
+    model.reply(call('probe', { label: '1' }), call('valve'), call('valve'), call('heater'), call('probe', { label: '2' })).reply('All done.');
 
     await page.send('all');
     assert.deepEqual(ran(), ['probe 1']);

@@ -48,8 +48,10 @@ test('a turn, a silent reply, an error, a retry and an empty reply have the fram
   assert.deepEqual(outline(cut), ['thinking A', 'final A As far as it got', 'thread', 'end']);
   assert.match(cut[2].text, /cut off/);
 
-  model.reply('');
-  assert.deepEqual(outline(await socket.turn('weak spot 8')), ['thinking A', 'delete A', 'end']);
+  model.reply('').reply('');
+  const blank = await socket.turn('say nothing');
+  assert.deepEqual(outline(blank), ['thinking A', 'final A _Sorry, something went wrong_', 'thread', 'end']);
+  assert.match(blank[2].text, /without an answer/);
 });
 
 test('stop, compact and reset have the frames of Iris', async (t) => {

@@ -35,7 +35,7 @@ pub async fn load_setup(
     if let Err(cause) = add_key(&mut config, &secrets).await.and(secrets.check_key().await) {
         config.warnings.push(format!("a secret can be neither used nor redacted: {cause}"));
     }
-    let model = Model::new(&config.llm, state_dir.clone())?;
+    let model = Model::new(&config.llm, state_dir.clone()).map_err(|cause| cause.to_string())?;
     let added = instruments::tools::all(instruments, &config.instruments)?;
     let toolbox = Arc::new(Toolbox::load(&config, added, &state_dir, store).await?);
     Ok(Setup { config, model, toolbox, file: Arc::new(file), settings, state_dir })
@@ -57,6 +57,8 @@ async fn add_key(config: &mut Config, secrets: &Secrets) -> io::Result<()> {
 pub struct LiveConfig {
     setup: RwLock<Arc<Setup>>,
     configuring: Mutex<()>,
+    /// Held through a change that takes several steps.
+    pub changing: Mutex<()>,
     store: Arc<dyn Store>,
     secrets: Secrets,
     runs: Arc<Executor>,
@@ -74,6 +76,7 @@ impl LiveConfig {
         Self {
             setup: RwLock::new(Arc::new(setup)),
             configuring: Mutex::default(),
+            changing: Mutex::default(),
             store,
             secrets,
             runs,
@@ -101,7 +104,8 @@ impl LiveConfig {
         if settings == old.settings && config.llm.api_key == old.config.llm.api_key {
             return Ok(());
         }
-        let model = Model::new(&config.llm, old.state_dir.clone())?;
+        let model =
+            Model::new(&config.llm, old.state_dir.clone()).map_err(|cause| cause.to_string())?;
         // Loading the tools again would restart the MCP servers.
         let toolbox = match config.harness.builtins == old.config.harness.builtins {
             true => old.toolbox.clone(),

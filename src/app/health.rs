@@ -158,10 +158,13 @@ impl Health {
         let (setup, tls) = (self.sources.config.fresh().await, self.sources.certificates.status());
         let expires = tls.expires.duration_since(UNIX_EPOCH).unwrap_or_default();
         let unapplied = self.unapplied().await?;
+        let model = self.model_status(&setup).await;
+        let no_tools = setup.model.as_ref().and_then(|model| model.tools_warning());
+        let no_tools = Vec::from_iter(no_tools.map(str::to_owned));
         Ok(Status {
             version: env!("CARGO_PKG_VERSION"),
             bothy_uptime_seconds: self.started.elapsed().as_secs(),
-            model: self.model_status(&setup).await,
+            model,
             readings: self.readings().await?,
             clock_trusted: tls.clock_trusted,
             certificate: Certificate {
@@ -177,8 +180,14 @@ impl Health {
                 turns: self.sources.tally.counts(),
                 tool_runs: self.sources.runs.started(),
             },
-            warnings: [self.sources.runs.notes(), unapplied, tls.warnings, setup.toolbox.notes()]
-                .concat(),
+            warnings: [
+                self.sources.runs.notes(),
+                unapplied,
+                tls.warnings,
+                setup.toolbox.notes(),
+                no_tools,
+            ]
+            .concat(),
         })
     }
 
@@ -188,7 +197,7 @@ impl Health {
         let (mut known, of) = (self.reach.lock().await, Arc::downgrade(setup));
         known.take_if(|known| known.at.elapsed() > REACH_REMEMBERED || !known.of.ptr_eq(&of));
         if known.is_none() {
-            let error = model.reach().await.err();
+            let error = model.reach().await.err().map(|error| error.message);
             *known = Some(Reach { of, at: Instant::now(), error });
         }
         let error = known.as_ref()?.error.clone();

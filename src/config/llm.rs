@@ -12,7 +12,7 @@ use super::{Overrides, Proxy, Secret, url};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     Anthropic,
-    /// Any server that speaks Chat Completions.
+    /// OpenAI, or any server that speaks one of its APIs.
     OpenAi,
 }
 
@@ -47,9 +47,25 @@ impl FromStr for Provider {
     }
 }
 
+/// The format of requests and replies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    /// Anthropic's.
+    Messages,
+    /// OpenAI's Chat Completions.
+    Chat,
+    Responses,
+    Ollama,
+}
+
+const APIS: [(&str, Api); 3] =
+    [("chat", Api::Chat), ("responses", Api::Responses), ("ollama", Api::Ollama)];
+
 #[derive(Clone, Debug)]
 pub struct Llm {
     pub provider: Provider,
+    /// For the provider `openai`. None: the one that suits the server.
+    pub api: Option<Api>,
     /// None: the box runs without a model.
     pub model: Option<String>,
     /// From the flag, the file, the provider's variable or its public address, in that order.
@@ -74,23 +90,30 @@ pub struct Budget {
     pub max_tokens: Option<u64>,
     /// Model calls for one prompt.
     pub max_iterations: u32,
-    pub max_output_tokens: u32,
-    pub call_timeout: Duration,
+    /// None here and below: what suits the server.
+    pub max_output_tokens: Option<u32>,
+    pub call_timeout: Option<Duration>,
 }
 
 pub(super) fn read(llm: Field, overrides: &Overrides, proxy: &Proxy) -> Result<Llm, Fault> {
     let llm = llm.with_keys(
-        "provider model base_url allow_http ca_file context_tokens thinking reasoning_effort \
+        "provider api model base_url allow_http ca_file context_tokens thinking reasoning_effort \
          no_prompt_cache no_tool_search budget",
     )?;
     let provider = llm.get("provider").parsed(str::parse)?;
-    let provider = overrides.provider.or(provider).unwrap_or(Provider::Anthropic);
+    let api = llm.get("api").choice(&APIS)?;
+    if api.is_some() && provider == Some(Provider::Anthropic) {
+        return Err(llm.get("api").fault("is for the provider `openai`"));
+    }
+    let implied = if api.is_some() { Provider::OpenAi } else { Provider::Anthropic };
+    let provider = overrides.provider.or(provider).unwrap_or(implied);
     let allow_http = llm.get("allow_http").flag()?.unwrap_or(false);
     let thinking = llm.get("thinking").with_keys("enabled")?;
     let thinking = thinking.get("enabled").flag()?.or(thinking.is_set().then_some(false));
     let model = overrides.model.clone().or(llm.get("model").text()?);
     Ok(Llm {
         provider,
+        api,
         model: model.filter(|model| !model.is_empty()),
         base_url: base_url(&llm.get("base_url"), provider, allow_http, overrides)?,
         api_key: inherited_key(provider, llm.reading.variable),
@@ -101,7 +124,7 @@ pub(super) fn read(llm: Field, overrides: &Overrides, proxy: &Proxy) -> Result<L
         thinking,
         reasoning_effort: llm.get("reasoning_effort").text()?,
         no_prompt_cache: llm.get("no_prompt_cache").flag()?.unwrap_or(false),
-        budget: budget(llm.get("budget"), thinking == Some(true))?,
+        budget: budget(llm.get("budget"))?,
     })
 }
 
@@ -141,9 +164,16 @@ pub(super) fn inherited_base(
 }
 
 pub(super) fn checked_base(text: &str, allow_http: bool) -> Result<String, String> {
-    match url::base(text)? {
+    // Azure's version is the only query that is taken, since any other may hold a secret.
+    let is_version = |text: &str| text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    let versioned = text.trim().split_once("?api-version=").filter(|(_, it)| is_version(it));
+    let base = match versioned {
+        Some((address, version)) => format!("{}?api-version={version}", url::base(address)?),
+        None => url::base(text)?,
+    };
+    match base {
         _ if !allow_http && is_plain_and_public(text) => {
-            Err("is plain HTTP to a public address; use https, or set `llm.allow_http`".to_owned())
+            Err("is plain HTTP to a public address; use https, or set `llm.allow_http` in the configuration file".to_owned())
         }
         base => Ok(base),
     }
@@ -172,14 +202,12 @@ pub fn is_private(address: IpAddr) -> bool {
     }
 }
 
-fn budget(budget: Field, thinking: bool) -> Result<Budget, Fault> {
+fn budget(budget: Field) -> Result<Budget, Fault> {
     let budget = budget.with_keys("max_tokens max_iterations max_output_tokens call_timeout")?;
-    let output_tokens = if thinking { 16_384 } else { 8192 };
-    let call_timeout = budget.get("call_timeout").positive_duration()?;
     Ok(Budget {
         max_tokens: budget.get("max_tokens").count()?,
         max_iterations: budget.get("max_iterations").count()?.unwrap_or(50),
-        max_output_tokens: budget.get("max_output_tokens").count()?.unwrap_or(output_tokens),
-        call_timeout: call_timeout.unwrap_or(Duration::from_secs(120)),
+        max_output_tokens: budget.get("max_output_tokens").count()?,
+        call_timeout: budget.get("call_timeout").positive_duration()?,
     })
 }

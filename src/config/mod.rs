@@ -36,7 +36,7 @@ use field::{Field, Reading};
 pub use field::{near_miss, suggest};
 pub use filter::Filter;
 pub use harness::{Builtin, Harness, Memory, Pii};
-pub use llm::{Budget, Llm, Provider, is_private};
+pub use llm::{Api, Budget, Llm, Provider, is_private};
 pub use nats::Nats;
 pub use parameter::{Parameter, ParameterKind};
 pub use portable::{relative_paths, without_part_at};

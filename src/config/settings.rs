@@ -36,7 +36,7 @@ impl Config {
         let free = |key| !self.file_sets(key);
         let llm = &mut config.llm;
         if let Some(name) = settings.provider.as_ref().filter(|_| free("llm.provider")) {
-            llm.provider = name.parse().map_err(|cause| format!("llm.provider {cause}"))?;
+            llm.provider = name.parse().map_err(|cause| format!("the provider {cause}"))?;
             let variable = |name: &str| std::env::var(name).ok();
             llm.api_key = llm::inherited_key(llm.provider, &variable);
             if free("llm.base_url") {
@@ -45,15 +45,15 @@ impl Config {
         }
         if let Some(text) = settings.base_url.as_ref().filter(|_| free("llm.base_url")) {
             llm.base_url = llm::checked_base(text, llm.allow_http)
-                .map_err(|cause| format!("llm.base_url {cause}"))?;
+                .map_err(|cause| format!("the address {cause}"))?;
         }
         if free("llm.model") {
-            llm.model = short(&settings.model, "llm.model", MODEL_NAME_BYTES_MAX)?;
+            llm.model = short(&settings.model, "the model's name", MODEL_NAME_BYTES_MAX)?;
         }
         if free("llm.context_tokens") {
             llm.context_tokens = settings.context_tokens.filter(|tokens| *tokens > 0);
         }
-        let prompt = short(&settings.system_prompt, "system_prompt", SETTING_PROMPT_BYTES_MAX)?;
+        let prompt = short(&settings.system_prompt, "the system prompt", SETTING_PROMPT_BYTES_MAX)?;
         if let Some(prompt) = prompt.filter(|_| free("system_prompt")) {
             config.system_prompt = prompt;
         }
@@ -64,10 +64,10 @@ impl Config {
     }
 }
 
-fn short(text: &Option<String>, key: &str, bytes_max: usize) -> Result<Option<String>, String> {
+fn short(text: &Option<String>, what: &str, bytes_max: usize) -> Result<Option<String>, String> {
     match text {
         Some(text) if text.len() > bytes_max => {
-            Err(format!("{key} is longer than the limit of {bytes_max} bytes"))
+            Err(format!("{what} is longer than the limit of {bytes_max} bytes"))
         }
         text => Ok(text.clone()),
     }

@@ -100,7 +100,7 @@ fn a_fisk_file_loads_unchanged() {
     assert_eq!(config.web.origins, ["https://shed.example", "http://localhost:5173"]);
     let budget = &config.llm.budget;
     assert_eq!((budget.max_tokens, budget.max_iterations), (None, 7));
-    assert_eq!((budget.max_output_tokens, budget.call_timeout.as_secs()), (16_384, 90));
+    assert_eq!((budget.max_output_tokens, budget.call_timeout.unwrap().as_secs()), (None, 90));
     assert_eq!(config.harness.tool_timeout, None);
     let McpTransport::Http { headers, .. } = &config.mcp_clients[0].transport else { panic!() };
     assert_eq!(headers[0].1.expose(), "Bearer hunter2");

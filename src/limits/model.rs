@@ -54,6 +54,26 @@ pub const AFTER_STOP_TIMEOUT: Duration = Duration::from_secs(2);
 /// A request up to this size is written once and kept. A longer one is counted, then written again.
 pub const REQUEST_KEPT_BYTES: u64 = 16 * KIB as u64;
 
+/// How long a server may be silent, unless the owner says.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// The same on the local network. A Pi takes minutes to load a model and read a prompt, and Ollama
+/// sends nothing while the model writes a call.
+pub const LOCAL_CALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// One reply, unless the owner says.
+pub const OUTPUT_TOKENS: u32 = 8192;
+pub const OUTPUT_TOKENS_THINKING: u32 = 16_384;
+/// For hosted models that think unasked, since the thinking counts against the limit.
+pub const OUTPUT_TOKENS_LARGE: u32 = 32_000;
+
+/// English takes about four and a half bytes a token. A count that implies more than this cannot
+/// cover all that was sent.
+pub const BYTES_PER_TOKEN_MAX: u64 = 6;
+/// The system prompt alone takes more, so a lower count is a placeholder or leaves out a cache.
+pub const INPUT_TOKENS_CREDIBLE_MIN: u64 = 48;
+/// A request with no more than this beside its system prompt and tools is mostly those.
+pub const FIRST_PROMPT_BYTES_MAX: u64 = KIB as u64;
+
 /// As the providers' own clients do.
 pub const RETRIES_MAX: u32 = 2;
 pub const RETRY_WAIT_FIRST: Duration = Duration::from_millis(500);
@@ -76,17 +96,15 @@ const _: () = assert!(IMAGE_PIECE_BYTES.is_multiple_of(3));
 /// Refused images that are remembered. A forgotten one costs one more refusal.
 pub const IMAGES_REFUSED_MAX: usize = 256;
 
-/// A turn waits this long, once, to learn the context window.
-pub const WINDOW_TIMEOUT: Duration = Duration::from_secs(2);
-/// A server that could not be asked for the window is left alone this long.
-pub const WINDOW_RETRY_WAIT: Duration = Duration::from_secs(60);
+/// A turn waits this long to learn what its server is, and the context window.
+pub const SURVEY_TIMEOUT: Duration = Duration::from_secs(5);
+/// A server that took longer is left alone this long.
+pub const SURVEY_RETRY_WAIT: Duration = Duration::from_secs(60);
 pub const MODEL_LIST_TIMEOUT: Duration = Duration::from_secs(15);
 /// OpenRouter lists some hundreds of models in about 1 MB. The list is spooled.
 pub const MODEL_LIST_BYTES_MAX: u64 = 16 * MIB as u64;
 pub const MODELS_MAX: usize = 2000;
 /// The Box page waits this long to hear whether the server is there.
 pub const REACH_TIMEOUT: Duration = Duration::from_secs(3);
-/// The owner's test of a model, which a local server may first have to load.
-pub const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Room for a model that thinks before it calls.
 pub const PROBE_OUTPUT_TOKENS: u32 = 2048;

@@ -1,12 +1,13 @@
 //! One call: attempts, until one begins a reply or none is left.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use tokio::sync::mpsc::Sender;
 
+use super::dialect::Shape;
 use super::failure::Failure;
 use super::images::Images;
+use super::known::Observer;
 use super::request::{Body, Plan};
 use super::{Model, Reply, Request};
 use crate::limits::model::{RETRIES_MAX, RETRY_WAIT_FIRST, RETRY_WAIT_MAX};
@@ -17,8 +18,12 @@ pub async fn run(
     request: Request,
     retried: Option<Sender<u32>>,
 ) -> Result<Reply, Failure> {
-    let shape = || model.shape.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut plan = Plan::new(model.name.clone(), &request, shape().clone());
+    let (dialect, window) = {
+        let known = model.known.lock();
+        (known.dialect.clone(), model.context_tokens.or(known.window))
+    };
+    let shape = Shape::new(dialect.clone(), request.max_output_tokens, window);
+    let mut plan = Plan::new(model.name.clone(), &request, shape);
     let transcript = request.transcript.as_ref();
     let mut body = Body::measure(&plan, transcript).await?;
     plan.images = body.images_found.clone();
@@ -31,14 +36,18 @@ pub async fn run(
     loop {
         let failure = match attempt(model, &body, &plan, &request).await {
             Ok(reply) => {
-                shape().learn(&plan.shape);
+                // If another call has learned something meanwhile, that stands.
+                let mut known = model.known.lock();
+                if known.dialect == dialect {
+                    known.dialect = plan.shape.dialect;
+                }
                 refused.iter().for_each(|images| model.refused_images.add(images));
                 return Ok(reply);
             }
             Err(failure) => failure,
         };
         let wait = retry_wait(&failure, retries);
-        let part = if let Some(part) = plan.shape.give_way(&failure, request.max_output_tokens) {
+        let part = if let Some(part) = plan.shape.give_way(&failure) {
             part
         } else if !plan.images.is_empty() && images_may_be_at_fault(&failure, wait.is_some()) {
             refused.push(plan.images.give_way());
@@ -56,7 +65,7 @@ pub async fn run(
             return Err(failure);
         };
         let error = model.endpoint.report(failure);
-        tracing::warn!(%error, part, "Repeating a model call without a part that was refused");
+        tracing::warn!(%error, part, "Repeating a model call with a change to what was refused");
         body = Body::measure(&plan, transcript).await?;
     }
 }
@@ -67,15 +76,18 @@ async fn attempt(
     plan: &Plan,
     request: &Request,
 ) -> Result<Reply, Failure> {
-    let response =
-        model.endpoint.post_messages(body.pipe(plan, request.transcript.as_ref())).await?;
-    Reply::begin(model.endpoint.clone(), response).await
+    let (api, patience) = (plan.shape.dialect.api, model.patience());
+    let pipe = body.pipe(plan, request.transcript.as_ref());
+    let response = model.endpoint.post_call(api, pipe, patience).await?;
+    let observer = Observer::new(model.known.clone(), request, body.bytes);
+    Reply::begin(model.endpoint.clone(), api, response, patience, observer).await
 }
 
 /// Servers refuse images in many words and with many statuses, 500 among them.
 fn images_may_be_at_fault(failure: &Failure, will_retry: bool) -> bool {
     let named = failure.mentions(&["image", "vision", "multimodal", "multi-modal"]);
     match (failure.status, failure.code) {
+        _ if failure.exceeded_token_rate().is_some() => false,
         (Some(413), _) => true,
         (_, Some(FailureCode::ContextExceeded | FailureCode::ProviderBusy)) => false,
         (Some(400 | 415 | 422), None) => true,

@@ -8,6 +8,8 @@ use serde_json::Value;
 use crate::net::{NetError, Response};
 use crate::record::FailureCode;
 
+pub const TIMEOUT_SETTING: &str = "llm.budget.call_timeout in the configuration file";
+
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
     "prompt too long",
@@ -62,20 +64,20 @@ impl Failure {
 
     pub fn silence(waited: Duration) -> Self {
         Self::permanent(format!(
-            "the model timed out: it sent nothing for {waited:?} (llm.budget.call_timeout)"
+            "the model timed out: it sent nothing for {waited:?} ({TIMEOUT_SETTING})"
         ))
     }
 
     pub fn other_format() -> Self {
-        Self::permanent("the server streams in the other provider's format; check llm.provider")
+        Self::permanent("the server streams in another format; check the provider")
     }
 
     /// An answer other than 2xx.
     pub fn refusal(response: &Response, body: &str) -> Self {
         let status = response.status.as_u16();
         let lead = match status {
-            300..400 => format!("the model server redirects ({status}); check llm.base_url"),
-            404 => "the model server answered 404; check llm.model and llm.base_url".to_owned(),
+            300..400 => format!("the model server redirects ({status}); check the address"),
+            404 => "the model server answered 404; check the model and the address".to_owned(),
             _ => format!("the model server answered {status}"),
         };
         let mut failure = Self::classify(&lead, Some(status), body);
@@ -92,6 +94,8 @@ impl Failure {
     }
 
     fn classify(lead: &str, status: Option<u16>, body: &str) -> Self {
+        let page = describe_page(body);
+        let body = page.as_deref().unwrap_or(body);
         let mut said = Said::default();
         said.gather("message", &serde_json::from_str(body).unwrap_or_else(|_| body.into()));
         let quote = if said.sentences.is_empty() { body } else { &said.sentences };
@@ -111,6 +115,7 @@ impl Failure {
         use FailureCode::{ContextExceeded, ProviderBusy, ProviderRefused};
         match self.status {
             _ if self.mentions(OUT_OF_CREDIT) => (Some(ProviderRefused), false),
+            _ if self.exceeded_token_rate().is_some() => (Some(ContextExceeded), false),
             Some(429) => (Some(ProviderBusy), true),
             Some(413) => (Some(ContextExceeded), false),
             _ if self.mentions(OVERFLOW) => (Some(ContextExceeded), false),
@@ -127,6 +132,13 @@ impl Failure {
         phrases.iter().any(|phrase| self.words.contains(phrase))
     }
 
+    /// The tokens that the account may use in a minute, if this one request asks for more. No
+    /// wait cures that.
+    pub fn exceeded_token_rate(&self) -> Option<u64> {
+        let allowed = self.number_after("(tpm): limit ")?;
+        (self.number_after(", requested ")? > allowed).then_some(allowed)
+    }
+
     pub fn number_after(&self, phrase: &str) -> Option<u64> {
         self.words.split_once(phrase)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     }
@@ -135,7 +147,9 @@ impl Failure {
 impl From<NetError> for Failure {
     fn from(error: NetError) -> Self {
         let setting = match error {
-            NetError::PlainHttp { .. } => "; use https, or set llm.allow_http",
+            NetError::PlainHttp { .. } => {
+                "; use https, or set llm.allow_http in the configuration file"
+            }
             _ => "",
         };
         let message = format!("the model call failed: {error}{setting}");
@@ -147,6 +161,19 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::permanent(format!("the model call failed on this box's disk: {error}"))
     }
+}
+
+/// A proxy's or a portal's error page, as its title alone.
+fn describe_page(body: &str) -> Option<String> {
+    if !body.trim_start_matches('\u{feff}').trim_start().starts_with('<') {
+        return None;
+    }
+    let start = body.to_ascii_lowercase().find("<title");
+    let title = start.and_then(|start| body[start..].split_once('>')?.1.split('<').next());
+    Some(match title.map(str::trim).filter(|title| !title.is_empty()) {
+        Some(title) => format!("a web page with the title \"{title}\""),
+        None => "a web page".to_owned(),
+    })
 }
 
 /// Only known fields are read, as some servers echo the request, whose words must decide nothing.

@@ -1,51 +1,64 @@
-//! Calls to a model, over Anthropic Messages or Chat Completions. `docs/models.md` is the manual.
+//! Calls to a model, over any of four APIs. `docs/models.md` is the manual.
 
 mod call;
-mod catalog;
-mod endpoint;
+mod dialect;
 mod failure;
 mod images;
+mod known;
 mod probe;
 mod reply;
 mod request;
-mod shape;
+mod server;
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::mpsc::Sender;
 
 use crate::config::{Llm, Provider};
+use crate::limits::model::{CALL_TIMEOUT, LOCAL_CALL_TIMEOUT};
 use crate::record::{FailureCode, FileRef, Message, Stop, Text, ToolDefinition, Usage};
 use crate::store::{Blob, Spool};
 
-use endpoint::Endpoint;
+use dialect::Dialect;
+use known::SharedKnown;
 pub use reply::Reply;
 #[cfg(any(test, fuzzing))]
 pub use reply::fuzz;
+use server::{Endpoint, Survey};
+
+const TOOLS_DROPPED: &str = "the model's server seems to leave out the tools, since it counts too \
+    few tokens for them. The model can then check nothing, and any reading that it gives is made \
+    up. Choose a model that supports tools";
+const TOOLS_UNSUPPORTED: &str = "the model's server says that this model cannot use tools. It can \
+    then check nothing, and any reading that it gives is made up. Choose one that supports tools";
 
 pub struct Model {
     name: Arc<str>,
     endpoint: Arc<Endpoint>,
-    window: catalog::Window,
-    /// What this server has turned out to accept.
-    shape: Mutex<shape::Shape>,
+    context_tokens: Option<u64>,
+    call_timeout: Option<Duration>,
+    survey: Survey,
+    known: SharedKnown,
     refused_images: images::Refused,
 }
 
 impl Model {
     /// `None` if no model is set. Nothing is contacted.
-    pub fn new(llm: &Llm, spool_dir: Arc<Path>) -> Result<Option<Self>, String> {
+    pub fn new(llm: &Llm, spool_dir: Arc<Path>) -> Result<Option<Self>, SetupError> {
         let Some(name) = &llm.model else { return Ok(None) };
         let endpoint = Endpoint::new(llm, spool_dir)?;
         Ok(Some(Self {
             name: name.as_str().into(),
-            window: catalog::Window::new(llm.context_tokens),
-            shape: Mutex::new(shape::Shape::new(llm, endpoint.host())),
+            context_tokens: llm.context_tokens,
+            call_timeout: llm.budget.call_timeout,
+            survey: Survey::new(),
+            known: SharedKnown::new(Dialect::new(llm, endpoint.host(), endpoint.routes.api)),
             refused_images: images::Refused::default(),
             endpoint: Arc::new(endpoint),
         }))
@@ -59,9 +72,39 @@ impl Model {
         self.endpoint.provider
     }
 
-    /// The context window: as configured, else as the server lists it.
+    /// The server's host and port.
+    pub fn authority(&self) -> &str {
+        self.endpoint.authority()
+    }
+
+    /// The most that a request may hold: the window as configured, else as the server gives it.
+    /// Ask before a call, since this is also when the server is asked what it is.
     pub async fn context_tokens(&self) -> Option<u64> {
-        self.window.tokens(&self.endpoint, &self.name).await
+        Box::pin(self.survey.refresh(&self.endpoint, &self.name, &self.known)).await;
+        let known = self.known.lock();
+        let window = self.context_tokens.or(known.window);
+        [window, known.dialect.input_tokens_max].into_iter().flatten().min()
+    }
+
+    /// Whether signed reasoning may go back after the system prompt or the history has changed.
+    pub fn signatures_outlive_context(&self) -> bool {
+        self.known.lock().dialect.signatures_outlive_context()
+    }
+
+    /// What to tell people, if the model seems not to be given its tools.
+    pub fn tools_warning(&self) -> Option<&'static str> {
+        let known = self.known.lock();
+        match known.dropped_tools {
+            Some(true) => Some(TOOLS_DROPPED),
+            None if known.lacks_tools => Some(TOOLS_UNSUPPORTED),
+            _ => None,
+        }
+    }
+
+    /// How long the server may be silent.
+    fn patience(&self) -> Duration {
+        let is_local = self.known.lock().is_local;
+        self.call_timeout.unwrap_or(if is_local { LOCAL_CALL_TIMEOUT } else { CALL_TIMEOUT })
     }
 
     /// Returns once the reply has something to hand over, so all that fails earlier is retried.
@@ -85,7 +128,8 @@ pub struct Request {
     pub system: Arc<str>,
     pub tools: Arc<[ToolDefinition]>,
     pub transcript: Box<dyn Transcript>,
-    pub max_output_tokens: u32,
+    /// None: what suits the server.
+    pub max_output_tokens: Option<u32>,
 }
 
 /// The history, read as it is sent. It is read more than once, and must be the same each time.
@@ -141,4 +185,14 @@ pub enum Output<'a> {
 pub struct ModelError {
     pub code: Option<FailureCode>,
     pub message: String,
+}
+
+/// Why the settings give no model.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("the model's address {0}")]
+    Address(String),
+    /// Holds the name of the key's variable.
+    #[error("the API key ({0}) holds a line break or a control character")]
+    Key(&'static str),
 }

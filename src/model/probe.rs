@@ -1,4 +1,4 @@
-//! Trying a model out, for the owner who is setting it up.
+//! Whether a model is there, for the Box page, and a trial of it, for the owner who sets it up.
 
 use std::io;
 use std::sync::Arc;
@@ -8,9 +8,12 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Model, ModelError, Output, Request, Transcript, catalog};
-use crate::config::Provider;
-use crate::limits::model::{PROBE_OUTPUT_TOKENS, PROBE_TIMEOUT, REACH_TIMEOUT};
+use super::failure::Failure;
+use super::server::catalog;
+use super::{Model, ModelError, Output, Request, Transcript};
+use crate::config::Api;
+use crate::limits::model::{MODEL_LIST_TIMEOUT, MODELS_MAX, PROBE_OUTPUT_TOKENS, REACH_TIMEOUT};
+use crate::net::pipe::Pipe;
 use crate::record::{Behavior, FileRef, Message, Text, ToolDefinition};
 use crate::store::Blob;
 
@@ -18,8 +21,6 @@ const TOOL: &str = "report_ready";
 const OLLAMA_PORT: &str = ":11434";
 const OLLAMA_LISTENS: &str = "Ollama listens only on its own machine until you set \
     OLLAMA_HOST=0.0.0.0 there and restart it.";
-const OLLAMA_TRUNCATES: &str = "Ollama cuts long conversations short without saying so: set \
-    OLLAMA_CONTEXT_LENGTH on its machine, to 16384 or more, and enter the same number here.";
 
 #[derive(Default, Serialize)]
 pub struct Trial {
@@ -43,21 +44,64 @@ impl Trial {
 }
 
 impl Model {
-    /// Whether the server answers and takes the key. It spends no tokens.
-    pub async fn reach(&self) -> Result<(), String> {
-        match timeout(REACH_TIMEOUT, Box::pin(self.endpoint.get_models())).await {
-            Ok(Ok(_)) => Ok(()),
-            // Some servers have no list of models.
-            Ok(Err(failure)) if matches!(failure.status, Some(404 | 405 | 501)) => Ok(()),
-            Ok(Err(failure)) => Err(self.endpoint.report(failure).message),
-            Err(_) => Err(format!("the server gave no answer in {REACH_TIMEOUT:?}")),
+    /// Whether the server answers, takes the key and has the model. It spends no tokens.
+    pub async fn reach(&self) -> Result<(), ModelError> {
+        let late =
+            |_| Failure::permanent(format!("the server gave no answer in {REACH_TIMEOUT:?}"));
+        let found = timeout(REACH_TIMEOUT, Box::pin(self.look_for_model())).await.map_err(late);
+        found.flatten().map_err(|failure| self.endpoint.report(failure))?;
+        self.context_tokens().await;
+        Ok(())
+    }
+
+    async fn look_for_model(&self) -> Result<(), Failure> {
+        let (api, is_settled, may_be_unlisted) = {
+            let known = self.known.lock();
+            // A hosted service's list is long and seldom changes, so it is read only once.
+            let is_settled = known.was_listed && !known.is_local;
+            let is_alias = known.has_answered && !known.was_listed;
+            (known.dialect.api, is_settled, is_alias || !known.dialect.lists_every_model)
+        };
+        if is_settled {
+            return self.endpoint.get_models().await.map(drop);
         }
+        match catalog::list(&self.endpoint).await {
+            Ok(listed) if catalog::find(&listed, &self.name).is_some() => {
+                self.known.lock().was_listed = true;
+                Ok(())
+            }
+            Ok(_) if may_be_unlisted => Ok(()),
+            Ok(_) => {
+                Err(Failure::permanent(format!("the server does not list the model {}", self.name)))
+            }
+            Err(failure) if matches!(failure.status, Some(404 | 405 | 501)) => {
+                self.look_for_route(api).await
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// For a server with no list of models. Only one that has the route finds an empty call bad.
+    async fn look_for_route(&self, api: Api) -> Result<(), Failure> {
+        match self.endpoint.post_call(api, Pipe::whole("{}"), REACH_TIMEOUT).await {
+            Err(failure) if matches!(failure.status, Some(400 | 422)) => Ok(()),
+            Err(failure) => Err(failure),
+            Ok(_) => Err(Failure::permanent("no model server answers there; check the address")),
+        }
+    }
+
+    async fn model_names(&self) -> Result<Vec<String>, Failure> {
+        let late =
+            |_| Failure::permanent(format!("no list of models came in {MODEL_LIST_TIMEOUT:?}"));
+        let listing = timeout(MODEL_LIST_TIMEOUT, Box::pin(catalog::list(&self.endpoint)));
+        let names = listing.await.map_err(late)??.into_iter().map(|model| model.id);
+        Ok(names.filter(|id| !id.is_empty()).take(MODELS_MAX).collect())
     }
 
     /// Lists the models and, if this one has a name, makes it call a tool and finds its window.
     pub async fn try_out(&self) -> Trial {
         let mut trial = Trial::default();
-        let listed = catalog::names(&self.endpoint).await;
+        let listed = self.model_names().await;
         let is_silent = listed.as_ref().is_err_and(|e| e.transient && e.status.is_none());
         let listed = listed.map_err(|failure| self.endpoint.report(failure).message);
         let outcome = match listed {
@@ -72,43 +116,29 @@ impl Model {
         if is_silent || self.name.is_empty() {
             return trial;
         }
-        let called = timeout(PROBE_TIMEOUT, self.calls_a_tool()).await;
+        self.context_tokens().await;
+        let patience = self.patience();
+        let called = timeout(patience, self.calls_a_tool()).await;
         let outcome = match called {
             Ok(Ok(true)) => Ok("The model called the test tool.".into()),
             Ok(Ok(false)) => Err("The model answered, but did not call the test tool. Choose \
                 one that supports tools; llama-server needs --jinja."
                 .into()),
             Ok(Err(failure)) => Err(failure.message),
-            Err(_) => Err(format!("The model gave no answer in {PROBE_TIMEOUT:?}.")),
+            Err(_) => Err(format!("The model gave no answer in {patience:?}.")),
         };
         trial.note("Call a tool", outcome);
         trial.context_tokens = self.context_tokens().await;
-        trial.note("Find the context window", self.describe_window(trial.context_tokens));
+        trial.note("Find the context window", describe_window(trial.context_tokens));
         trial
     }
 
-    fn is_on_ollamas_port(&self) -> bool {
-        self.endpoint.authority().ends_with(OLLAMA_PORT)
-    }
-
     fn where_to_look(&self) -> String {
-        let hint = if self.is_on_ollamas_port() { OLLAMA_LISTENS } else { "" };
+        let hint = if self.authority().ends_with(OLLAMA_PORT) { OLLAMA_LISTENS } else { "" };
         format!(
             "Check that the server runs and that the box can reach it; localhost here means the \
              box itself. {hint}"
         )
-    }
-
-    fn describe_window(&self, tokens: Option<u64>) -> Result<String, String> {
-        let may_be_ollama = self.provider() == Provider::OpenAi && tokens.is_none();
-        let hint = if may_be_ollama || self.is_on_ollamas_port() { OLLAMA_TRUNCATES } else { "" };
-        match tokens {
-            Some(tokens) => Ok(format!("{tokens} tokens. {hint}")),
-            None => Err(format!(
-                "The server does not say. Enter it, so that long threads are compacted in time. \
-                 {hint}"
-            )),
-        }
     }
 
     async fn calls_a_tool(&self) -> Result<bool, ModelError> {
@@ -122,7 +152,7 @@ impl Model {
             system: "This is a test of tool calling.".into(),
             tools: Arc::new([tool]),
             transcript: Box::new(OnePrompt::default()),
-            max_output_tokens: PROBE_OUTPUT_TOKENS,
+            max_output_tokens: Some(PROBE_OUTPUT_TOKENS),
         };
         let mut reply = self.call(request).await?;
         loop {
@@ -133,6 +163,11 @@ impl Model {
             }
         }
     }
+}
+
+fn describe_window(tokens: Option<u64>) -> Result<String, String> {
+    let unknown = "The server does not say. Enter it, so that long threads are compacted in time.";
+    tokens.map(|tokens| format!("{tokens} tokens.")).ok_or_else(|| unknown.to_owned())
 }
 
 #[derive(Default)]

@@ -38,6 +38,11 @@ impl Url {
         &self.authority
     }
 
+    /// Whether it is HTTPS, the host and the port.
+    pub fn origin(&self) -> (bool, String, u16) {
+        (self.secure, self.host.clone(), self.port)
+    }
+
     pub fn path(&self) -> &str {
         &self.path
     }

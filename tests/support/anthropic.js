@@ -74,9 +74,11 @@ export class Encoder {
   #index = -1;
   #block;
   #thinking = '';
+  #hidesThinking;
 
-  constructor(body) {
+  constructor({ body }, { omitsThinking = false }) {
     this.#body = body;
+    this.#hidesThinking = omitsThinking && body.thinking?.display !== 'summarized';
   }
 
   open({ input }) {
@@ -88,7 +90,8 @@ export class Encoder {
     return this.#enter({ type: 'text', text: '' }) + this.#delta({ type: 'text_delta', text });
   }
 
-  reasoning(thinking) {
+  reasoning(text) {
+    const thinking = this.#hidesThinking ? '' : text;
     const start = this.#enter({ type: 'thinking', thinking: '', signature: '' });
     this.#thinking += thinking;
     return start + this.#delta({ type: 'thinking_delta', thinking });

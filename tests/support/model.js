@@ -6,19 +6,24 @@ import http from 'node:http';
 import https from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import * as anthropic from './anthropic.js';
+import * as ollama from './ollama.js';
 import * as openai from './openai.js';
+import * as responses from './responses.js';
+import { SERVICES } from './services.js';
 import { atEnd, waitFor } from './wait.js';
 
 export const PROVIDERS = ['anthropic', 'openai'];
-const WIRES = { '/v1/messages': anthropic, '/v1/chat/completions': openai };
+const WIRES = { '/messages': anthropic, '/chat/completions': openai, '/responses': responses };
+const API_ROUTE = /^(?:\/v1|\/openai\/v1|\/openai|\/v1beta\/openai)(\/[^?]+)/;
 
 /**
- * Options: `provider`, which a box given this model is told to speak (both wires are always served),
+ * Options: `provider`, which a box given this model is told to speak (every wire is always served),
+ * `service`, a name in services.js, to behave as that one does,
  * `contextTokens`, the window that `/v1/models` reports, `bodyBytesMax`, past which a request gets 413,
  * and `pem`, a certificate chain and its key, to serve HTTPS with.
  */
-export async function startModel(t, { provider = 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000, pem = /** @type {Buffer | undefined} */ (undefined) } = {}) {
-  const model = new Model(provider, contextTokens, bodyBytesMax);
+export async function startModel(t, { service = '', provider = service ? (SERVICES[service].provider ?? 'openai') : 'anthropic', contextTokens = 200_000, bodyBytesMax = 32_000_000, pem = /** @type {Buffer | undefined} */ (undefined) } = {}) {
+  const model = new Model(provider, contextTokens, bodyBytesMax, SERVICES[service] ?? {});
   const server = (pem ? https : http).createServer({ noDelay: true, cert: pem, key: pem }, (request, response) => {
     model.serve(request, response).catch((error) => {
       if (request.complete) model.faults.push(error.stack);
@@ -26,7 +31,7 @@ export async function startModel(t, { provider = 'anthropic', contextTokens = 20
     });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  model.url = `${pem ? 'https' : 'http'}://127.0.0.1:${server.address().port}`;
+  model.url = `${pem ? 'https' : 'http'}://127.0.0.1:${server.address().port}${SERVICES[service]?.base ?? ''}`;
   /** Stops listening, like a model that is down. */
   model.close = () => server.close().closeAllConnections();
   atEnd(t, () => {
@@ -41,21 +46,25 @@ class Model {
   url = '';
   /**
    * Each accepted request: `{path, headers, body}` as sent, `closed` once its connection or reply ended,
-   * and, the same for both wires, `system`, `tools` (names), `prompt` (the last user text), `calls`,
+   * and, the same for every wire, `system`, `tools` (names), `prompt` (the last user text), `calls`,
    * `results`, and `history`: a list of `{type: 'user' | 'assistant' | 'reasoning', text}`,
    * `{type: 'call', id, name, input}`, `{type: 'result', id, content, isError}` and `{type: 'image', mediaType, data}`.
    */
   requests = [];
   /** Why requests were refused. Any entry fails the test. */
   faults = [];
+  /** What its service refused, for bothy to learn from, less any numbers. */
+  refusals = [];
+  #service;
   #contextTokens;
   #bodyBytesMax;
   #queue = [];
   #fallback;
   #calls = 0;
 
-  constructor(provider, contextTokens, bodyBytesMax) {
+  constructor(provider, contextTokens, bodyBytesMax, service) {
     this.provider = provider;
+    this.#service = service;
     this.#contextTokens = contextTokens;
     this.#bodyBytesMax = bodyBytesMax;
   }
@@ -85,10 +94,17 @@ class Model {
   async serve(request, response) {
     const { method, url: path, headers } = request;
     const bytes = await buffer(request);
-    if (method === 'GET' && path.startsWith('/v1/models')) return this.#describe(path, response);
-    const wire = WIRES[path];
+    const [route, own] = [API_ROUTE.exec(path)?.[1] ?? '', this.#service.routes];
+    if (method === 'GET' && route.startsWith('/models')) return this.#describe(route, response);
+    if (own?.[path]) return sendJson(response, 200, own[path]);
+    const wire = path === '/api/chat' && own?.['/api/ps'] ? ollama : WIRES[route];
     if (method !== 'POST' || !wire) return sendError(response, 404, `no route ${method} ${path}`);
     if (bytes.length > this.#bodyBytesMax) return sendError(response, 413, { type: 'request_too_large', message: 'request too large' });
+    const [status, refusal] = this.#service.refuse?.({ path, headers, body: JSON.parse(bytes.toString()) }) ?? [];
+    if (status) {
+      this.refusals.push(JSON.stringify(refusal).replace(/\S*\d\S*/g, ''));
+      return sendError(response, status, refusal);
+    }
     const steps = this.#queue.length > 0 ? this.#queue.shift() : this.#fallback;
     let seen;
     try {
@@ -104,12 +120,13 @@ class Model {
     this.requests.push(seen);
     response.on('close', () => (seen.closed = true));
     const script = typeof steps[0] === 'function' ? await steps[0](seen) : steps;
-    await this.#play(typeof script === 'string' ? [script] : script, new wire.Encoder(seen.body), response);
+    response.setHeader('content-type', wire.contentType ?? 'text/event-stream');
+    await this.#play(typeof script === 'string' ? [script] : script, new wire.Encoder(seen, this.#service), response);
   }
 
-  #describe(path, response) {
-    const entry = { id: this.name, max_input_tokens: this.#contextTokens, meta: { n_ctx: this.#contextTokens } };
-    sendJson(response, 200, path.startsWith('/v1/models/') ? entry : { data: [entry] });
+  #describe(route, response) {
+    const entry = { id: this.name, ...(this.#service.entry ?? { max_input_tokens: this.#contextTokens, meta: { n_ctx: this.#contextTokens } }) };
+    sendJson(response, 200, route === '/models' ? { data: [entry] } : entry);
   }
 
   async #play(script, encoder, response) {
@@ -174,7 +191,6 @@ function halves(text) {
 
 /** Resolves once the kernel has the bytes, so a script runs no faster than bothy reads. */
 function send(response, bytes) {
-  if (!response.headersSent) response.writeHead(200, { 'content-type': 'text/event-stream' });
   return new Promise((resolve) => response.write(bytes, resolve));
 }
 

@@ -49,10 +49,12 @@ const event = (value) => `data: ${JSON.stringify(value)}\n\n`;
 /** Turns the steps of one reply into chunks. */
 export class Encoder {
   #body;
+  #service;
   #calls = 0;
 
-  constructor(body) {
+  constructor({ body }, service) {
     this.#body = body;
+    this.#service = service;
   }
 
   open() {
@@ -64,12 +66,14 @@ export class Encoder {
   }
 
   reasoning(text) {
+    if (this.#service.thinkTags) return ['<th', `ink>${text}`, '</think>'].map((piece) => this.text(piece)).join('');
     return this.#delta({ reasoning_content: text });
   }
 
   call(id, name, pieces) {
     const index = this.#calls++;
-    const steps = [{ id, type: 'function', function: { name, arguments: '' } }, ...pieces.map((piece) => ({ function: { arguments: piece } }))];
+    const signed = this.#service.signsCalls && index === 0 && { extra_content: { google: { thought_signature: 'signed' } } };
+    const steps = [{ id, type: 'function', function: { name, arguments: '' }, ...signed }, ...pieces.map((piece) => ({ function: { arguments: piece } }))];
     return steps.map((step) => this.#delta({ tool_calls: [{ index, ...step }] })).join('');
   }
 

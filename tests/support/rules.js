@@ -1,4 +1,4 @@
-// What either hosted provider refuses, checked on the form that both wires are read into.
+// What any hosted provider refuses, checked on the form that all wires are read into.
 
 import { ok } from 'node:assert/strict';
 

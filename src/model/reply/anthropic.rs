@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::assembly::{Assembly, Kind, stop_reason};
-use super::call::label;
 use super::json::{self, Field};
+use super::pending_call::label;
 use super::unreadable;
 use crate::model::failure::Failure;
 

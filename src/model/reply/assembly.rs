@@ -1,12 +1,14 @@
 //! A reply as it is put together from events, whichever provider sends them.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::call::Call;
 use super::json::{self, Field};
+use super::pending_call::PendingCall;
+use super::think_tags::ThinkTags;
 use crate::limits::CALLS_PER_REPLY_MAX;
 use crate::limits::model::{EVENT_KEPT_BYTES, OPAQUE_BYTES_MAX};
 use crate::model::failure::Failure;
@@ -23,7 +25,7 @@ pub enum Item {
     Delta(Kind, Range<usize>),
     BlockEnd(Option<String>),
     Opaque(String),
-    Call(Box<Call>),
+    Call(Box<PendingCall>),
 }
 
 pub struct Assembly {
@@ -31,7 +33,7 @@ pub struct Assembly {
     pub ready: VecDeque<Item>,
     pub text: String,
     /// Calls wait here, since their pieces may interleave and the ending may void them.
-    pub calls: Vec<Call>,
+    pub calls: Vec<PendingCall>,
     /// A piece of arguments on its way into a call.
     pub scratch: String,
     pub stop: Option<Stop>,
@@ -42,6 +44,9 @@ pub struct Assembly {
     pub progressed: bool,
     /// It cannot be told which call some piece belongs to.
     pub muddled: bool,
+    /// A block of reasoning has been signed.
+    pub has_thought: bool,
+    think_tags: ThinkTags,
     open: Option<Kind>,
     has_written: bool,
     signature: String,
@@ -62,6 +67,8 @@ impl Assembly {
             ended: false,
             progressed: false,
             muddled: false,
+            has_thought: false,
+            think_tags: ThinkTags::default(),
             open: None,
             has_written: false,
             signature: String::new(),
@@ -118,6 +125,31 @@ impl Assembly {
         true
     }
 
+    /// As [`Assembly::delta`], for an answer that may begin with a `<think>` block.
+    pub fn content(&mut self, field: Field<'_>) -> bool {
+        if self.think_tags.is_past() {
+            return self.delta(Kind::Text, field);
+        }
+        let Some(escaped) = json::escaped(field) else { return false };
+        (self.progressed, self.has_written) = (true, true);
+        let (mut tags, mut text) = (take(&mut self.think_tags), take(&mut self.scratch));
+        text.clear();
+        self.unescaper.append(escaped, &mut text);
+        tags.push(&text, |kind, piece| self.write(kind, piece));
+        (self.think_tags, self.scratch) = (tags, text);
+        true
+    }
+
+    /// Adds text that is decoded already.
+    pub fn write(&mut self, kind: Kind, text: &str) {
+        if !text.is_empty() {
+            let start = self.text.len();
+            self.text += text;
+            self.enter(kind);
+            self.ready.push_back(Item::Delta(kind, start..self.text.len()));
+        }
+    }
+
     fn enter(&mut self, kind: Kind) {
         if self.open != Some(kind) {
             self.release_closed_calls();
@@ -127,6 +159,7 @@ impl Assembly {
 
     pub fn sign(&mut self, field: Field<'_>) {
         let Some(escaped) = json::escaped(field) else { return };
+        self.has_thought = true;
         if self.open != Some(Kind::Reasoning) {
             self.enter(Kind::Reasoning);
             self.ready.push_back(Item::Delta(Kind::Reasoning, 0..0));
@@ -138,7 +171,7 @@ impl Assembly {
 
     pub fn end_block(&mut self) {
         if self.open.take().is_some() {
-            let signature = std::mem::take(&mut self.signature);
+            let signature = take(&mut self.signature);
             let usable = (1..=OPAQUE_BYTES_MAX).contains(&signature.len());
             self.ready.push_back(Item::BlockEnd(usable.then_some(signature)));
         }
@@ -150,13 +183,13 @@ impl Assembly {
     }
 
     /// One call past the limit is kept, so that the turn sees the excess; the rest are dropped.
-    pub fn begin_call(&mut self, index: Option<u64>) -> Option<&mut Call> {
+    pub fn begin_call(&mut self, index: Option<u64>) -> Option<&mut PendingCall> {
         self.calls_begun += 1;
         self.muddled |= index.is_some() && self.calls.iter().any(|it| it.borrowed_index == index);
         if self.is_dropping_calls() {
             return None;
         }
-        self.calls.push(Call::new(index, self.spool_dir.clone()));
+        self.calls.push(PendingCall::new(index, self.spool_dir.clone()));
         self.calls.last_mut()
     }
 
@@ -189,6 +222,7 @@ impl Assembly {
 
     /// Releases all that still waits.
     pub fn finish(&mut self, stop: Stop) {
+        take(&mut self.think_tags).finish(|kind, piece| self.write(kind, piece));
         for at in 0..self.calls.len() {
             let call = &self.calls[at];
             if call.is_hollow()
@@ -214,7 +248,7 @@ impl Assembly {
     }
 }
 
-/// Compatible servers mix the two providers' words and add their own.
+/// Compatible servers mix the providers' words and add their own.
 pub fn stop_reason(reason: &str) -> Stop {
     match reason.to_ascii_lowercase().as_str() {
         "length" | "max_tokens" | "max_output_tokens" => Stop::Length,

@@ -9,17 +9,20 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::json;
 use crate::limits::MIB;
 use crate::limits::model::{
-    AFTER_STOP_TIMEOUT, KEEP_ALIVE_TIMEOUTS_MAX, MODEL_EVENT_BYTES_MAX, REPLY_BYTES_MAX,
+    AFTER_STOP_TIMEOUT, EVENT_KEPT_BYTES, KEEP_ALIVE_TIMEOUTS_MAX, MODEL_EVENT_BYTES_MAX,
+    REPLY_BYTES_MAX,
 };
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, TIMEOUT_SETTING};
 use crate::net::Response;
 use crate::net::sse::{Event, Parser};
 
 enum Framing {
     Undecided,
-    Stream(Parser),
+    Stream(Box<Parser>),
     /// One JSON document, from a server that ignores `stream`.
     Whole(Vec<u8>),
+    /// One JSON document a line. It holds the line so far, or the last one, with its line feed.
+    Lines(Vec<u8>),
 }
 
 pub struct Events {
@@ -46,6 +49,10 @@ impl Events {
             last_progress: Instant::now(),
             alarm: Box::pin(sleep(timeout)),
         }
+    }
+
+    pub fn in_lines(self) -> Self {
+        Self { framing: Framing::Lines(Vec::new()), ..self }
     }
 
     pub fn content_type(&self) -> &str {
@@ -79,9 +86,9 @@ impl Events {
             let start = self.unread.iter().find(|byte| byte.is_ascii_graphic());
             self.framing = match start {
                 Some(b'{') => Framing::Whole(Vec::new()),
-                Some(_) => {
-                    Framing::Stream(Parser::new(MODEL_EVENT_BYTES_MAX).ending_early_if(is_event))
-                }
+                Some(_) => Framing::Stream(Box::new(
+                    Parser::new(MODEL_EVENT_BYTES_MAX).ending_early_if(is_event),
+                )),
                 None => return Ok(None),
             };
         }
@@ -97,6 +104,20 @@ impl Events {
                 body.extend_from_slice(&std::mem::take(&mut self.unread));
                 Ok(None)
             }
+            Framing::Lines(line) => {
+                if line.ends_with(b"\n") {
+                    line.clear();
+                    line.shrink_to(EVENT_KEPT_BYTES);
+                }
+                let end = memchr::memchr(b'\n', &self.unread);
+                let taken = end.map_or(self.unread.len(), |end| end + 1);
+                line.extend_from_slice(&self.unread[..taken]);
+                self.unread.advance(taken);
+                if line.len() > MODEL_EVENT_BYTES_MAX {
+                    return Err(too_long());
+                }
+                Ok(end.map(|_| Event { name: b"message", data: line }))
+            }
             Framing::Undecided => Ok(None),
         }
     }
@@ -106,7 +127,7 @@ impl Events {
         match &mut self.framing {
             Framing::Undecided => None,
             Framing::Stream(parser) => parser.unfinished(),
-            Framing::Whole(body) => {
+            Framing::Whole(body) | Framing::Lines(body) => {
                 let start = body.iter().position(|byte| *byte == b'{')?;
                 Some(Event { name: b"message", data: &body[start..] })
             }
@@ -139,7 +160,7 @@ impl Events {
         if self.last_bytes - self.last_progress > patience {
             return Err(Failure::permanent(format!(
                 "the model timed out: it sent only keep-alives for {patience:?} \
-                 ({KEEP_ALIVE_TIMEOUTS_MAX} times llm.budget.call_timeout)"
+                 ({KEEP_ALIVE_TIMEOUTS_MAX} times {TIMEOUT_SETTING})"
             )));
         }
         if self.received_bytes > REPLY_BYTES_MAX {

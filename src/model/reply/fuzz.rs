@@ -3,8 +3,9 @@
 use futures_util::FutureExt;
 use serde::de::IgnoredAny;
 
+use super::Decoder;
 use super::assembly::{Assembly, Item};
-use super::{Decoder, anthropic, openai};
+use crate::config::Api;
 use crate::limits::CALLS_PER_REPLY_MAX;
 use crate::model::Output;
 use crate::net::sse::Parser;
@@ -12,8 +13,9 @@ use crate::record::Stop;
 
 /// Blocks are closed before anything else comes, and what will be sent back is valid JSON.
 pub fn model_reply(input: &[u8]) {
-    check(input, Decoder::Anthropic(anthropic::Decoder::default()));
-    check(input, Decoder::OpenAi(openai::Decoder::default()));
+    for api in [Api::Messages, Api::Chat, Api::Responses, Api::Ollama] {
+        check(input, Decoder::new(api));
+    }
 }
 
 fn check(mut input: &[u8], mut decoder: Decoder) {
@@ -26,7 +28,7 @@ fn check(mut input: &[u8], mut decoder: Decoder) {
             break;
         }
     }
-    if let Decoder::OpenAi(decoder) = &mut decoder {
+    if let Decoder::Chat(decoder) = &mut decoder {
         decoder.finish(&mut reply);
     }
     reply.finish(reply.stop.unwrap_or(Stop::Done));

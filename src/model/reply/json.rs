@@ -6,6 +6,8 @@ use std::marker::PhantomData;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::limits::CALLS_PER_REPLY_MAX;
+
 /// A field of any type, or none. Servers disagree on types, so each is judged when it is used.
 pub type Field<'a> = Option<&'a RawValue>;
 
@@ -32,27 +34,32 @@ pub fn is_document(text: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(text).is_ok()
 }
 
-/// The first item of an array.
-pub struct First<T>(pub Option<T>);
+/// An array whose first item is set apart, so that the usual array of one costs no allocation.
+pub struct FirstAndRest<T>(pub Option<T>, pub Vec<T>);
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for FirstAndRest<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(FirstVisitor(PhantomData))
+        deserializer.deserialize_seq(ItemsVisitor(PhantomData))
     }
 }
 
-struct FirstVisitor<T>(PhantomData<T>);
+struct ItemsVisitor<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for FirstVisitor<T> {
-    type Value = First<T>;
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ItemsVisitor<T> {
+    type Value = FirstAndRest<T>;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("an array")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<First<T>, A::Error> {
-        let first = items.next_element()?;
-        while items.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(First(first))
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let (first, mut rest) = (items.next_element()?, Vec::new());
+        while let Some(item) = items.next_element()? {
+            if rest.len() > CALLS_PER_REPLY_MAX {
+                return Err(serde::de::Error::custom("the array is too long"));
+            }
+            rest.push(item);
+        }
+        Ok(FirstAndRest(first, rest))
     }
 }

@@ -2,21 +2,26 @@
 
 mod anthropic;
 mod assembly;
-mod call;
+mod chat;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod json;
-mod openai;
+mod ollama;
+mod pending_call;
+mod responses;
+mod think_tags;
 
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::endpoint::Endpoint;
 use super::failure::Failure;
+use super::known::{Evidence, Observer};
+use super::server::Endpoint;
 use super::{ModelError, Output};
-use crate::config::Provider;
+use crate::config::Api;
 use crate::limits::SPOOL_MEMORY_BYTES;
 use crate::limits::model::{ERROR_BODY_BYTES_MAX, REPLY_PIECE_BYTES};
 use crate::net::Response;
@@ -34,6 +39,7 @@ pub struct Reply {
     events: Option<Box<Events>>,
     decoder: Decoder,
     assembly: Assembly,
+    observer: Observer,
     /// The check of a call's arguments, kept here so that it survives a cancelled `next`.
     verdict: Option<Verdict>,
 }
@@ -42,14 +48,16 @@ impl Reply {
     /// Reads up to the first output.
     pub(super) async fn begin(
         endpoint: Arc<Endpoint>,
+        api: Api,
         response: Response,
+        patience: Duration,
+        observer: Observer,
     ) -> Result<Self, Failure> {
+        let events = Events::new(response, patience);
         let mut reply = Self {
-            events: Some(Box::new(Events::new(response, endpoint.call_timeout))),
-            decoder: match endpoint.provider {
-                Provider::Anthropic => Decoder::Anthropic(anthropic::Decoder::default()),
-                Provider::OpenAi => Decoder::OpenAi(openai::Decoder::default()),
-            },
+            events: Some(Box::new(if api == Api::Ollama { events.in_lines() } else { events })),
+            decoder: Decoder::new(api),
+            observer,
             assembly: Assembly::new(endpoint.spool_dir.clone()),
             verdict: None,
             endpoint,
@@ -128,13 +136,18 @@ impl Reply {
         if stop == Stop::Cut {
             return Err(Failure::transient("the model server gave up in the middle of its reply"));
         }
-        if let Decoder::OpenAi(decoder) = &mut self.decoder {
+        if let Decoder::Chat(decoder) = &mut self.decoder {
             decoder.finish(&mut self.assembly);
         }
         self.assembly.finish(stop);
         if let Some(events) = self.events.take() {
             events.release();
         }
+        self.observer.observe(Evidence {
+            input_tokens: self.assembly.usage.input,
+            has_calls: self.assembly.has_calls(),
+            has_thought: self.assembly.has_thought,
+        });
         Ok(())
     }
 }
@@ -165,10 +178,14 @@ fn end_of_body(
     reply.ended |= reply.stop.is_some();
     match events.content_type() {
         _ if reply.ended => Ok(()),
-        other if !other.contains("event-stream") && !reply.has_begun() => {
+        other
+            if !other.contains("event-stream")
+                && !other.contains("ndjson")
+                && !reply.has_begun() =>
+        {
             Err(Failure::permanent(format!(
                 "the server's answer ({other}) is not a model's reply; \
-                 check llm.base_url and llm.provider"
+                 check the address and the provider"
             )))
         }
         _ => Err(Failure::transient("the model's reply was cut off before its end")),
@@ -177,10 +194,21 @@ fn end_of_body(
 
 enum Decoder {
     Anthropic(anthropic::Decoder),
-    OpenAi(openai::Decoder),
+    Chat(chat::Decoder),
+    Responses(responses::Decoder),
+    Ollama,
 }
 
 impl Decoder {
+    fn new(api: Api) -> Self {
+        match api {
+            Api::Messages => Self::Anthropic(anthropic::Decoder::default()),
+            Api::Chat => Self::Chat(chat::Decoder::default()),
+            Api::Responses => Self::Responses(responses::Decoder::default()),
+            Api::Ollama => Self::Ollama,
+        }
+    }
+
     fn event(&mut self, event: &Event, reply: &mut Assembly) -> Result<(), Failure> {
         let data = str::from_utf8(event.data)
             .map_or_else(|_| String::from_utf8_lossy(event.data), std::borrow::Cow::Borrowed);
@@ -189,8 +217,10 @@ impl Decoder {
             (_, "[DONE]", _) => reply.ended = true,
             (b"ping" | b"keep-alive" | b"keepalive" | b"heartbeat", ..) | (_, "" | "null", _) => {}
             (name, data, Self::Anthropic(decoder)) => decoder.event(name, data, reply)?,
-            (b"" | b"message", data, Self::OpenAi(decoder)) => decoder.event(data, reply)?,
-            (_, data, Self::OpenAi(decoder)) if data.starts_with('{') => {
+            (_, data, Self::Responses(decoder)) => decoder.event(data, reply)?,
+            (_, data, Self::Ollama) => ollama::line(data, reply)?,
+            (b"" | b"message", data, Self::Chat(decoder)) => decoder.event(data, reply)?,
+            (_, data, Self::Chat(decoder)) if data.starts_with('{') => {
                 decoder.event(data, reply)?
             }
             _ => {}

@@ -4,7 +4,7 @@ use std::io;
 
 use super::schema::plain_object;
 use super::{CONTINUE, EMPTY_PROMPT, EMPTY_RESULT, Plan, Writer, legal_name};
-use crate::model::shape::Thinking;
+use crate::model::dialect::Thinking;
 use crate::record::{Block, CallResult, FileRef, Message, Text};
 
 const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
@@ -12,7 +12,7 @@ const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
 const THINKING_TOKENS_MIN: u32 = 1024;
 
 pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
-    let cache_mark = if plan.shape.cache_marks { CACHE_MARK } else { "" };
+    let cache_mark = if plan.shape.dialect.cache_marks { CACHE_MARK } else { "" };
     settings(plan, out);
     tools(plan, out).await;
     if !plan.system.trim().is_empty() {
@@ -37,19 +37,23 @@ pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
 }
 
 fn settings(plan: &Plan, out: &Writer) {
+    let output_tokens = plan.shape.output_tokens();
     out.raw(r#"{"model":"#);
     out.json(&plan.model);
-    out.raw(format!(r#","stream":true,"max_tokens":{}"#, plan.output_tokens));
-    let budget = (plan.output_tokens / 2).max(THINKING_TOKENS_MIN);
-    match plan.shape.thinking {
+    out.raw(format!(r#","stream":true,"max_tokens":{output_tokens}"#));
+    let budget = (output_tokens / 2).max(THINKING_TOKENS_MIN);
+    match plan.shape.thinking() {
+        Some(Thinking::Adaptive) if plan.shape.dialect.reasoning_summary => {
+            out.raw(r#","thinking":{"type":"adaptive","display":"summarized"}"#);
+        }
         Some(Thinking::Adaptive) => out.raw(r#","thinking":{"type":"adaptive"}"#),
         Some(Thinking::Disabled) => out.raw(r#","thinking":{"type":"disabled"}"#),
-        Some(Thinking::Budgeted) if budget < plan.output_tokens => {
+        Some(Thinking::Budgeted) if budget < output_tokens => {
             out.raw(format!(r#","thinking":{{"type":"enabled","budget_tokens":{budget}}}"#));
         }
         Some(Thinking::Budgeted) | None => {}
     }
-    if let Some(effort) = &plan.shape.effort {
+    if let Some(effort) = &plan.shape.dialect.effort {
         out.raw(r#","output_config":{"effort":"#);
         out.json(effort);
         out.raw("}");
@@ -142,16 +146,12 @@ impl Messages<'_> {
         Ok(())
     }
 
-    async fn reply(&mut self, mut blocks: &[Block]) -> io::Result<()> {
+    async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
         // The API refuses a message that ends in thinking.
-        while let Some((last, rest)) = blocks.split_last() {
-            match last {
-                Block::Call(_) => break,
-                Block::Text(_) if rest.is_empty() => break,
-                Block::Text(text) if self.out.begin(text).await?.is_some() => break,
-                _ => blocks = rest,
-            }
-        }
+        let blocks = match blocks {
+            [Block::Text(_)] => blocks,
+            _ => self.out.up_to_last_output(blocks).await?,
+        };
         let mut begun = false;
         for block in blocks {
             self.reply_block(block, &mut begun).await?;

@@ -1,7 +1,9 @@
 //! A request's body, written from the transcript while the server reads it.
 
 mod anthropic;
-mod openai;
+mod chat;
+mod ollama;
+mod responses;
 mod schema;
 mod writer;
 
@@ -12,10 +14,10 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::sync::oneshot;
 
+use super::dialect::Shape;
 use super::images::Images;
-use super::shape::Shape;
 use super::{Request, Transcript};
-use crate::config::Provider;
+use crate::config::Api;
 use crate::limits::model::REQUEST_KEPT_BYTES;
 use crate::net::pipe::Pipe;
 use crate::record::ToolDefinition;
@@ -35,7 +37,6 @@ pub struct Plan {
     model: Arc<str>,
     system: Arc<str>,
     tools: Arc<[ToolDefinition]>,
-    output_tokens: u32,
 }
 
 impl Plan {
@@ -46,14 +47,15 @@ impl Plan {
             model,
             system: request.system.clone(),
             tools: request.tools.clone(),
-            output_tokens: request.max_output_tokens,
         }
     }
 
     async fn write(&self, out: &mut Writer) -> io::Result<()> {
-        match self.shape.provider {
-            Provider::Anthropic => Box::pin(anthropic::write(self, out)).await,
-            Provider::OpenAi => Box::pin(openai::write(self, out)).await,
+        match self.shape.dialect.api {
+            Api::Messages => Box::pin(anthropic::write(self, out)).await,
+            Api::Chat => Box::pin(chat::write(self, out)).await,
+            Api::Responses => Box::pin(responses::write(self, out)).await,
+            Api::Ollama => Box::pin(ollama::write(self, out)).await,
         }
     }
 }
@@ -61,7 +63,7 @@ impl Plan {
 /// A body of known length, since some servers refuse a chunked one.
 pub struct Body {
     pub images_found: Images,
-    bytes: u64,
+    pub bytes: u64,
     /// A small body is kept, which saves reading the transcript again.
     whole: Option<Bytes>,
 }
@@ -104,7 +106,7 @@ impl Body {
     }
 }
 
-/// A model may have called anything, but both providers refuse an illegal name in the history.
+/// A model may have called anything, but providers refuse an illegal name in the history.
 fn legal_name(name: &str) -> String {
     let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     if name.is_empty() { "unnamed".to_owned() } else { name.chars().map(legal).take(64).collect() }

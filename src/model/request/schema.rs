@@ -1,4 +1,4 @@
-//! A tool's input schema, in the form that both providers take.
+//! A tool's input schema, in the form that every provider takes.
 
 use std::borrow::Cow;
 

@@ -11,7 +11,7 @@ use crate::limits::model::{IMAGE_PIECE_BYTES, REPLY_PIECE_BYTES};
 use crate::model::Transcript;
 use crate::model::images::Images;
 use crate::net::pipe::Sink;
-use crate::record::{FileRef, Text};
+use crate::record::{Block, FileRef, Text};
 use crate::store::Blob;
 
 pub struct Writer {
@@ -80,8 +80,45 @@ impl Writer {
         self.finish(String::new()).await
     }
 
+    /// A reply up to its last call or text that is not blank. Empty if it has neither.
+    pub async fn up_to_last_output<'a>(
+        &mut self,
+        mut blocks: &'a [Block],
+    ) -> io::Result<&'a [Block]> {
+        while let Some((last, rest)) = blocks.split_last() {
+            match last {
+                Block::Call(_) => break,
+                Block::Text(text) if self.begin(text).await?.is_some() => break,
+                _ => blocks = rest,
+            }
+        }
+        Ok(blocks)
+    }
+
+    /// Writes a reply's text, as the inside of a JSON string.
+    pub async fn answer(&mut self, blocks: &[Block]) -> io::Result<()> {
+        for block in blocks {
+            if let Block::Text(text) = block
+                && let Some(start) = self.begin(text).await?
+            {
+                self.finish(start).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for its reasoning.
+    pub async fn reasoning(&mut self, blocks: &[Block]) -> io::Result<()> {
+        for block in blocks {
+            if let Block::Reasoning { text, .. } = block {
+                self.exact(text).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The members of an opaque block, without its braces, if the first is `key`. That tells the
-    /// kinds of block apart, and one provider's from the other's.
+    /// kinds of block apart, and one provider's from another's.
     pub async fn opaque(&mut self, block: &Text, key: &str) -> io::Result<Option<String>> {
         self.transcript.open(block);
         let mut json = String::new();

@@ -41,6 +41,35 @@ fn on_openai(text: &str, calls: &[String], step: usize) -> String {
     body + "data: [DONE]\n\n"
 }
 
+fn on_responses(text: &str, calls: &[String], step: usize) -> String {
+    let mut body =
+        in_pieces(text, step, json!({"type": "response.output_text.delta", "delta": "PIECE"}));
+    for (index, arguments) in (1..).zip(calls) {
+        let item = json!({"type": "function_call", "call_id": format!("c{index}"), "name": "f"});
+        let kind = "response.function_call_arguments.delta";
+        body += &sse(&[
+            json!({"type": "response.output_item.added", "output_index": index, "item": item}),
+        ]);
+        body += &in_pieces(
+            arguments,
+            step,
+            json!({"type": kind, "output_index": index, "delta": "PIECE"}),
+        );
+    }
+    body + &sse(&[json!({"type": "response.completed", "response": {"status": "completed"}})])
+}
+
+fn on_ollama(text: &str, calls: &[String], step: usize) -> String {
+    let mut body =
+        in_pieces(text, step, json!({"message": {"content": "PIECE"}})).replace("data: ", "");
+    for (index, arguments) in (1..).zip(calls) {
+        let call =
+            format!(r#"{{"id":"c{index}","function":{{"name":"f","arguments":{arguments}}}}}"#);
+        body += &format!("{{\"message\":{{\"tool_calls\":[{call}]}}}}\n");
+    }
+    body + r#"{"done":true}"#
+}
+
 proptest! {
     #![proptest_config(seeded(60))]
 
@@ -55,9 +84,32 @@ proptest! {
         let said = (!text.is_empty()).then(|| format!("text {text}"));
         let called = (1..).zip(&calls).map(|(index, arguments)| format!("call c{index} f {arguments}"));
         let expected: Vec<_> = said.into_iter().chain(called).chain(["Done".into()]).collect();
-        for (provider, write) in BOTH.into_iter().zip([on_anthropic, on_openai]) {
+        let apis = [(BOTH[0], ""), (BOTH[1], ""), (BOTH[1], "api: responses"), (BOTH[1], "api: ollama")];
+        for (api, write) in apis.into_iter().zip([on_anthropic, on_openai, on_responses, on_ollama]) {
             let answer = Answer::chunked(write(&text, &calls, step), chunk);
-            prop_assert_eq!(&runtime.block_on(answered(provider, answer)), &expected);
+            prop_assert_eq!(&runtime.block_on(answered_with(api.0, api.1, answer)), &expected);
         }
+    }
+
+    #[test]
+    fn a_leading_think_block_is_reasoning_wherever_it_is_cut(
+        thought in "[a-z][a-z<>/ ]{0,12}(</thin)?",
+        answer in "[A-Z][a-z< ]{0,8}(<think>x</think>)?",
+        step in 1..9_usize,
+    ) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let text = format!("\n<think>\n{thought}</think>\n\n{answer}");
+        let expected = [format!("reasoning {thought}"), format!("text {answer}"), "Done".into()];
+        for (api, body) in [("", on_openai(&text, &[], step)), ("api: ollama", on_ollama(&text, &[], step))] {
+            prop_assert_eq!(&runtime.block_on(answered_with(BOTH[1], api, stream(body))), &expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn text_that_only_resembles_a_think_block_is_kept() {
+    for text in ["<th", " <thing>", "<b>No</b> <think>x</think>", "\n"] {
+        let lines = answered(BOTH[1], stream(on_openai(text, &[], 1))).await;
+        assert_eq!(lines, [format!("text {text}"), "Done".into()]);
     }
 }

@@ -166,6 +166,6 @@ async fn events_are_read_without_the_blank_lines_between_them() {
 async fn the_other_providers_stream_is_an_error_and_not_an_empty_reply() {
     for (provider, event) in BOTH.into_iter().zip([delta(json!({"content": "a"})), words(0, "a")]) {
         let lines = decoded(provider, sse(&[event]) + "data: [DONE]\n\n").await;
-        assert!(lines[0].contains("check llm.provider"), "{lines:?}");
+        assert!(lines[0].contains("check the provider"), "{lines:?}");
     }
 }

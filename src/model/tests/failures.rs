@@ -56,7 +56,12 @@ async fn a_refusal_names_its_cause_and_is_retried_only_if_that_can_help() {
     let echo = json!({"detail": [{"msg": "bad field", "input": {"message": "context length"}}]});
     for (answer, code, attempts, cause) in [
         (refusal(401, &format!("bad key {KEY}")), Some(ProviderRefused), 1, "401: bad key [key]"),
-        (refusal(404, "no such model"), Some(ProviderRefused), 1, "check llm.model"),
+        (
+            refusal(404, "no such model"),
+            Some(ProviderRefused),
+            1,
+            "check the model and the address",
+        ),
         (refusal(400, "odd\n\u{1b}[0m"), None, 1, "400: odd [0m"),
         (refusal(408, "slow"), None, 3, "slow"),
         (refusal(500, "oops"), None, 3, "oops"),
@@ -99,6 +104,12 @@ async fn a_refusal_names_its_cause_and_is_retried_only_if_that_can_help() {
             None,
             1,
             "(text/html) is not a model's reply",
+        ),
+        (
+            Answer::new(403, "", "<!DOCTYPE html><TITLE> Blocked </TITLE><style>p{}</style>"),
+            Some(ProviderRefused),
+            1,
+            "403: a web page with the title \"Blocked\"",
         ),
         (stream("data: {oops\n\n"), None, 1, "not valid JSON"),
         (stream(format!("data: {}", "x".repeat(5 << 20))), None, 1, "limit of 4 MiB"),
@@ -186,14 +197,14 @@ async fn a_part_that_the_server_refuses_is_left_out() {
             "reasoning_effort",
             "Function tools with reasoning_effort are not supported",
             "stream",
-            false,
+            true,
         ),
         (
             openai,
             "reasoning_content",
             "property 'reasoning_content' is unsupported",
             "tool_calls",
-            false,
+            true,
         ),
         (
             openai,
@@ -204,10 +215,25 @@ async fn a_part_that_the_server_refuses_is_left_out() {
         ),
         (
             openai,
-            "max_tokens",
+            ":8192",
             "max_tokens is too large: 8192. This model supports at most 4096 completion tokens",
-            "stream",
-            false,
+            ":4096",
+            true,
+        ),
+        (openai, ":8192", "`max_tokens` must be less than or equal to `4000`", ":4000", true),
+        (
+            anthropic,
+            ":8192",
+            "max_tokens: 8192 > 4096, which is the maximum allowed",
+            ":4096",
+            true,
+        ),
+        (
+            anthropic,
+            "display",
+            "thinking.adaptive.display: Extra inputs are not permitted",
+            "adaptive",
+            true,
         ),
         (
             anthropic,

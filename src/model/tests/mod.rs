@@ -4,10 +4,13 @@ mod anthropic_replies;
 mod any_reply;
 mod bent_streams;
 mod catalog;
+mod dialects;
 mod failures;
 mod images;
+mod ollama;
 mod openai_replies;
 mod requests;
+mod responses;
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -95,7 +98,7 @@ fn request(messages: &[Message]) -> Request {
         system: "Be brief.".into(),
         tools: Arc::new([]),
         transcript: Box::new(History { messages: messages.into(), ..History::default() }),
-        max_output_tokens: 8192,
+        max_output_tokens: Some(8192),
     }
 }
 
@@ -181,8 +184,12 @@ async fn describe(output: Output<'_>) -> String {
 }
 
 async fn answered(provider: Provider, answer: Answer) -> Vec<String> {
+    answered_with(provider, "", answer).await
+}
+
+async fn answered_with(provider: Provider, settings: &str, answer: Answer) -> Vec<String> {
     let server = TestServer::start(move |_, _| answer.clone()).await;
-    transcribe(&model_at(provider, &server.url, ""), request(&[user("hi")])).await
+    transcribe(&model_at(provider, &server.url, settings), request(&[user("hi")])).await
 }
 
 /// What `body` decodes to, which must be the same when it comes one byte at a time.
@@ -194,8 +201,20 @@ async fn decoded(provider: Provider, body: impl AsRef<[u8]>) -> Vec<String> {
 
 /// The request that a server gets.
 async fn sent(provider: Provider, settings: &str, request: Request) -> Seen {
-    let server = TestServer::start(|_, _| ok()).await;
+    let server = TestServer::start(|seen, _| ok_for(seen)).await;
     let lines = transcribe(&model_at(provider, &server.url, settings), request).await;
     assert_eq!(lines, ["text ok", "Done"]);
     server.seen().remove(0)
+}
+
+/// As [`ok`], in the API that the request is for.
+fn ok_for(seen: &Seen) -> Answer {
+    match seen.head.split([' ', '?']).nth(1).unwrap().rsplit_once('/').unwrap().1 {
+        "chat" => stream(json!({"message": {"content": "ok"}, "done": true}).to_string()),
+        "responses" => stream(sse(&[
+            json!({"type": "response.output_text.delta", "delta": "ok"}),
+            json!({"type": "response.completed", "response": {}}),
+        ])),
+        _ => ok(),
+    }
 }

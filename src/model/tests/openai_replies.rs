@@ -230,3 +230,16 @@ async fn what_must_go_back_with_a_call_is_kept() {
         ]
     );
 }
+
+#[tokio::test]
+async fn calls_in_a_second_choice_are_kept() {
+    let calls = json!([{"index": 0, "id": "a", "function": {"name": "f", "arguments": "{}"}}]);
+    for key in ["delta", "message"] {
+        let choices = json!([
+            {"index": 0, key: {"content": "So"}, "finish_reason": "stop"},
+            {"index": 1, key: {"tool_calls": calls}, "finish_reason": "tool_calls"},
+        ]);
+        let lines = decoded(Provider::OpenAi, sse(&[json!({"choices": choices})])).await;
+        assert_eq!(lines, ["text So", "call a f {}", "Done"]);
+    }
+}

@@ -11,6 +11,7 @@ fn tool_round() -> Vec<Message> {
         Message::Reply(vec![
             Block::Reasoning { text: text("hm"), signature: Some(text("sig")) },
             Block::Opaque(text(r#"{"type":"redacted_thinking","data":"d"}"#)),
+            Block::Opaque(text(r#"{"encrypted_content":"e","id":"rs_1"}"#)),
             Block::Text(text("    \n")),
             Block::Opaque(text(r#"{"reasoning_details":[1]}"#)),
             Block::Opaque(text(r#"{"extra_content":{"g":1}}"#)),
@@ -24,7 +25,7 @@ fn tool_round() -> Vec<Message> {
     ]
 }
 
-fn with_tool(schema: Value) -> Request {
+pub fn with_tool(schema: Value) -> Request {
     let (name, description) = ("read".into(), "Reads".into());
     let tool =
         ToolDefinition { name, description, input_schema: schema, behavior: Behavior::default() };
@@ -44,7 +45,7 @@ async fn a_tool_round_as_anthropic_takes_it() {
         seen.json(),
         json!({
             "model": "m", "stream": true, "max_tokens": 8192,
-            "thinking": {"type": "adaptive"}, "output_config": {"effort": "low"},
+            "thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": "low"},
             "tools": [{"name": "read", "description": "Reads", "input_schema": {"type": "object", "properties": {}}}],
             "system": [{"type": "text", "text": "Be brief.", "cache_control": mark}],
             "messages": [
@@ -197,6 +198,12 @@ proptest! {
             });
             check(&before);
             prop_assert!(after.starts_with(&before));
+        }
+        for (api, key) in [("api: responses", "input"), ("api: ollama", "messages")] {
+            let [before, after] = [&history, &later].map(|history| {
+                runtime.block_on(sent(BOTH[1], api, request(history))).json()[key].as_array().unwrap().clone()
+            });
+            prop_assert!(before.last().unwrap()["role"] != "assistant" && after.starts_with(&before));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One run: it does what the state asks for next, until the turn is answered, asks or halts.
 
+mod briefing;
 mod calls;
 mod compact;
 mod context;

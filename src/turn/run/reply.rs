@@ -1,27 +1,21 @@
 //! One model call, from its request to its journaled reply.
 
-use std::sync::Arc;
-
 use tokio::sync::mpsc;
 
+use super::briefing::Briefing;
 use super::compact;
 use super::context::RunContext;
 use super::personal::Screen;
-use super::transcript::JournalTranscript;
-use crate::access::Role;
+use super::transcript::{JournalTranscript, Signatures};
 use crate::limits::{BLOCKS_PER_REPLY_MAX, CALLS_PER_REPLY_MAX, MIB, REPLY_BYTES_MAX};
 use crate::model::{self, Model, Output};
-use crate::record::{Block, Channel, FailureCode, Reason, Record, ToolDefinition, now, sha256_hex};
+use crate::record::{Block, Channel, FailureCode, Reason, Record, Stop, Usage, Warning, now};
 use crate::turn::halt::Halt;
 
-/// What the model is told before the conversation. It is fixed for a run, which keeps the
-/// provider's cache and the reasoning's signatures valid.
-struct Briefing {
-    system: Arc<str>,
-    tools: Arc<[ToolDefinition]>,
-    hash: String,
-    screen: Screen,
-}
+const NO_ANSWER: &str = "the model ended its reply without an answer, twice; try again, or put it \
+    in other words";
+/// Servers stop a few tokens short of a full window.
+const WINDOW_SLACK_TOKENS: u64 = 16;
 
 /// What a run remembers from one model call to the next.
 #[derive(Default)]
@@ -29,6 +23,8 @@ pub struct Replies {
     briefing: Option<Briefing>,
     /// Whether the latest model call came straight after a compaction.
     just_compacted: bool,
+    /// Whether the latest reply had neither an answer nor a call.
+    was_blank: bool,
 }
 
 impl Replies {
@@ -39,7 +35,7 @@ impl Replies {
         self.just_compacted = !self.just_compacted && compact::if_nearly_full(run, model).await?;
         let briefing = match &mut self.briefing {
             Some(briefing) => briefing,
-            none => none.insert(brief(run, model).await?),
+            none => none.insert(Briefing::new(run, model).await?),
         };
         briefing.screen.check_prompt(run).await?;
         let mut overflows = 0;
@@ -54,40 +50,40 @@ impl Replies {
                         return Err(halt);
                     }
                 }
-                outcome => return outcome,
+                Ok(Said::Nothing) if std::mem::replace(&mut self.was_blank, true) => {
+                    return Err(Halt::because(Reason::Error, NO_ANSWER));
+                }
+                Ok(said) => {
+                    self.was_blank = said == Said::Nothing;
+                    return Ok(());
+                }
+                Err(halt) => return Err(halt),
             }
         }
     }
 }
 
-async fn brief(run: &mut RunContext, model: &Model) -> Result<Briefing, Halt> {
-    let screen = Screen::of(run).await?;
-    let (toolbox, read_only) = (&run.setup.toolbox, run.caller.role == Role::Viewer);
-    let mut tools = toolbox.definitions();
-    if read_only {
-        tools = tools.iter().filter(|tool| toolbox.is_read_only(&tool.name)).cloned().collect();
-    }
-    let guidance = screen.mask(toolbox.guidance(&run.memories(), read_only).await);
-    let mut system = run.setup.config.system_prompt.clone();
-    if !guidance.is_empty() {
-        system = format!("{system}\n\n{}", guidance.trim_start());
-    }
-    let tools_json = serde_json::to_string(&*tools).expect("definitions are JSON");
-    let hash = sha256_hex(&[model.provider().name(), model.name(), &system, &tools_json]);
-    Ok(Briefing { system: system.into(), tools, hash, screen })
+#[derive(PartialEq)]
+enum Said {
+    Something,
+    /// The reply ended as if whole, with reasoning at most.
+    Nothing,
 }
 
 async fn stream_reply(
     run: &mut RunContext,
     model: &Model,
     briefing: &Briefing,
-) -> Result<(), Halt> {
-    let (system, tools, hash) = (briefing.system.clone(), briefing.tools.clone(), &briefing.hash);
+) -> Result<Said, Halt> {
+    let (system, tools) = (briefing.system.clone(), briefing.tools.clone());
     let summary = run.writer.state.carried.summary.clone();
-    let prefix =
-        format!("{}.{}", &hash[..16], summary.as_ref().map_or(0, |summary| summary.through));
+    let prefix = briefing.prefix(summary.as_ref().map_or(0, |summary| summary.through));
+    let signatures = match model.signatures_outlive_context() {
+        true => Signatures::SameModel(prefix.clone()),
+        false => Signatures::SamePrefix(prefix.clone()),
+    };
     let transcript =
-        JournalTranscript::open(run.thread(), run.services.store.clone(), summary, prefix.clone())
+        JournalTranscript::open(run.thread(), run.services.store.clone(), summary, signatures)
             .await?;
     let max_output_tokens = run.setup.config.llm.budget.max_output_tokens;
     let request =
@@ -116,14 +112,42 @@ async fn stream_reply(
                 Box::pin(take_block(run, &briefing.screen, &mut intake, unsigned)).await?
             }
             Output::Done { stop, usage } => {
-                run.services.tally.count_tokens(usage);
-                run.writer.close_block(None).await?;
-                // It needs no sync of its own: nothing acts on it before a later record has one.
-                return Ok(run.writer.write(Record::ReplyEnd { stop, usage }).await.map(drop)?);
+                return Box::pin(end_reply(run, model, &intake, stop, usage)).await;
             }
             block => Box::pin(take_block(run, &briefing.screen, &mut intake, block)).await?,
         }
     }
+}
+
+async fn end_reply(
+    run: &mut RunContext,
+    model: &Model,
+    intake: &Intake,
+    stop: Stop,
+    usage: Usage,
+) -> Result<Said, Halt> {
+    run.services.tally.count_tokens(usage);
+    run.writer.close_block(None).await?;
+    let has_calls = !run.writer.state.calls.is_empty();
+    let is_blank = stop == Stop::Done && !has_calls && !intake.has_answer;
+    let stop = match stop {
+        // A paused reply is asked for again, with a note that the transcript adds.
+        _ if is_blank => Stop::Pause,
+        // Local servers give one reason for the output limit and for the end of the window.
+        Stop::Length => match run.attend(model.context_tokens()).await? {
+            Some(window) if usage.total().abs_diff(window) <= WINDOW_SLACK_TOKENS => {
+                Stop::ContextFull
+            }
+            _ => stop,
+        },
+        _ => stop,
+    };
+    // It needs no sync of its own: nothing acts on it before a later record has one.
+    run.writer.write(Record::ReplyEnd { stop, usage }).await?;
+    if let Some(warning) = model.tools_warning().filter(|_| intake.has_answer) {
+        run.writer.write(Record::Warning(Warning::new("tools_unavailable", warning))).await?;
+    }
+    Ok(if is_blank { Said::Nothing } else { Said::Something })
 }
 
 async fn begin_reply(
@@ -162,6 +186,7 @@ async fn stream_delta(
         run.writer.close_block(None).await?;
     }
     intake.count_bytes(text.len() as u64)?;
+    intake.has_answer = intake.has_answer || channel == Channel::Text && !text.trim().is_empty();
     Ok(run.writer.stream(channel, text).await?)
 }
 
@@ -213,6 +238,8 @@ async fn take_block(
 #[derive(Default)]
 struct Intake {
     begun: bool,
+    /// Text other than white space has come.
+    has_answer: bool,
     /// That of the open block.
     channel: Option<Channel>,
     /// That of the latest delta, even if all of it was held back.

@@ -5,8 +5,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use crate::access::{Caller, NewSecret, Secrets, Source};
-use crate::config::{Builtin, Secret, Settings};
+use crate::config::{Builtin, Llm, Secret, Settings};
 use crate::model::Model;
+use crate::net::Url;
+use crate::record::sha256_hex;
 use crate::turn::Setup;
 use crate::web::http::context::{RequestContext, json};
 use crate::web::http::failure::{Failure, Outcome};
@@ -22,6 +24,8 @@ fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Chan
 #[serde(default, deny_unknown_fields)]
 struct Change {
     llm: ModelChange,
+    /// The `llm.revision` that the caller last saw. The change is refused if that is out of date.
+    revision: Option<String>,
     #[serde(deserialize_with = "given")]
     system_prompt: Changed<String>,
     #[serde(deserialize_with = "given")]
@@ -97,6 +101,31 @@ fn locked(setup: &Setup) -> Vec<&'static str> {
     [setup.file.locked_settings(), Vec::from_iter(inherited.then_some("llm.key"))].concat()
 }
 
+/// Changes whenever a field of the model's form does.
+fn revision(llm: &Llm) -> String {
+    let (model, window) = (llm.model.as_deref(), llm.context_tokens.unwrap_or(0).to_string());
+    sha256_hex(&[llm.provider.name(), &llm.base_url, model.unwrap_or(""), &window])[..16].to_owned()
+}
+
+/// Whether a key that was entered for one may be sent to the other. The path does not matter.
+fn is_same_server(one: &Llm, other: &Llm) -> bool {
+    let origin = |llm: &Llm| Some(Url::parse(&llm.base_url).ok()?.origin());
+    one.provider == other.provider && origin(one) == origin(other)
+}
+
+/// What the console's form calls a setting.
+fn label(key: &str) -> &str {
+    match key {
+        "llm.provider" => "the provider",
+        "llm.model" => "the model",
+        "llm.base_url" => "the address",
+        "llm.context_tokens" => "the context window",
+        "llm.key" => "the API key",
+        "system_prompt" => "the system prompt",
+        _ => "the list of built-in tools",
+    }
+}
+
 pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
     let setup = ctx.app.config.fresh().await;
     let (config, llm) = (&setup.config, &setup.config.llm);
@@ -107,6 +136,7 @@ pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
             "base_url": llm.base_url,
             "context_tokens": llm.context_tokens,
             "has_key": llm.api_key.is_some(),
+            "revision": revision(llm),
         },
         "system_prompt": config.system_prompt,
         "builtins": config.harness.builtins.iter().map(|tool| tool.name()).collect::<Vec<_>>(),
@@ -118,10 +148,18 @@ pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
 pub async fn change(mut ctx: RequestContext, caller: Caller) -> Outcome {
     let change: Change = ctx.json_body().await?;
     let app = &ctx.app;
+    // The key and the settings are stored apart, so two changes must not interleave.
+    let alone = app.config.changing.lock().await;
     let setup = app.config.fresh().await;
+    if change.revision.as_ref().is_some_and(|seen| *seen != revision(&setup.config.llm)) {
+        let cause =
+            "someone has changed the model since this page was loaded; reload it to see how";
+        return Err(Failure::new(StatusCode::CONFLICT, cause));
+    }
     let keys: Vec<_> = change.keys(&setup).filter(|(_, same)| !same).map(|(key, _)| key).collect();
     if let Some(key) = locked(&setup).into_iter().find(|key| keys.contains(key)) {
-        let cause = format!("{key} is set by the configuration file, a flag or the environment");
+        let cause =
+            format!("{} is set by the configuration file, a flag or the environment", label(key));
         return Err(Failure::new(StatusCode::CONFLICT, cause));
     }
     let llm = setup.file.with_settings(&change.settings(&setup)).map_err(Failure::bad_request)?.llm;
@@ -132,7 +170,7 @@ pub async fn change(mut ctx: RequestContext, caller: Caller) -> Outcome {
     // A key belongs to the server that it was entered for, and must not reach the next one.
     let (name, old) = (llm.provider.key_variable(), &setup.config.llm);
     let was_chosen = old.model.is_some() || setup.settings.base_url.is_some();
-    if was_chosen && (old.provider, &old.base_url) != (llm.provider, &llm.base_url) {
+    if was_chosen && !is_same_server(old, &llm) {
         app.secrets.remove(old.provider.key_variable()).await?;
     }
     if key == Some(None) {
@@ -150,6 +188,7 @@ pub async fn change(mut ctx: RequestContext, caller: Caller) -> Outcome {
     if !keys.is_empty() {
         ctx.audit(&caller, "settings", &keys.join(", ")).await;
     }
+    drop(alone);
     get(ctx, caller).await
 }
 
@@ -157,7 +196,7 @@ fn check_key(key: &str) -> Result<(), Failure> {
     Secrets::check_value(key)?;
     match key.bytes().all(|byte| byte.is_ascii_graphic()) {
         true => Ok(()),
-        false => Err(Failure::bad_request("the key holds a space, a line break or an accent")),
+        false => Err(Failure::bad_request("the API key holds a space, a line break or an accent")),
     }
 }
 
@@ -167,10 +206,11 @@ pub async fn test(mut ctx: RequestContext, _: Caller) -> Outcome {
     let setup = ctx.app.config.fresh().await;
     let config = setup.file.with_settings(&change.settings(&setup));
     let (mut llm, now) = (config.map_err(Failure::bad_request)?.llm, &setup.config.llm);
-    let is_same_server = (llm.provider, &llm.base_url) == (now.provider, &now.base_url);
     let typed = change.llm.key.as_ref().and_then(filled).map(Secret::new);
-    llm.api_key = typed.or(now.api_key.clone().filter(|_| is_same_server)).or(llm.api_key);
+    llm.api_key =
+        typed.or(now.api_key.clone().filter(|_| is_same_server(now, &llm))).or(llm.api_key);
     llm.model.get_or_insert_default();
-    let model = Model::new(&llm, setup.state_dir.clone()).map_err(Failure::bad_request)?;
+    let model = Model::new(&llm, setup.state_dir.clone())
+        .map_err(|cause| Failure::bad_request(cause.to_string()))?;
     Ok(json(&Box::pin(model.expect("it has a name").try_out()).await))
 }

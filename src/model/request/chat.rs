@@ -1,12 +1,20 @@
 //! The body of `POST /chat/completions`.
 
+use std::borrow::Cow;
 use std::io;
 
 use super::schema::plain_object;
 use super::{CONTINUE, EMPTY_PROMPT, EMPTY_RESULT, Plan, Writer, legal_name};
-use crate::record::{Block, Call, CallResult, FileRef, Message, Text};
+use crate::model::dialect::Dialect;
+use crate::record::{Block, Call, CallResult, FileRef, Message, Text, sha256_hex};
 
 const RESULT_IMAGES: &str = "The images from the tool results above:";
+/// Stands where a server wants a reply to tool results, and the model wrote none.
+const NO_REPLY: &str = "(no reply)";
+/// What Google documents for a call that has no signature, such as another model's.
+const UNSIGNED: &str =
+    r#","extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
+const SHORT_ID_CHARACTERS: usize = 9;
 
 pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     settings(plan, out);
@@ -14,6 +22,7 @@ pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     out.raw(r#","messages":["#);
     let mut messages = Messages {
         out,
+        dialect: &plan.shape.dialect,
         last: None,
         user_parts: !plan.images.is_empty(),
         result_images: Vec::new(),
@@ -43,22 +52,23 @@ pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
 }
 
 fn settings(plan: &Plan, out: &Writer) {
+    let dialect = &plan.shape.dialect;
     out.raw(r#"{"model":"#);
     out.json(&plan.model);
     out.raw(r#","stream":true"#);
-    if plan.shape.stream_options {
+    if dialect.stream_options {
         out.raw(r#","stream_options":{"include_usage":true}"#);
     }
     if plan.shape.send_limit {
-        out.raw(format!(r#","{}":{}"#, plan.shape.limit_name, plan.output_tokens));
+        out.raw(format!(r#","{}":{}"#, dialect.limit_name, plan.shape.output_tokens()));
     }
-    if let Some(effort) = &plan.shape.effort {
+    if let Some(effort) = &dialect.effort {
         out.raw(r#","reasoning_effort":"#);
         out.json(effort);
     }
 }
 
-async fn tools(plan: &Plan, out: &Writer) {
+pub async fn tools(plan: &Plan, out: &Writer) {
     for (index, tool) in plan.tools.iter().enumerate() {
         out.raw(if index == 0 { r#","tools":["# } else { "," });
         out.raw(r#"{"type":"function","function":{"name":"#);
@@ -84,6 +94,7 @@ enum Role {
 /// chat templates of many local models insist on.
 struct Messages<'a> {
     out: &'a mut Writer,
+    dialect: &'a Dialect,
     last: Option<Role>,
     /// Content is a list of parts only in a request with images, as not every server takes one.
     user_parts: bool,
@@ -110,6 +121,10 @@ impl Messages<'_> {
     }
 
     fn begin_user_text(&mut self) {
+        if self.last == Some(Role::Tool) && self.dialect.reply_after_results {
+            self.begin(Role::Assistant, r#"{"role":"assistant","content":"#);
+            self.out.json(NO_REPLY);
+        }
         match (self.last == Some(Role::User), self.user_parts) {
             (true, true) => self.out.raw(r#",{"type":"text","text":""#),
             (true, false) => self.out.escaped("\n\n"),
@@ -159,7 +174,7 @@ impl Messages<'_> {
 
     async fn result(&mut self, result: CallResult) -> io::Result<()> {
         self.begin(Role::Tool, r#"{"role":"tool","tool_call_id":"#);
-        self.out.json(&result.call);
+        self.out.json(&self.call_id(&result.call));
         self.out.raw(r#","content":""#);
         self.out.content(&result.output, &result.files, EMPTY_RESULT).await?;
         self.out.raw("\"");
@@ -176,87 +191,91 @@ impl Messages<'_> {
     }
 
     async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
-        let has_text = self.reply_text(blocks).await?;
-        if !blocks.iter().any(|block| matches!(block, Block::Call(_))) {
+        if self.out.up_to_last_output(blocks).await?.is_empty() {
             return Ok(());
         }
-        if !has_text {
-            self.begin_reply("\"\"");
-        }
-        if self.replay {
-            self.reasoning(blocks).await?;
-        }
-        let mut lead = r#","tool_calls":["#;
+        self.ensure_prompt();
+        self.begin(Role::Assistant, r#"{"role":"assistant","content":""#);
+        self.out.answer(blocks).await?;
+        self.out.raw("\"");
+        let has_calls = blocks.iter().any(|block| block.call().is_some());
+        self.reasoning(blocks, has_calls).await?;
+        let mut is_first = true;
         for (index, block) in blocks.iter().enumerate() {
-            if let Block::Call(call) = block {
-                self.out.raw(std::mem::replace(&mut lead, ","));
-                self.call(call, blocks[..index].last()).await?;
-            }
+            let Block::Call(call) = block else { continue };
+            self.out.raw(if is_first { r#","tool_calls":["# } else { "," });
+            self.call(call, blocks[..index].last(), std::mem::take(&mut is_first)).await?;
         }
-        self.out.raw("]");
+        self.out.raw(if has_calls { "]" } else { "" });
         Ok(())
     }
 
-    fn begin_reply(&mut self, content_start: &str) {
-        self.ensure_prompt();
-        self.begin(Role::Assistant, r#"{"role":"assistant","content":"#);
-        self.out.raw(content_start);
-    }
-
-    /// Begins the message if the reply has any text, and says whether it has.
-    async fn reply_text(&mut self, blocks: &[Block]) -> io::Result<bool> {
-        let mut begun = false;
-        for block in blocks {
-            let Block::Text(text) = block else { continue };
-            let Some(start) = self.out.begin(text).await? else { continue };
-            if !std::mem::replace(&mut begun, true) {
-                self.begin_reply("\"");
+    /// The reasoning that led to a call goes back with it, so that the model can go on from there.
+    async fn reasoning(&mut self, blocks: &[Block], has_calls: bool) -> io::Result<()> {
+        let is_text =
+            |block: &Block| matches!(block, Block::Reasoning { text, .. } if text.bytes() > 0);
+        let has_text = self.replay && blocks.iter().any(is_text);
+        let is_due = self.dialect.reasoning_in_every_reply || has_calls && has_text;
+        if let Some(name) = self.dialect.reasoning_name.filter(|_| is_due) {
+            self.out.raw(format!(r#","{name}":""#));
+            match has_text {
+                true => self.out.reasoning(blocks).await?,
+                // Some servers take an empty string for a missing one.
+                false => self.out.raw(" "),
             }
-            self.out.finish(start).await?;
+            self.out.raw("\"");
         }
-        self.out.raw(if begun { "\"" } else { "" });
-        Ok(begun)
-    }
-
-    /// DeepSeek and OpenRouter want the reasoning that led to a call back with it.
-    async fn reasoning(&mut self, blocks: &[Block]) -> io::Result<()> {
-        let mut begun = false;
-        for block in blocks {
-            let Block::Reasoning { text, .. } = block else { continue };
-            if !std::mem::replace(&mut begun, true) {
-                self.out.raw(r#","reasoning_content":""#);
-            }
-            self.out.exact(text).await?;
-        }
-        self.out.raw(if begun { "\"" } else { "" });
         for block in blocks {
             self.opaque_member(block, "reasoning_details").await?;
         }
         Ok(())
     }
 
-    async fn call(&mut self, call: &Call, before: Option<&Block>) -> io::Result<()> {
+    /// The same for a call and its result, in every request.
+    fn call_id<'a>(&self, id: &'a str) -> Cow<'a, str> {
+        let is_short =
+            id.len() == SHORT_ID_CHARACTERS && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        match self.dialect.short_call_ids && !is_short {
+            true => sha256_hex(&[id])[..SHORT_ID_CHARACTERS].to_owned().into(),
+            false => id.into(),
+        }
+    }
+
+    async fn call(
+        &mut self,
+        call: &Call,
+        before: Option<&Block>,
+        is_first: bool,
+    ) -> io::Result<()> {
         self.out.raw(r#"{"id":"#);
-        self.out.json(&call.id);
+        self.out.json(&self.call_id(&call.id));
         let name = legal_name(&call.name);
         self.out.raw(format!(r#","type":"function","function":{{"name":"{name}","arguments":""#));
         let start = self.out.begin(&call.arguments).await?;
         self.out.finish(start.unwrap_or_else(|| "{}".to_owned())).await?;
         self.out.raw("\"}");
-        if let Some(block) = before.filter(|_| self.replay) {
-            self.opaque_member(block, "extra_content").await?;
+        let is_signed = match before {
+            Some(block) => self.opaque_member(block, "extra_content").await?,
+            None => false,
+        };
+        // Of calls that were made together, only the first is signed.
+        if self.dialect.signed_calls && is_first && !is_signed {
+            self.out.raw(UNSIGNED);
         }
         self.out.raw("}");
         Ok(())
     }
 
-    async fn opaque_member(&mut self, block: &Block, key: &str) -> io::Result<()> {
+    /// Writes `block` if it holds `key`, and says whether it did.
+    async fn opaque_member(&mut self, block: &Block, key: &str) -> io::Result<bool> {
         if let Block::Opaque(json) = block
+            && self.replay
             && let Some(member) = self.out.opaque(json, key).await?
         {
             self.out.raw(",");
             self.out.raw(member);
+            return Ok(true);
         }
-        Ok(())
+        Ok(false)
     }
 }

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::assembly::{Assembly, Kind, stop_reason};
-use super::call::{Call, label};
-use super::json::{self, Field, First};
+use super::json::{self, Field, FirstAndRest};
+use super::pending_call::{PendingCall, label};
 use super::unreadable;
 use crate::limits::model::{CALL_LABEL_BYTES_MAX, OPAQUE_BYTES_MAX};
 use crate::model::failure::Failure;
@@ -14,7 +14,7 @@ use crate::record::{Stop, Usage};
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Chunk<'a> {
-    choices: Option<First<Option<Choice<'a>>>>,
+    choices: Option<FirstAndRest<Option<Choice<'a>>>>,
     object: Field<'a>,
     r#type: Field<'a>,
     usage: Field<'a>,
@@ -92,7 +92,7 @@ impl Decoder {
         if chunk.choices.is_none() && json::escaped(chunk.r#type) == Some("content_block_delta") {
             return Err(Failure::other_format());
         }
-        let choice = chunk.choices.and_then(|first| first.0?).unwrap_or_default();
+        let choice = chunk.choices.map(merged).unwrap_or_default();
         let is_error = json::is_filled(chunk.error) || json::is_filled(choice.error);
         if is_error || json::escaped(chunk.object) == Some("error") {
             return Err(Failure::in_stream(data));
@@ -166,7 +166,7 @@ impl Decoder {
         }
         reply.progressed = true;
         let mut at = continued(&reply.calls, index, id.as_deref(), name.as_deref());
-        let is_known = |call: &Call| Some(&call.id) == id.as_ref();
+        let is_known = |call: &PendingCall| Some(&call.id) == id.as_ref();
         if name.is_none() && arguments.is_some() && !reply.calls.iter().any(is_known) {
             at = match at {
                 Some(latest) => Some(owner_among_equals(latest, index, reply)),
@@ -236,16 +236,33 @@ impl Decoder {
     }
 }
 
+/// Only one choice is asked for, but some proxies give the calls choices of their own.
+fn merged(FirstAndRest(first, rest): FirstAndRest<Option<Choice>>) -> Choice {
+    let mut choice = first.flatten().unwrap_or_default();
+    for other in rest.into_iter().flatten() {
+        for (into, from) in [(&mut choice.delta, other.delta), (&mut choice.message, other.message)]
+        {
+            if let Some(calls) = from.and_then(|from| from.tool_calls) {
+                into.get_or_insert_default().tool_calls.get_or_insert_default().extend(calls);
+                choice.finish_reason = other.finish_reason.or(choice.finish_reason);
+            }
+        }
+    }
+    choice
+}
+
 /// The call that a piece adds to. `index` may be absent or always 0, and `id` may be absent,
 /// repeated on every piece, fresh on every piece, or the same for every call.
 fn continued(
-    calls: &[Call],
+    calls: &[PendingCall],
     index: Option<u64>,
     id: Option<&str>,
     name: Option<&str>,
 ) -> Option<usize> {
-    let placed = |call: &Call| index.is_none() || call.index.is_none() || call.index == index;
-    let lost = |call: &Call| name.is_none() && !calls.iter().any(placed) && !call.looks_whole();
+    let placed =
+        |call: &PendingCall| index.is_none() || call.index.is_none() || call.index == index;
+    let lost =
+        |call: &PendingCall| name.is_none() && !calls.iter().any(placed) && !call.looks_whole();
     let same_id =
         calls.iter().rposition(|call| id == Some(&call.id) && (placed(call) || lost(call)));
     let at = same_id.or_else(|| calls.iter().rposition(placed))?;
@@ -263,7 +280,7 @@ fn continued(
 /// The call that bare arguments belong to, where their index does not set `latest` apart.
 fn owner_among_equals(latest: usize, index: Option<u64>, reply: &mut Assembly) -> usize {
     // Where no index tells calls apart, one that was left without arguments simply has none.
-    let is_rival = |call: &Call| match (index, call.index) {
+    let is_rival = |call: &PendingCall| match (index, call.index) {
         (None, Some(_)) if call.index != reply.calls[latest].index => call.awaits_arguments(),
         (Some(_), Some(_)) if call.index != index => false,
         _ => call.is_half_written(),
@@ -287,7 +304,8 @@ fn owner_among_equals(latest: usize, index: Option<u64>, reply: &mut Assembly) -
 }
 
 fn content(kind: Kind, field: Field, reply: &mut Assembly) {
-    if reply.delta(kind, field) || !field.is_some_and(|raw| raw.get().starts_with('[')) {
+    let has_text = if kind == Kind::Text { reply.content(field) } else { reply.delta(kind, field) };
+    if has_text || !field.is_some_and(|raw| raw.get().starts_with('[')) {
         return;
     }
     for part in json::read::<Vec<ContentPart>>(field).unwrap_or_default() {

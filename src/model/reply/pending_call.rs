@@ -14,7 +14,7 @@ use crate::model::Output;
 use crate::record::Unescaper;
 use crate::store::{ReadSeek, Spool};
 
-pub struct Call {
+pub struct PendingCall {
     /// Where the server says it stands, if it says.
     pub index: Option<u64>,
     /// Another index, under which a piece came that could only be this call's.
@@ -35,7 +35,7 @@ pub struct Call {
     restates: bool,
 }
 
-impl Call {
+impl PendingCall {
     pub fn new(index: Option<u64>, spool_dir: Arc<Path>) -> Self {
         Self {
             index,
