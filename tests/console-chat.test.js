@@ -43,6 +43,18 @@ test('the console’s chat', async (t) => {
     assert.match((await page.locator('.tool summary small').allTextContents()).join(), /^[\d.]+ m?s,Not allowed$/);
   });
 
+  await story('a long wait for the model is explained', async () => {
+    const [slow, held] = [gate(), gate()];
+    model.reply(slow, 'At last', held);
+    await say(page, 'hello');
+    await see(page, 'Waiting for the model');
+    slow.open();
+    await see(page, 'At last');
+    assert.equal(await page.getByText('Waiting for the model').count(), 0);
+    held.open();
+    await idle(page);
+  });
+
   await story('a call that was denied or passed over never looks as if it ran', async () => {
     model.reply(call('valve')).reply(call('heater')).reply('As you like.');
     await say(page, 'open');

@@ -54,11 +54,15 @@ test('a new box, from its setup link on', async (t) => {
     assert.equal(await page.locator('form').evaluate((form) => form.checkValidity()), false);
     await fillIn(page, { 'The same again': PASSWORD });
     await button(page, 'Create account').click();
+    await field(page, 'Provider').selectOption('Mistral');
+    assert.equal(await field(page, 'Address').inputValue(), 'https://api.mistral.ai/v1');
     await field(page, 'Provider').selectOption('openai');
     assert.doesNotMatch(page.url(), /setup/);
     await fillIn(page, { Address: `http://127.0.0.1:${await freePort()}` });
     await button(page, 'Test').click();
     await see(page, 'Check that the server runs');
+    await button(page, 'Save').click();
+    await see(page, 'Choose a model first');
 
     model.reply(call('report_ready')).reply('It is **21 °C**.');
     await fillIn(page, { Address: model.url, 'API key': 'sk-typed' });
@@ -70,6 +74,15 @@ test('a new box, from its setup link on', async (t) => {
     assert.equal(await page.locator('.prose strong').textContent(), '21 °C');
     assert.equal(model.requests[1].headers.authorization, 'Bearer sk-typed');
     await link(page, 'How warm is it?').waitFor();
+  });
+
+  await t.test('a model form that was left open cannot undo a change', async () => {
+    await page.goto('/#/settings/model');
+    await fillIn(page, { 'Context window, in tokens': '9000' });
+    await (await box.api.patch('/api/settings', { llm: { context_tokens: 150_000 } })).expect(200);
+    await button(page, 'Save').click();
+    await see(page, 'has changed the model since');
+    assert.equal((await box.api.json('/api/settings')).llm.context_tokens, 150_000);
   });
 
   await t.test('the system prompt and the built-in tools reach the next turn', async () => {

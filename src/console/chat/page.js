@@ -20,6 +20,21 @@ import { ThreadView } from './view.js';
 const VIEWER =
   'You are a viewer. You can chat and use the tools that only read, but cannot change or approve anything.';
 
+/** A wait for the model that is longer than this is explained. */
+const PATIENCE_MS = 5000;
+
+const pulse = () => h('span', { class: 'pulse', role: 'img', 'aria-label': 'Working' });
+
+/** @param {import('./transcript.js').Part} part */
+const isOver = (part) => (part.kind === 'tool' ? part.state !== 'running' : part.kind === 'file' || part.done);
+
+function waiting() {
+  const note = h('small', { class: 'note', role: 'status' });
+  const text = 'Waiting for the model. One on a small computer can take minutes to begin.';
+  setTimeout(() => (note.textContent = text), PATIENCE_MS);
+  return h('div', 'awaiting-model', pulse(), note);
+}
+
 /** @param {(prompt: string) => unknown} say */
 function greeting(say) {
   const { description, prompts = [], model } = me.card;
@@ -134,7 +149,8 @@ export async function showChat({ body, actions, title, signal }, argument) {
     if (running && stopping) return status('Stopping. A command’s cleanup runs to its end first.');
     if (running && conversation.compacting) return status('Summarising earlier messages…');
     if (running && transcript.retrying) return status('The model did not answer. Trying again…');
-    if (running) return ['working', () => h('span', { class: 'pulse', role: 'img', 'aria-label': 'Working' })];
+    if (running && last && !conversation.agent && last.parts.every(isOver)) return ['waiting', waiting];
+    if (running) return ['working', pulse];
     if (question) {
       /** @param {object} fields */
       const answer = (fields) => conversation.answer(question, fields).then(() => composer.focus());

@@ -4,28 +4,24 @@ import { api, loadMe } from '../app/api.js';
 import { button, fill, h, notice } from '../app/dom.js';
 import { explain, sentence } from '../app/format.js';
 import { field, form, input, select } from '../app/forms.js';
+import { PRESETS, originOf, presetOf } from './presets.js';
 
 /**
- * @typedef {{provider: string, model?: string, base_url: string, context_tokens?: number, has_key: boolean}} Model
+ * @typedef {{provider: string, model?: string, base_url: string, context_tokens?: number, has_key: boolean, revision: string}} Model
  * @typedef {{llm: Model, system_prompt: string, builtins: string[], available_builtins: string[], locked: string[]}} Settings
  */
 
 export const LOCKED = 'Set by the configuration file, a flag or the environment.';
 
-/** @type {Record<string, string>} */
-const ADDRESSES = { anthropic: 'https://api.anthropic.com', openai: 'http://192.168.1.20:11434' };
-const PROVIDERS = [
-  ['anthropic', 'Anthropic'],
-  ['openai', 'Ollama, or OpenAI-compatible'],
-];
+const PROVIDERS = Object.entries(PRESETS).map(([name, { label }]) => [name, label]);
 
 /** @param {Settings} settings @param {() => unknown} saved @param {HTMLElement[]} buttons Further ones. */
 export function modelForm({ llm, locked }, saved, ...buttons) {
+  const stored = presetOf(llm.provider, llm.base_url);
   const controls = {
-    provider: select('provider', PROVIDERS, llm.provider),
+    provider: select('provider', PROVIDERS, stored),
     base_url: input('base_url', {
       value: llm.base_url,
-      placeholder: ADDRESSES[llm.provider],
       inputmode: 'url',
       required: true,
     }),
@@ -39,11 +35,19 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
     }),
   };
   const [models, results] = [h('datalist', { id: 'models' }), h('div', { class: 'steps', role: 'status' })];
-  const hasKey = () =>
-    llm.has_key && controls.provider.value === llm.provider && controls.base_url.value === llm.base_url;
-  const describeKey = () => (controls.key.placeholder = hasKey() ? 'Stored. Type here to replace it' : '');
+  const addressHint = h('span', '');
+  const preset = () => PRESETS[controls.provider.value];
 
-  /** @param {keyof typeof controls} name @param {string} label @param {string} [hint] */
+  function describe() {
+    const { provider, address, example, hint } = preset();
+    const hasKey =
+      llm.has_key && provider === llm.provider && originOf(controls.base_url.value) === originOf(llm.base_url);
+    controls.key.placeholder = hasKey ? 'Stored. Type here to replace it' : '';
+    controls.base_url.placeholder = address ?? example ?? '';
+    addressHint.textContent = hint ?? 'As the box reaches it.';
+  }
+
+  /** @param {keyof typeof controls} name @param {string} label @param {string | HTMLElement} [hint] */
   function setting(name, label, hint) {
     controls[name].disabled = locked.includes(`llm.${name}`);
     return field(label, controls[name], controls[name].disabled ? LOCKED : hint);
@@ -53,9 +57,10 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
     const free = Object.entries(controls).filter(
       ([name, { disabled, value }]) => !disabled && (value || name !== 'key'),
     );
-    return Object.fromEntries(
+    const typed = Object.fromEntries(
       free.map(([name, { value }]) => [name, (name === 'context_tokens' ? Number(value) : value) || null]),
     );
+    return typed.provider ? { ...typed, provider: preset().provider } : typed;
   }
 
   async function runTest() {
@@ -87,28 +92,30 @@ export function modelForm({ llm, locked }, saved, ...buttons) {
   });
   const fields = [
     setting('provider', 'Provider'),
-    setting('base_url', 'Address', 'As the box reaches it. For Ollama, the other computer’s address with port 11434.'),
-    setting('key', 'API key', 'A local server seldom needs one. It is kept for this address only.'),
+    setting('base_url', 'Address', addressHint),
+    setting('key', 'API key', 'A local server seldom needs one. It is kept for this server only.'),
     setting('model', 'Model', 'Leave it empty and press Test to see what the server has.'),
     setting('context_tokens', 'Context window, in tokens'),
   ];
   const save = async () => {
-    await api('PATCH', '/api/settings', { llm: changes() });
+    if (!controls.model.value.trim()) throw new Error('Choose a model first. Test lists those that the server has.');
+    await api('PATCH', '/api/settings', { llm: changes(), revision: llm.revision });
     await loadMe();
     await saved();
   };
   const element = form([...fields, models, results], 'Save', save, ...buttons, test);
   controls.provider.addEventListener('change', () => {
-    const { provider, base_url: address, model } = controls;
-    const isBack = provider.value === llm.provider;
-    address.placeholder = ADDRESSES[provider.value];
-    if (!address.disabled)
-      address.value = isBack ? llm.base_url : provider.value === 'anthropic' ? address.placeholder : '';
+    const { provider, base_url: address, model, key, context_tokens: tokens } = controls;
+    const isBack = provider.value === stored;
+    if (!address.disabled) address.value = isBack ? llm.base_url : (preset().address ?? '');
     if (!model.disabled) model.value = (isBack && llm.model) || '';
+    if (!tokens.disabled) tokens.value = String((isBack && llm.context_tokens) || '');
+    // A key that was typed for one service must not reach the next.
+    key.value = '';
     fill(results);
-    describeKey();
+    describe();
   });
-  controls.base_url.addEventListener('input', describeKey);
-  describeKey();
+  controls.base_url.addEventListener('input', describe);
+  describe();
   return element;
 }
