@@ -48,6 +48,11 @@ impl Changes {
         });
     }
 
+    /// Whether any console is open.
+    pub fn is_followed(&self) -> bool {
+        lock(&self.subscriptions).iter().any(|weak| weak.strong_count() > 0)
+    }
+
     fn for_each(&self, tell: impl Fn(&Subscription)) {
         lock(&self.subscriptions).retain(|weak| weak.upgrade().inspect(|it| tell(it)).is_some());
     }

@@ -10,12 +10,14 @@ mod config;
 pub mod fuzz;
 mod instruments;
 mod journal;
+mod lab;
 mod limits;
 mod model;
 mod net;
 mod peers;
 mod record;
 mod runs;
+mod series;
 mod shutdown;
 #[cfg(test)]
 mod simulation;

@@ -7,6 +7,7 @@ pub mod appliance;
 pub mod config;
 pub mod file;
 pub mod instruments;
+pub mod lab;
 pub mod listener;
 pub mod mcp;
 pub mod model;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
 
 use async_trait::async_trait;
 use tokio::sync::Mutex;
@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use crate::access::Secrets;
 use crate::config::{Config, Secret, Settings};
 use crate::instruments::{self, Instruments};
+use crate::lab::{self, Lab};
 use crate::model::Model;
 use crate::runs::Executor;
 use crate::store::Store;
@@ -38,6 +39,7 @@ pub async fn load_setup(
     let model = Model::new(&config.llm, state_dir.clone()).map_err(|cause| cause.to_string())?;
     let added = instruments::tools::all(instruments, &config.instruments)?;
     let toolbox = Arc::new(Toolbox::load(&config, added, &state_dir, store).await?);
+    lab::worker::check_file(&config, &toolbox)?;
     Ok(Setup { config, model, toolbox, file: Arc::new(file), settings, state_dir })
 }
 
@@ -62,6 +64,8 @@ pub struct LiveConfig {
     store: Arc<dyn Store>,
     secrets: Secrets,
     runs: Arc<Executor>,
+    /// It is made later, since it needs the agent, which needs this.
+    lab: OnceLock<Weak<Lab>>,
 }
 
 #[async_trait]
@@ -80,7 +84,16 @@ impl LiveConfig {
             store,
             secrets,
             runs,
+            lab: OnceLock::new(),
         }
+    }
+
+    pub fn keep_informed(&self, lab: &Arc<Lab>) {
+        self.lab.get_or_init(|| Arc::downgrade(lab));
+    }
+
+    fn lab(&self) -> Option<Arc<Lab>> {
+        self.lab.get()?.upgrade()
     }
 
     pub fn current(&self) -> Arc<Setup> {
@@ -142,10 +155,17 @@ impl LiveConfig {
         // Or a refresh that is under way would put the old file back.
         let _alone = self.configuring.lock().await;
         self.runs.instruments().adopt(&setup.file.instruments, &self.secrets).await;
+        let file = setup.file.clone();
         self.adopt(setup);
+        if let Some(lab) = self.lab()
+            && let Err(error) = Box::pin(lab.reconfigure(file)).await
+        {
+            tracing::error!(%error, "Keeping the watches and jobs that were in force");
+        }
     }
 
     fn adopt(&self, setup: Setup) {
+        self.lab().inspect(|lab| lab::tools::offer(lab, &setup.toolbox));
         self.runs.use_tools(setup.toolbox.clone());
         *self.setup.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(setup);
     }

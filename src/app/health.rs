@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::UNIX_EPOCH;
 
@@ -14,9 +16,11 @@ use super::config::LiveConfig;
 use crate::appliance::backup::unapplied;
 use crate::config::Config;
 use crate::limits::TURNS_MAX;
+use crate::limits::lab::OWN_READINGS_KEPT;
 use crate::limits::web::{REACH_REMEMBERED, SAMPLE_EVERY, SAMPLES_MAX};
 use crate::record::{Millis, now, rfc3339};
 use crate::runs::Executor;
+use crate::series::{Buckets, Reading, Series};
 use crate::store::on_disk;
 use crate::tls::Certificates;
 use crate::tools::readings::Readings;
@@ -26,6 +30,8 @@ pub struct Health {
     sources: Sources,
     started: Instant,
     samples: Mutex<VecDeque<Sample>>,
+    /// How many of the latest samples are not in the series yet.
+    unstored: AtomicUsize,
     reach: Mutex<Option<Reach>>,
 }
 
@@ -41,6 +47,7 @@ pub struct Sources {
     pub certificates: Arc<Certificates>,
     pub agent: Arc<Agent>,
     pub runs: Arc<Executor>,
+    pub series: Series,
     pub tally: Arc<Tally>,
     pub state_dir: Arc<Path>,
 }
@@ -57,6 +64,17 @@ pub struct Sample {
     /// Input and output since bothy started.
     tokens: u64,
 }
+
+type Measure = fn(&Sample) -> Option<f64>;
+
+/// What of a sample is kept for longer than an hour, each as the series `box.NAME`.
+const STORED: [(&str, Measure); 5] = [
+    ("rss_bytes", |it| it.rss_bytes.map(|bytes| bytes as f64)),
+    ("memory_available_bytes", |it| it.memory_available_bytes.map(|bytes| bytes as f64)),
+    ("cpu_celsius", |it| it.cpu_celsius),
+    ("load", |it| it.load),
+    ("slots_busy", |it| Some(it.slots_busy as f64)),
+];
 
 #[derive(Serialize)]
 pub struct Status {
@@ -103,6 +121,7 @@ impl Health {
             sources,
             started: Instant::now(),
             samples: Mutex::default(),
+            unstored: AtomicUsize::default(),
             reach: Mutex::default(),
         }
     }
@@ -123,9 +142,48 @@ impl Health {
                     samples.pop_front();
                 }
                 samples.push_back(sample);
+                self.unstored.fetch_add(1, Ordering::Relaxed);
+            }
+            // Once an hour, so that an idle box leaves its card alone.
+            if self.unstored.load(Ordering::Relaxed) >= SAMPLES_MAX
+                && let Err(error) = Box::pin(self.store_samples()).await
+            {
+                tracing::warn!(%error, "Could not store the box's own readings");
             }
             tokio::time::sleep(SAMPLE_EVERY).await;
         }
+    }
+
+    async fn store_samples(&self) -> io::Result<()> {
+        let (series, samples) = (&self.sources.series, self.samples.lock().await);
+        let stored = samples.len().saturating_sub(self.unstored.swap(0, Ordering::Relaxed));
+        let new = Vec::from_iter(samples.range(stored..).cloned());
+        drop(samples);
+        for (name, measure) in STORED {
+            let reading =
+                |it: &Sample| Some(Reading { time: it.at / 1000 * 1000, value: measure(it)? });
+            let (name, readings) =
+                (format!("box.{name}"), Vec::from_iter(new.iter().filter_map(reading)));
+            if !readings.is_empty() {
+                series.append(&name, readings).await?;
+                series.trim(&name, now(), OWN_READINGS_KEPT.as_millis() as Millis).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if no such measure is stored.
+    pub async fn buckets(
+        &self,
+        name: &str,
+        range: Range<Millis>,
+        count: usize,
+    ) -> io::Result<Option<Buckets>> {
+        if STORED.iter().all(|(stored, _)| *stored != name) {
+            return Ok(None);
+        }
+        self.store_samples().await?;
+        self.sources.series.buckets(&format!("box.{name}"), 0, range, count).await.map(Some)
     }
 
     async fn readings(&self) -> io::Result<Readings> {

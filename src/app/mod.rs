@@ -4,6 +4,7 @@ pub mod chat_runs;
 mod config;
 pub mod health;
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ use crate::changes::Changes;
 use crate::config::Web;
 use crate::instruments::Instruments;
 use crate::journal::Journal;
+use crate::lab::worker::Worker;
+use crate::lab::{self, Lab};
 use crate::runs::{Executor, Recovered};
 use crate::shutdown::Shutdown;
 use crate::store::Store;
@@ -29,6 +32,7 @@ pub struct App {
     pub threads: Arc<Threads>,
     pub runs: Arc<Executor>,
     pub instruments: Arc<Instruments>,
+    pub lab: Arc<Lab>,
     pub access: Access,
     pub secrets: Secrets,
     pub store: Arc<dyn Store>,
@@ -54,13 +58,14 @@ pub struct Maintenance {
 }
 
 impl App {
+    /// The lab is not started yet. Blocks.
     pub fn new(
         setup: Setup,
         recovered: Recovered,
         journal: Arc<dyn Journal>,
         store: Arc<dyn Store>,
         certificates: Arc<Certificates>,
-    ) -> Arc<Self> {
+    ) -> io::Result<Arc<Self>> {
         let (state_dir, web) = (setup.state_dir.clone(), setup.config.web.clone());
         let (shutdown, tally) = (Shutdown::default(), Arc::new(Tally::default()));
         let (access, secrets) =
@@ -89,17 +94,37 @@ impl App {
             tally: tally.clone(),
             shutdown: shutdown.clone(),
         }));
+        let worker = Worker {
+            runs: runs.clone(),
+            agent: agent.clone(),
+            threads: threads.clone(),
+            access: access.clone(),
+            shutdown: shutdown.clone(),
+            state_dir: state_dir.clone(),
+        };
+        let services = lab::Services {
+            store: store.clone(),
+            access: access.clone(),
+            secrets: secrets.clone(),
+            shutdown: shutdown.clone(),
+            changes: changes.clone(),
+            state_dir: state_dir.clone(),
+        };
+        let lab = Lab::open(config.current().file.clone(), worker.into(), services)?;
+        config.keep_informed(&lab);
         let health = Arc::new(Health::new(health::Sources {
             config: config.clone(),
             certificates: certificates.clone(),
             agent: agent.clone(),
             runs: runs.clone(),
+            series: lab.series.clone(),
             tally,
             state_dir: state_dir.clone(),
         }));
         let maintenance = Maintenance::default();
-        Arc::new(Self {
+        Ok(Arc::new(Self {
             instruments: runs.instruments().clone(),
+            lab,
             agent,
             threads,
             runs,
@@ -114,6 +139,6 @@ impl App {
             maintenance,
             shutdown,
             state_dir,
-        })
+        }))
     }
 }

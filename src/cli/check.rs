@@ -15,6 +15,7 @@ pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Re
     config.nats.as_ref().map(Address::of).transpose().map_err(|cause| cause.to_string())?;
     let added = instruments::tools::all(&Arc::default(), &config.instruments)?;
     let tools = Toolbox::load(config, added, state_dir, store).await?;
+    crate::lab::worker::check_file(config, &tools)?;
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
     let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();
     warnings.extend(notes);

@@ -102,6 +102,7 @@ pub async fn run(
     app.shutdown.draining.cancelled().await;
     app.shutdown.drained().await;
     app.instruments.hold_pins(&[]).await;
+    Box::pin(app.lab.close()).await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
     let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
     crate::tools::mcp::end_sessions().await;
@@ -141,12 +142,13 @@ async fn start(
         tracing::warn!("{warning}");
     }
     let is_shared = setup.config.nats.is_some();
-    let app = App::new(setup, recovered, journal.clone(), store.clone(), certificates);
+    let app = App::new(setup, recovered, journal.clone(), store.clone(), certificates)?;
     app.instruments.adopt(&app.config.current().file.instruments, &app.secrets).await;
     match is_shared {
         true => drop(tokio::spawn(keep_recovering(app.clone()))),
         false => app.threads.recover_all().await?,
     }
+    Box::pin(app.lab.start()).await?;
     Ok(app)
 }
 

@@ -14,15 +14,18 @@ pub enum Builtin {
     WriteFile,
     Attach,
     Shell,
+    /// The tools for watches and jobs.
+    Lab,
 }
 
-const BUILTINS: [(&str, Builtin); 6] = [
+const BUILTINS: [(&str, Builtin); 7] = [
     ("box_status", Builtin::BoxStatus),
     ("list_files", Builtin::ListFiles),
     ("read_file", Builtin::ReadFile),
     ("write_file", Builtin::WriteFile),
     ("attach", Builtin::Attach),
     ("shell", Builtin::Shell),
+    ("lab", Builtin::Lab),
 ];
 
 impl Builtin {

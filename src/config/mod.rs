@@ -10,6 +10,7 @@ mod filter;
 pub mod fuzz;
 mod harness;
 pub mod instruments;
+pub mod lab;
 mod llm;
 mod nats;
 mod parameter;
@@ -88,6 +89,7 @@ pub struct Config {
     /// `mcp_clients`, then `mcp_servers`.
     pub mcp_clients: Vec<McpClient>,
     pub agents: Vec<Agent>,
+    pub lab: std::sync::Arc<lab::Lab>,
     /// Each starts with its file and line.
     pub warnings: Vec<String>,
     /// For reading the file again.
@@ -256,13 +258,14 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         "identity system_prompt description display_name icon icon_url prompts application_path \
          root_directory global_flags include exclude nats_context llm expose tls harness commands \
          mcp_clients mcp_servers agents remote_tools remote_agents telemetry timezone proxy \
-         no_proxy instruments",
+         no_proxy instruments watches notify heartbeat jobs",
     )?;
     let root_directory = enter_root_directory(&root)?;
     let identity = root.get("identity").parsed(|text| match is_plain_name(text) {
         true => Ok(text.to_owned()),
         false => Err(format!("must be letters, digits, `-` and `_`, not `{text}`")),
     })?;
+    let timezone = timezone::read(&root.get("timezone"))?;
     let harness = harness::read(root.get("harness"))?;
     let proxy = proxy::read(&root)?;
     Ok(Config {
@@ -274,7 +277,8 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         icon: card::short_text(&root.get("icon"), ICON_BYTES_MAX)?,
         icon_url: card::icon_url(&root.get("icon_url"))?,
         prompts: card::prompts(&root.get("prompts"))?,
-        timezone: timezone::read(&root.get("timezone"))?,
+        lab: lab::read(&root, &timezone)?.into(),
+        timezone,
         application_path: root.get("application_path").parsed(|text| Ok(root.program(text)))?,
         root_directory,
         global_flags: root.get("global_flags").texts()?,

@@ -115,7 +115,7 @@ fn an_empty_file_gives_safe_defaults() {
         assert_eq!((&*config.identity, &config.llm.model), ("bothy", &None));
         assert_eq!(config.web.listen.to_string(), "127.0.0.1:8443");
         assert_eq!(config.harness.tool_timeout, Some(Duration::from_secs(300)));
-        assert_eq!(config.harness.builtins.len(), 5);
+        assert_eq!(config.harness.builtins.len(), 6);
         assert!(!config.harness.builtins.contains(&Builtin::Shell));
     }
 }

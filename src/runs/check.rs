@@ -112,6 +112,10 @@ impl Checker {
         *self.toolbox.write().unwrap_or_else(PoisonError::into_inner) = toolbox;
     }
 
+    pub fn toolbox(&self) -> Arc<Toolbox> {
+        self.toolbox.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub async fn check(
         &self,
         actor: Actor,
@@ -123,7 +127,7 @@ impl Checker {
             Some(caller) => self.access.role_now(&caller).await?.ok_or(Denial::NoAccount)?,
             None => actor.role,
         };
-        let toolbox = self.toolbox.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let toolbox = self.toolbox();
         let mut prepared = match toolbox.plan(tool, &arguments)? {
             Plan::Run(prepared) => prepared,
             Plan::Ask(prompted) => return Ok(Plan::Ask(prompted)),

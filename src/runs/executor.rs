@@ -107,6 +107,10 @@ impl Executor {
         ticket.blocked_by().map_or(Ok(ticket), Err)
     }
 
+    pub fn toolbox(&self) -> Arc<Toolbox> {
+        self.checker.toolbox()
+    }
+
     /// Ticks whenever a run that can be listed changes.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.register.subscribe()

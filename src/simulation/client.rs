@@ -168,7 +168,10 @@ impl Client {
         let mut seen = HashSet::new();
         for word in ran.lines() {
             require(seen.insert(word), || format!("the call {word} ran twice"))?;
-            require(started.contains(word), || format!("the call {word} ran, and left no record"))?;
+            // A job's run is in no thread.
+            require(started.contains(word) || word.starts_with("job-"), || {
+                format!("the call {word} ran, and left no record")
+            })?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 mod client;
 mod equipment;
+mod jobs;
 mod model;
 
 use std::fs::{self, File};
@@ -94,7 +95,7 @@ impl Lab {
         let recovered =
             runs::recover(&state, &Secrets::new(store.clone(), &state), Arc::default(), &[]).await;
         let setup = load_setup(config, state, store.clone(), &recovered.instruments).await?;
-        let app = App::new(setup, recovered, journal.clone(), store, self.certificates.clone());
+        let app = App::new(setup, recovered, journal.clone(), store, self.certificates.clone())?;
         app.threads.recover_all().await?;
         Ok((app, journal))
     }

@@ -27,6 +27,7 @@ pub use authority::{inspect, reset};
 pub use certificates::Certificates;
 pub use error::TlsError;
 pub use provider::provider;
+pub use survey::awaits_time_server;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {

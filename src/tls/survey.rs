@@ -23,6 +23,13 @@ pub trait Machine: Send + Sync {
 
 pub struct ThisMachine;
 
+const TIMESYNC: &str = "/run/systemd/timesync";
+
+/// Whether systemd is asking a time server, and has had no answer yet. Blocks.
+pub fn awaits_time_server() -> bool {
+    Path::new(TIMESYNC).exists() && !ThisMachine.clock_is_synchronized()
+}
+
 impl Machine for ThisMachine {
     fn wall_seconds(&self) -> i64 {
         OffsetDateTime::now_utc().unix_timestamp()
@@ -30,7 +37,7 @@ impl Machine for ThisMachine {
 
     fn clock_is_synchronized(&self) -> bool {
         // Asking the kernel takes `adjtimex`, which a hardened unit forbids.
-        Path::new("/run/systemd/timesync/synchronized").exists()
+        Path::new(TIMESYNC).join("synchronized").exists()
     }
 
     fn host_name(&self) -> String {

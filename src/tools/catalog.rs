@@ -10,6 +10,7 @@ use crate::record::ToolDefinition;
 pub enum Source {
     Local,
     Server(usize),
+    Lab,
 }
 
 #[derive(Default)]
@@ -41,6 +42,15 @@ impl Catalog {
         let listing = self.listing();
         let at = listing.definitions.iter().position(|tool| tool.name == name)?;
         Some((listing.definitions[at].clone(), listing.entries[at].1.clone()))
+    }
+
+    pub fn source_of(&self, name: &str) -> Option<Source> {
+        let listing = self.listing();
+        Some(listing.entries[listing.definitions.iter().position(|tool| tool.name == name)?].0)
+    }
+
+    pub fn entries(&self) -> Vec<Arc<Entry>> {
+        self.listing().entries.iter().map(|(_, entry)| entry.clone()).collect()
     }
 
     /// Replaces all the tools of `source`. Returns the names that were left out as already taken.

@@ -81,6 +81,11 @@ pub trait Action: Send + Sync {
         false
     }
 
+    /// Whether Always covers only this very call, because the call is itself a standing approval.
+    fn is_approved_singly(&self) -> bool {
+        false
+    }
+
     /// The locks that it names.
     fn locks(&self) -> Vec<String> {
         Vec::new()

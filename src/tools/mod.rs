@@ -29,10 +29,11 @@ mod whole_output;
 
 pub use builtin::DELEGATE;
 pub use builtin::human::answer_result;
+pub use catalog::Source;
 pub use cleanup::{Cleanup, CleanupProgram, SafeWrite};
 pub use folder::remove_thread_folder;
 pub use kind::{Action, Delegation, End, Kind, Offered, Outcome, Plan, Scope, SharedLock};
 pub use process::abridged;
-pub use tool::{CONFIRM, Gate, READ_ONLY, Terms, Tool};
+pub use tool::{BUILT_IN, CONFIRM, Gate, READ_ONLY, Terms, Tool};
 pub use toolbox::{PlanError, Prepared, Toolbox};
 pub use whole_output::{WHOLE_OUTPUT_TITLE, WholeOutput};

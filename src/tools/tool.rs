@@ -7,6 +7,9 @@ use super::kind::Kind;
 use crate::config::suggest;
 use crate::record::{Behavior, ToolDefinition, sha256_hex};
 
+/// The origin of bothy's own tools.
+pub const BUILT_IN: &str = "built in";
+
 pub const CONFIRM: &str = "ai:confirm";
 pub const TWO_PERSON: &str = "ai:two_person";
 pub const DENY: &str = "ai:deny";
@@ -56,6 +59,7 @@ pub struct Entry {
     /// The tag that makes it need approval.
     pub gate: Option<String>,
     pub terms: Terms,
+    pub is_built_in: bool,
     pub kind: Box<dyn Kind>,
 }
 
@@ -108,9 +112,9 @@ impl Tool {
         };
         let read_only = behavior.read_only == Some(true);
         let terms = Terms { read_only, idempotent: self.has(IDEMPOTENT), gate };
-        let Self { name, path, description, schema, tags, effect, kind, .. } = self;
+        let Self { name, path, description, schema, tags, effect, origin, kind } = self;
         let hash = sha256_hex(&[&name, &schema.to_string(), &tags.join(", "), &effect]);
-        let entry = Entry { path, hash, gate: tag, terms, kind };
+        let entry = Entry { path, hash, gate: tag, terms, is_built_in: origin == BUILT_IN, kind };
         (ToolDefinition { name, description, input_schema: schema, behavior }, entry)
     }
 }

@@ -13,7 +13,7 @@ use super::process::Environment;
 use super::tool::{Gate, Terms, Tool};
 use super::{builtin, mcp};
 use crate::access::{Redactor, Secrets};
-use crate::config::{Config, Memory, near_miss, suggest};
+use crate::config::{Builtin, Config, Memory, near_miss, suggest};
 use crate::record::{ThreadKey, ToolDefinition, sha256_hex};
 use crate::store::{Blob, Store, on_disk};
 
@@ -70,6 +70,8 @@ pub struct Toolbox {
     pub(super) catalog: Arc<Catalog>,
     servers: mcp::Servers,
     host: Arc<Host>,
+    /// Whether `harness.builtins` asks for the tools that set up watches and jobs.
+    pub offers_lab: bool,
     human_in_the_loop: bool,
     memory: Memory,
     warnings: Vec<String>,
@@ -97,6 +99,7 @@ impl Toolbox {
             servers: mcp::Servers::start(config, &environment, &catalog).await,
             catalog,
             host: Arc::new(Host { environment, store, state_dir: state_dir.into() }),
+            offers_lab: config.harness.builtins.contains(&Builtin::Lab),
             human_in_the_loop: config.harness.human_in_the_loop,
             memory: config.harness.memory.clone(),
             warnings,
@@ -107,6 +110,20 @@ impl Toolbox {
     /// In a stable order, since a provider's cache depends on it.
     pub fn definitions(&self) -> Arc<[ToolDefinition]> {
         self.catalog.definitions()
+    }
+
+    /// Replaces all the tools of `source`. One whose name is taken is left out.
+    pub fn offer(&self, source: Source, tools: Vec<Tool>) {
+        self.catalog.offer(source, tools);
+    }
+
+    pub fn source_of(&self, name: &str) -> Option<Source> {
+        self.catalog.source_of(name)
+    }
+
+    /// Of the tools that the owner has added.
+    pub fn terms_of_own_tools(&self) -> Vec<Terms> {
+        self.catalog.entries().iter().filter(|it| !it.is_built_in).map(|it| it.terms).collect()
     }
 
     /// Whether a viewer may use it.
@@ -175,10 +192,13 @@ impl Toolbox {
             Plan::Delegate(delegation) => Plan::Delegate(delegation),
             Plan::Run(action) => Plan::Run(Prepared {
                 locks: action.locks(),
+                definition_hash: match action.is_approved_singly() {
+                    true => sha256_hex(&[&entry.hash, &action.argv().join(" ")]),
+                    false => entry.hash.clone(),
+                },
                 action,
                 host: self.host.clone(),
                 path: entry.path.clone(),
-                definition_hash: entry.hash.clone(),
                 gate: entry.gate.clone(),
                 terms: entry.terms,
             }),

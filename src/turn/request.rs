@@ -21,6 +21,8 @@ pub struct Request {
     pub idempotency_key: Option<String>,
     /// How far the sender had read the thread. If a run has begun since, the request is refused.
     pub revision: Option<Seq>,
+    /// The token budget of a turn that nobody attends. Such a turn leaves the last slot to people.
+    pub unattended_tokens: Option<u64>,
 }
 
 /// What comes with a prompt, beside its text and its uploads.
@@ -153,6 +155,7 @@ impl Request {
             message_id: None,
             idempotency_key: None,
             revision: None,
+            unattended_tokens: None,
         }
     }
 }

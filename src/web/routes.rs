@@ -4,6 +4,7 @@ use hyper::Method;
 
 use super::api::accounts::{login, removed, tokens, users};
 use super::api::console::{assets, export, markdown};
+use super::api::lab::{self, alarms, channels, jobs, readings, watches};
 use super::api::maintenance::{backup, config, scripts, system};
 use super::api::{self, events, metrics, public, runs, settings, status, tools};
 use super::fisk::{agui, ai_sdk, card, threads};
@@ -13,6 +14,7 @@ use super::http::router::Serve::{For, Open};
 use super::http::router::{self, Found, Route};
 use super::iris::{self, bridge, secrets, sessions, socket};
 use crate::access::Role::{Member, Owner, Viewer};
+use crate::config::lab::{Channel, Job, Watch};
 
 #[rustfmt::skip]
 static UNDER_BASE_PATH: &[Route] = &[
@@ -94,6 +96,31 @@ static AT_ROOT: &[Route] = &[
     Route("POST", "/api/markdown", For(Viewer, |ctx, caller| Box::pin(markdown::parse(ctx, caller)))),
     Route("GET", "/api/export/{id}", For(Viewer, |ctx, caller| Box::pin(export::get(ctx, caller)))),
     Route("GET", "/api/box", For(Viewer, |ctx, caller| Box::pin(status::get(ctx, caller)))),
+    Route("GET", "/api/box/readings/{name}", For(Viewer, |ctx, caller| Box::pin(readings::of_box(ctx, caller)))),
+    Route("GET", "/api/watches", For(Viewer, |ctx, caller| Box::pin(watches::list(ctx, caller)))),
+    Route("GET", "/api/watches/{name}", For(Viewer, |ctx, caller| Box::pin(watches::get(ctx, caller)))),
+    Route("PUT", "/api/watches/{name}", For(Member, |ctx, caller| Box::pin(lab::put::<Watch>(ctx, caller)))),
+    Route("DELETE", "/api/watches/{name}", For(Member, |ctx, caller| Box::pin(lab::remove::<Watch>(ctx, caller)))),
+    Route("POST", "/api/watches/{name}/trial", For(Member, |ctx, caller| Box::pin(watches::trial(ctx, caller)))),
+    Route("POST", "/api/watches/{name}/readings", For(Member, |ctx, caller| Box::pin(readings::push(ctx, caller)))),
+    Route("GET", "/api/watches/{name}/readings", For(Viewer, |ctx, caller| Box::pin(readings::buckets(ctx, caller)))),
+    Route("GET", "/api/watches/{name}/readings.csv", For(Viewer, |ctx, caller| Box::pin(readings::csv(ctx, caller)))),
+    Route("GET", "/api/watches/{name}/summary", For(Viewer, |ctx, caller| Box::pin(readings::summary(ctx, caller)))),
+    Route("GET", "/api/alarms", For(Viewer, |ctx, caller| Box::pin(alarms::list(ctx, caller)))),
+    Route("POST", "/api/alarms/{id}/ack", For(Member, |ctx, caller| Box::pin(alarms::acknowledge(ctx, caller)))),
+    Route("POST", "/api/alarms/{id}/mute", For(Member, |ctx, caller| Box::pin(alarms::mute(ctx, caller)))),
+    Route("GET", "/api/history", For(Viewer, |ctx, caller| Box::pin(alarms::history(ctx, caller)))),
+    Route("GET", "/api/jobs", For(Viewer, |ctx, caller| Box::pin(jobs::list(ctx, caller)))),
+    Route("PUT", "/api/jobs/{name}", For(Member, |ctx, caller| Box::pin(lab::put::<Job>(ctx, caller)))),
+    Route("DELETE", "/api/jobs/{name}", For(Member, |ctx, caller| Box::pin(lab::remove::<Job>(ctx, caller)))),
+    Route("POST", "/api/jobs/{name}/preview", For(Member, |ctx, caller| Box::pin(jobs::preview(ctx, caller)))),
+    Route("POST", "/api/jobs/{name}/pause", For(Member, |ctx, caller| Box::pin(jobs::pause(ctx, caller)))),
+    Route("POST", "/api/jobs/{name}/resume", For(Member, |ctx, caller| Box::pin(jobs::resume(ctx, caller)))),
+    Route("POST", "/api/jobs/{name}/run", For(Member, |ctx, caller| Box::pin(jobs::run(ctx, caller)))),
+    Route("GET", "/api/notify", For(Viewer, |ctx, caller| Box::pin(channels::list(ctx, caller)))),
+    Route("PUT", "/api/notify/{name}", For(Owner, |ctx, caller| Box::pin(lab::put::<Channel>(ctx, caller)))),
+    Route("DELETE", "/api/notify/{name}", For(Owner, |ctx, caller| Box::pin(lab::remove::<Channel>(ctx, caller)))),
+    Route("POST", "/api/notify/{name}/test", For(Owner, |ctx, caller| Box::pin(channels::test(ctx, caller)))),
     Route("GET", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::list(ctx, caller)))),
     Route("POST", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::create(ctx, caller)))),
     Route("DELETE", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::revoke(ctx, caller)))),

@@ -12,8 +12,8 @@ use crate::record::random_hex;
 use crate::store::disk::{self, if_found};
 
 /// These belong together, so each goes even if the backup has none.
-const ALWAYS_REPLACED: [&str; 6] =
-    ["ca", "journal", "secrets.key", "store", "threads", SHARED_LIST];
+const ALWAYS_REPLACED: [&str; 8] =
+    ["ca", "journal", "lab", "secrets.key", "series", "store", "threads", SHARED_LIST];
 
 /// Takes the lock that a server holds, if one has ever run here.
 pub fn lock_out_server(state_dir: &Path) -> io::Result<Option<File>> {

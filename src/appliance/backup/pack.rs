@@ -102,9 +102,11 @@ fn survey_state(state_dir: &Path, yaml: &Path) -> io::Result<Vec<Item>> {
     Ok(items)
 }
 
+/// The readings' log counts, since it must be no newer than the blocks that it names.
 fn is_value(Item { name, found, .. }: &Item) -> bool {
     let is_stored = name.starts_with("store") && !name.starts_with("store/files");
-    found.is_file() && (is_stored || name.starts_with("ca"))
+    found.is_file()
+        && (is_stored || name.starts_with("ca") || name == Path::new(crate::series::LOG))
 }
 
 fn survey_configuration(yaml: &Path, state_dir: &Path, items: &mut Vec<Item>) -> io::Result<()> {

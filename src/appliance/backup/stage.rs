@@ -105,6 +105,7 @@ fn prepare(folder: &Path, state_dir: &Path) -> io::Result<()> {
     }
     LocalStore::open(folder)?;
     LocalJournal::open(folder)?;
+    crate::lab::check_format(folder)?;
     let disk = folder.metadata()?.dev();
     for path in names_to_replace(folder)?.iter().map(|name| state_dir.join(name)) {
         if path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.dev() != disk) {

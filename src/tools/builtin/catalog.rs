@@ -14,7 +14,7 @@ use crate::record::QuestionKind;
 use crate::tools::arguments;
 use crate::tools::kind::Kind;
 use crate::tools::sandbox::Sandbox;
-use crate::tools::tool::{CONFIRM, DESTRUCTIVE, READ_ONLY, Tool};
+use crate::tools::tool::{BUILT_IN, CONFIRM, DESTRUCTIVE, READ_ONLY, Tool};
 
 /// The tool that hands a task to a sub-agent.
 pub const DELEGATE: &str = "delegate";
@@ -24,7 +24,7 @@ pub const DEFAULTS: [&str; 5] = ["box_status", "list_files", "read_file", "write
 pub fn tools(config: &Config, sandbox: &Arc<Sandbox>) -> Vec<Tool> {
     let Harness { builtins, memory, human_in_the_loop, .. } = &config.harness;
     let mut tools: Vec<Tool> =
-        builtins.iter().map(|b| named(*b, &config.harness, sandbox)).collect();
+        builtins.iter().filter_map(|b| named(*b, &config.harness, sandbox)).collect();
     if *human_in_the_loop {
         tools.extend(questions());
     }
@@ -100,15 +100,15 @@ fn tool(name: &str, description: &str, tags: &[&str], schema: Value, kind: Box<d
         schema,
         tags: tags.iter().map(|tag| (*tag).into()).collect(),
         effect: String::new(),
-        origin: "built in".into(),
+        origin: BUILT_IN.into(),
         kind,
     }
 }
 
-fn named(builtin: Builtin, harness: &Harness, sandbox: &Arc<Sandbox>) -> Tool {
+fn named(builtin: Builtin, harness: &Harness, sandbox: &Arc<Sandbox>) -> Option<Tool> {
     use ParameterKind::{Boolean, Integer, String};
     let path = text("path", "Relative to this thread's folder");
-    match builtin {
+    Some(match builtin {
         Builtin::BoxStatus => native(
             "box_status",
             "Read this computer's time, uptime, load, memory, disk and temperature.",
@@ -142,7 +142,9 @@ fn named(builtin: Builtin, harness: &Harness, sandbox: &Arc<Sandbox>) -> Tool {
             NativeTool(Native::Attach, vec![path]),
         ),
         Builtin::Shell => shell(harness, sandbox),
-    }
+        // They come and go with the watches and jobs.
+        Builtin::Lab => return None,
+    })
 }
 
 fn shell(harness: &Harness, sandbox: &Arc<Sandbox>) -> Tool {

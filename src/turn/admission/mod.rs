@@ -86,6 +86,9 @@ impl Agent {
         if !is_direct {
             self.threads.ensure_room().await?;
         }
+        if request.unattended_tokens.is_some() && self.slots.busy() + 1 >= TURNS_MAX {
+            return Err(Refusal::Busy);
+        }
         let spare = || self.direct_slots.take().filter(|_| is_direct);
         let slot = self.slots.take().or_else(spare).ok_or(Refusal::Busy)?;
         if self.services.shutdown.draining.is_cancelled() {
@@ -148,6 +151,7 @@ impl Agent {
             Passed::ToRun(run, opening) => (run, opening),
         };
         run.via = request.envelope.via.clone();
+        run.unattended_tokens = request.unattended_tokens;
         run.redactor = run.setup.toolbox.redactor().await;
         let Opened { span, message_id, repeat, afresh } =
             match open(&mut run, request, opening).await {

@@ -75,7 +75,7 @@ fn situation(run: &RunContext, screen: &Screen) -> String {
         }
     };
     let zone = &run.setup.config.timezone;
-    let today = Timestamp::now().to_zoned(zone.clone());
+    let today = Timestamp::now().to_zoned_datetime(zone.clone());
     format!(
         "The user is {name:?}, {role}. Today is {:?}, {}, in the time zone {} (UTC offset {}).",
         today.weekday(),

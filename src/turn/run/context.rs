@@ -51,6 +51,7 @@ pub struct RunContext {
     /// A prompt came with that answer, so further questions are declined.
     pub moving_on: bool,
     pub via: Via,
+    pub unattended_tokens: Option<u64>,
     pub redactor: Redactor,
     pub stop: CancellationToken,
     signals: mpsc::Receiver<Signalled>,
@@ -96,6 +97,7 @@ impl RunContext {
             answer: None,
             moving_on: false,
             via: Via::default(),
+            unattended_tokens: None,
             redactor: Redactor::default(),
             stop,
             signals,

@@ -68,8 +68,9 @@ async fn work(run: &mut RunContext) -> Result<Reason, Halt> {
             return Err(Reason::Stopped.into());
         }
         direct::call_if_asked(run).await?;
-        let budget = &run.setup.config.llm.budget;
-        match run.writer.state.next(budget) {
+        let mut budget = run.setup.config.llm.budget.clone();
+        budget.max_tokens = budget.max_tokens.into_iter().chain(run.unattended_tokens).min();
+        match run.writer.state.next(&budget) {
             Step::Call => match calls::settle(run).await? {
                 Settled::Done => {}
                 Settled::Asked => return Ok(Reason::Asked),

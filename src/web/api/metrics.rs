@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use crate::access::Caller;
+use crate::lab::Lab;
+use crate::lab::watches::{State, Status};
 use crate::net::pipe::Pipe;
 use crate::web::http::context::{RequestContext, typed};
 use crate::web::http::failure::Outcome;
@@ -46,5 +48,34 @@ pub async fn get(ctx: RequestContext, _: Caller) -> Outcome {
         let name = format!("bothy_{name}");
         let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}");
     }
+    write_lab(&ctx.app.lab, &mut text);
     Ok(typed("text/plain; version=0.0.4; charset=utf-8", Pipe::whole(text)))
+}
+
+/// A stale value is left out, so that nobody takes it for the present one.
+fn write_lab(lab: &Lab, text: &mut String) {
+    type Measure = fn(&Status) -> Option<f64>;
+    let watches = lab.watches.all();
+    #[rustfmt::skip]
+    let of_watches: [(_, _, Measure); 4] = [
+        ("reading", "A watch's latest value", |it| Some(it.latest.filter(|_| it.state != State::Stale)?.value)),
+        ("reading_time_seconds", "When that was read, as Unix time", |it| Some(it.latest?.time as f64 / 1000.0)),
+        ("watch_alarm", "Whether it is past a limit", |it| Some(f64::from(it.is_past_limit))),
+        ("watch_stale", "Whether it has fallen silent", |it| Some(f64::from(it.state == State::Stale))),
+    ];
+    for (name, help, measure) in of_watches.into_iter().filter(|_| !watches.is_empty()) {
+        let _ = writeln!(text, "# HELP bothy_{name} {help}\n# TYPE bothy_{name} gauge");
+        for watcher in &watches {
+            if let Some(value) = measure(&watcher.status()) {
+                let _ =
+                    writeln!(text, "bothy_{name}{{watch=\"{}\"}} {value}", watcher.defined.name());
+            }
+        }
+    }
+    let unseen = lab.alarms.board().alarms().iter().filter(|it| it.acknowledged.is_none()).count();
+    let name = "bothy_unacknowledged_alarms";
+    let _ = writeln!(
+        text,
+        "# HELP {name} The box's own included\n# TYPE {name} gauge\n{name} {unseen}"
+    );
 }

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod console;
 pub mod events;
 pub mod instruments;
+pub mod lab;
 pub mod maintenance;
 pub mod metrics;
 pub mod public;
@@ -27,6 +28,7 @@ pub async fn me(ctx: RequestContext, caller: Caller) -> Outcome {
         "role": caller.role,
         "base_path": ctx.app.web.base_path,
         "identity": setup.config.identity,
+        "has_watches": !ctx.app.lab.catalog().watches.is_empty(),
         "version": env!("CARGO_PKG_VERSION"),
         "model": setup.config.llm.model,
         "restore_incomplete": !ctx.app.health.unapplied().await?.is_empty(),

@@ -125,10 +125,14 @@ pub async fn stop(ctx: RequestContext, caller: Caller) -> Outcome {
 }
 
 pub async fn stop_all(ctx: RequestContext, caller: Caller) -> Outcome {
+    // First, so that no job begins while the rest is stopped. A pause that cannot be stored yet still holds.
+    let pausing = ctx.app.shutdown.tasks.spawn(ctx.app.lab.jobs.pause_all());
     // A poll only looks, and a gap in its readings would help nobody.
     let all =
         ctx.app.runs.matching(|run| !run.state.has_ended() && !run.is_poll() && !run.is_private);
-    stop_each(&ctx, &caller, &all).await;
+    tokio::join!(stop_each(&ctx, &caller, &all), async {
+        drop(timeout(STOP_RECORD_WAIT_MAX, pausing).await)
+    });
     let stopped: Vec<_> = all.iter().map(|it| runs::shown_to(&it.run(), &caller)).collect();
     Ok(json(&json!({ "runs": stopped })))
 }

@@ -25,6 +25,7 @@ pub async fn list(ctx: RequestContext, caller: Caller) -> Outcome {
             "name": tool.name,
             "description": tool.description,
             "schema": tool.input_schema,
+            "read_only": toolbox.is_read_only(&tool.name),
             "gated": toolbox.gate(&tool.name).is_some(),
         })
     });

@@ -62,7 +62,7 @@ impl Document {
             true => self.open(json!({ "format": FORMAT, "id": row.session, "title": row.title, "created": rfc3339(row.created) }), ",\"messages\":["),
             false => self.sink.raw(format!("# {}\n", literal(&row.title))),
         }
-        let mut messages = Messages::all(&thread).await?;
+        let mut messages = Messages::all(thread).await?;
         while let Some(entry) = messages.next().await? {
             for part in parts(&entry) {
                 self.part(part, &entry).await?;
