@@ -16,6 +16,7 @@ export const me = {
   identity: '',
   version: '',
   restore_incomplete: false,
+  has_watches: false,
   card: /** @type {Card} */ ({ name: '' }),
   agents: /** @type {{name: string, description?: string}[]} */ ([]),
 };

@@ -16,6 +16,7 @@ export const ICONS = {
   file: 'M6 3h8l5 5v13H6zM13 3v6h6',
   fold: 'M9 6l6 6-6 6',
   info: `${RING}M12 11v5M12 8v0`,
+  lab: 'M9 3h6M10 3v6L4.5 19a1.3 1.3 0 0 0 1.2 2h12.6a1.3 1.3 0 0 0 1.2-2L14 9V3M7 15h10',
   leave: 'M10 4H5v16h5M10 12h10M16 8l4 4-4 4',
   menu: 'M4 7h16M4 12h16M4 17h10',
   more: 'M4 12h1v1H4zM11.5 12h1v1h-1zM19 12h1v1h-1z',

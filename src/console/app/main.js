@@ -14,6 +14,7 @@ const RETRY_MS = 3000;
 /** Each is fetched when it is first opened. @type {Record<string, (page: import('./shell.js').Page, argument: string) => unknown>} */
 const PAGES = {
   chat: showChat,
+  lab: async (page, name) => (await import('../lab/page.js')).showLab(page, name),
   box: async (page) => (await import('../pages/box.js')).showBox(page),
   sessions: async (page, id) => (await import('../pages/sessions.js')).showSessions(page, id),
   settings: async (page, tab) => (await import('../pages/settings.js')).showSettings(page, tab),
@@ -58,6 +59,7 @@ async function start() {
     if (me.role !== role) route();
     role = me.role;
   });
+  if (!location.hash && me.has_watches) history.replaceState(null, '', '#/lab');
   addEventListener('hashchange', route);
   keepInStep();
   route();

@@ -43,10 +43,13 @@ export class Shell {
   #offline = h('div', { class: 'offline', role: 'status' });
   #restored = h('div', { class: 'offline', role: 'status' });
   #sessions = Object.assign(link('eye', 'API sessions', '#/sessions'), { hidden: true });
+  #lab = link('lab', 'Lab', '#/lab');
+  #alarm = h('a', { class: 'alarm-bar', href: '#/lab' });
   #side = h(
     'nav',
     { class: 'side', 'aria-label': 'Sidebar' },
     h('div', 'brand', this.#brand, this.#closer),
+    this.#lab,
     link('chat', 'New chat', '#/chat'),
     link('tool', 'Run a tool', '#/chat/tool'),
     ...threadList(),
@@ -72,6 +75,18 @@ export class Shell {
     const sessions = new Resource(() => listThreads({ kind: 'api', limit: '1' }), anyThread('a-'));
     sessions.subscribe(() => (this.#sessions.hidden = !sessions.value?.sessions.length));
     store.account.subscribe(() => this.#drawNames());
+    store.alarms.subscribe(() => this.#drawAlarm());
+  }
+
+  /** The Lab page shows them itself. */
+  #drawAlarm() {
+    const unseen = (store.alarms.value ?? []).filter(({ state }) => state !== 'acknowledged');
+    const active = unseen.filter(({ state }) => state === 'active');
+    const first = active.at(-1) ?? unseen.at(-1);
+    this.#alarm.hidden = !first || location.hash === '#/lab' || location.hash === `#/lab/${first.watch}`;
+    this.#alarm.classList.toggle('active', active.length > 0);
+    const others = unseen.length > 1 ? ` (and ${unseen.length - 1} more)` : '';
+    this.#alarm.textContent = first ? `${active.length ? 'Alarm' : 'Earlier'}${others}: ${first.text}` : '';
   }
 
   #drawNames() {
@@ -112,9 +127,11 @@ export class Shell {
       h('header', '', this.#opener, heading, actions),
       this.#offline,
       this.#restored,
+      this.#alarm,
       this.#bar.element,
       body,
     );
+    this.#drawAlarm();
     /** @param {string} text */
     const title = (text) => {
       if (!heading.isConnected) return;

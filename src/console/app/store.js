@@ -10,7 +10,7 @@ import { api, events, loadMe, me, request, statusOf, watchdog } from './api.js';
  * @typedef {{id: string, tool: string, by: string, since: string, state: string, command?: string, exit_code?: number,
  *   output?: string, error?: string, cleanup?: string, holder?: string, approvals?: string[], can_answer?: boolean,
  *   approvals_needed?: number, cleaning?: boolean, needs_clearing?: boolean, cleanup_error?: string, thread?: string}} Run
- * @typedef {{name: string, description: string, gated: boolean,
+ * @typedef {{name: string, description: string, gated: boolean, read_only: boolean,
  *   schema: {properties?: Record<string, any>, required?: string[]}}} Tool
  * @typedef {{type: string, id?: string}} Change An event of the box's. With the type `all`, anything may have changed.
  */
@@ -114,6 +114,8 @@ export const store = {
   account: new Resource(loadMe, anyOf('me', 'settings')),
   /** A viewer may not list them. @type {Resource<Run[]>} */
   runs: new Resource(async () => (me.role === 'viewer' ? [] : (await read('/api/runs')).runs), anyOf('runs')),
+  /** @type {Resource<import('../lab/data.js').Alarm[]>} */
+  alarms: new Resource(async () => (await read('/api/alarms')).alarms, anyOf('alarms')),
   chats: new Resource(() => latestThreads({}, 1), anyThread('w-')),
 };
 

@@ -48,7 +48,8 @@ export function toolCard(call, direct) {
   const output = h('pre', { tabindex: 0, role: 'group', 'aria-label': 'Output' });
   const details = h('details', { open: direct }, summary, inputs, output);
   // The alarm is outside what can be folded or scrolled away.
-  const element = h('div', 'tool', details, alarm);
+  const plot = h('div');
+  const element = h('div', 'tool', details, alarm, plot);
   let [state, length, touched] = ['', -1, direct];
   summary.addEventListener('click', () => (touched = true));
   const update = () => {
@@ -76,6 +77,8 @@ export function toolCard(call, direct) {
       // The question's own card stands in for it.
       element.hidden = call.state === 'waiting';
     }
+    const asked = call.name === 'watch_read' && call.state === 'done' && parsed(text.split('\n\n')[0])?.plot;
+    if (asked) import('../lab/chat-plot.js').then(({ showPlot }) => showPlot(plot, asked));
     const atEnd = output.scrollTop + output.clientHeight > output.scrollHeight - 8;
     const whole = call.printed ? `${text}\n\n${call.printed}` : text;
     output.textContent = whole.replace(ESCAPES, '') || (call.state === 'done' ? 'No output' : '');

@@ -18,6 +18,13 @@ export const tools = new Resource(
 
 export const loadTools = () => ((areToolsWanted = true), tools.refresh());
 
+/** The tools that ask with a sentence in place of a command. @type {Map<string | undefined, string>} */
+const PLANS = new Map([
+  ['watch_set', 'Set up this watch?'],
+  ['job_set', 'Schedule this job?'],
+  ['lab_remove', 'Remove this?'],
+]);
+
 /** What a tool does, without the tags that the model is told. @param {string | undefined} name */
 export function describeTool(name) {
   if (name && !areToolsWanted) loadTools();
@@ -33,12 +40,13 @@ export function questionCard({ kind, question, options = [], default: suggested,
     fill(element, form([field(question, input('value', { value: suggested }))], 'Answer', answer));
   } else if (kind === 'approve') {
     const needsTwo = tag === 'ai:two_person';
+    const plan = PLANS.get(tool);
     const about = describeTool(tool);
     const choices = h(
       'div',
       'buttons choices',
       choice('Deny', { approval: 'no' }),
-      !needsTwo && choice('Always', { approval: 'always' }),
+      !needsTwo && !plan && choice('Always', { approval: 'always' }),
       choice('Approve', { approval: 'once' }, 'primary'),
     );
     const hint = h(
@@ -50,10 +58,10 @@ export function questionCard({ kind, question, options = [], default: suggested,
     );
     fill(
       element,
-      h('h2', '', icon('shield'), 'Run this command?'),
-      h('p', '', h('b', 'mono', unmask(name)), about && h('small', 'about', about)),
-      h('pre', { dir: 'ltr' }, unmask(question)),
-      ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [hint, choices]),
+      h('h2', '', icon('shield'), plan ?? 'Run this command?'),
+      !plan && h('p', '', h('b', 'mono', unmask(name)), about && h('small', 'about', about)),
+      h(plan ? 'p' : 'pre', { dir: 'ltr' }, unmask(question)),
+      ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [!plan && hint, choices]),
     );
   } else {
     const choices =

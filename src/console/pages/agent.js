@@ -18,6 +18,7 @@ const BUILTINS = {
   write_file: 'Write them.',
   attach: 'Share one with the user.',
   shell: 'Run shell commands, in a sandbox.',
+  lab: 'Read watches; and, with approval, set up watches and jobs.',
 };
 
 const saved = () => toast('Saved. The next turn uses it.');

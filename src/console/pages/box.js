@@ -1,34 +1,53 @@
 // How the box is doing.
 
 import { api, me } from '../app/api.js';
-import { button, h, notice, svg } from '../app/dom.js';
+import { button, h, notice } from '../app/dom.js';
 import { bytes, count, duration, moment, sentence } from '../app/format.js';
+import { dialog } from '../app/overlays.js';
 import { anyOf } from '../app/store.js';
+import { sparkline } from '../lab/chart.js';
+import { DAY_MS, HOUR_MS, MINUTE_MS, queryOf } from '../lab/data.js';
+import { plot } from '../lab/plot.js';
 import { item, items, named, pairs, panel, showPanels } from './panel.js';
 
 /** The box takes no new turn below 32 MiB. This leaves time to act. */
 const LOW_DISK_BYTES = 256 * 2 ** 20;
 /** A Raspberry Pi slows itself down from here on. */
 const HOT_CELSIUS = 80;
-const HOUR_MS = 3_600_000;
 
-/** The last hour, from zero up. @param {any[]} history @param {(sample: any, before: any) => number | null} read @param {number} least The top's least value. */
-function plot(history, read, least = 1) {
-  const end = history.at(-1).at;
-  const points = history
-    .map((sample, at) => [100 - ((end - sample.at) / HOUR_MS) * 100, read(sample, history[at - 1] ?? sample) ?? 0])
-    .filter(([x]) => x >= 0 && x <= 100);
-  const top = Math.max(least, ...points.map(([, y]) => y));
-  const line = points.map(([x, y]) => `${x} ${10 - (y / top) * 10}`).join('L');
-  const paths = [
-    ['axis', 'M0 10H100'],
-    ['area', `M${line}V10H${points[0][0]}z`],
-    ['', `M${line}h0`],
-  ];
-  return svg(
-    'svg',
-    { viewBox: '0 0 100 10', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
-    ...paths.map(([kind, d]) => svg('path', { class: kind, d })),
+/** The last hour. @param {any[]} history @param {(sample: any, before: any) => number | null} read */
+function lastHour(history, read) {
+  const to = history.at(-1).at;
+  const buckets = history.flatMap((sample, at) => {
+    const value = read(sample, history[at - 1] ?? sample);
+    const isShown = value != null && sample.at >= to - HOUR_MS && sample.at <= to;
+    return isShown ? [{ time: new Date(sample.at).toISOString(), min: 0, max: value, mean: value, count: 1 }] : [];
+  });
+  return sparkline({ from: to - HOUR_MS, to, buckets, bucket_ms: 0, gapMs: 3 * MINUTE_MS });
+}
+
+/** The last hour of a stored reading, which opens its longer plot. @param {any} box @param {string} key @param {string} label */
+function trend(box, key, label, unit = '') {
+  const scale = unit === 'MiB' ? 2 ** 20 : 1;
+  /** @type {import('../lab/plot.js').Load} */
+  async function load(period, count) {
+    /** @type {import('../lab/chart.js').Data} */
+    const data = await api('GET', `/api/box/readings/${key}?${queryOf(period)}&buckets=${count}`);
+    const buckets = data.buckets.map((it) => ({
+      ...it,
+      min: it.min / scale,
+      max: it.max / scale,
+      mean: it.mean / scale,
+    }));
+    return { ...data, ...period, buckets, unit, gapMs: 3 * MINUTE_MS };
+  }
+  const skewMs = Date.parse(box.time) + 1000 - Date.now();
+  const open = () =>
+    dialog(label, plot(label, load, { span: DAY_MS, now: () => Date.now() + skewMs })).classList.add('wide');
+  return h(
+    'button',
+    { type: 'button', 'aria-label': `Plot ${label}`, onclick: open },
+    lastHour(box.history, (sample) => sample[key]),
   );
 }
 
@@ -45,42 +64,36 @@ function tiles(box) {
       'Turns running',
       `${box.slots_busy} of ${box.slots_total}`,
       `${count(counts.turns)} ended, ${count(counts.failed_turns)} failed`,
-      plot(history, (sample) => sample.slots_busy, box.slots_total),
+      trend(box, 'slots_busy', 'Turns running'),
     ),
     tile(
       'Tokens since start',
       count(counts.input_tokens + counts.output_tokens),
       tokens,
-      plot(history, (sample, before) => sample.tokens - before.tokens),
+      lastHour(history, (sample, before) => sample.tokens - before.tokens),
     ),
     box.bothy_rss_bytes &&
       tile(
         'bothy’s memory',
         bytes(box.bothy_rss_bytes),
         `${bytes(box.bothy_peak_rss_bytes)} at most`,
-        plot(history, (sample) => sample.rss_bytes),
+        trend(box, 'rss_bytes', 'bothy’s memory', 'MiB'),
       ),
     box.memory_total_bytes &&
       tile(
         'Free memory',
         bytes(box.memory_available_bytes),
         `of ${bytes(box.memory_total_bytes)}`,
-        plot(history, (sample) => sample.memory_available_bytes, box.memory_total_bytes),
+        trend(box, 'memory_available_bytes', 'Free memory', 'MiB'),
       ),
-    box.load &&
-      tile(
-        'Load',
-        count(box.load[0]),
-        'over a minute',
-        plot(history, (sample) => sample.load),
-      ),
+    box.load && tile('Load', count(box.load[0]), 'over a minute', trend(box, 'load', 'Load')),
     box.cpu_celsius == null
       ? tile('Temperature', '–', 'This box has no sensor')
       : tile(
           'Temperature',
           `${count(box.cpu_celsius)} °C`,
           'of the processor',
-          plot(history, (sample) => sample.cpu_celsius, 85),
+          trend(box, 'cpu_celsius', 'Temperature', '°C'),
         ),
   ];
 }
@@ -131,7 +144,7 @@ async function boxPanels(again) {
   return [
     ...warnings.map((text) => text && notice('warn', sentence(text))),
     h('div', 'tiles', ...tiles(box)),
-    h('small', '', 'The plots show the last hour.'),
+    h('small', '', 'The plots show the last hour. Choose one for up to 30 days.'),
     running.length > 0 && panel(['Running now'], items(running)),
     panel(['System'], system),
     panel(['Certificate'], trust),
