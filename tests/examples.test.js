@@ -31,6 +31,14 @@ test('the lab is valid, and its probe reads with no model', async (t) => {
   assert.match((await box.api.say('t', '/probe_read')).all('tool-output-available')[0].output, /simulated probe: 21\.\d °C/);
 });
 
+test("the lab's freezer warms while its door is open", async (t) => {
+  const box = await startBox(t, { config, files });
+  const freezer = async () => (await box.api.json('/api/watches')).watches[0].value;
+  assert.ok(Math.abs((await waitFor('a reading', freezer)) + 80) < 1);
+  await box.api.say('t', '/freezer_door {"position": "open"}');
+  await waitFor('it to warm', async () => (await freezer()) > -78);
+});
+
 test('the pages', async (t) => {
   const [model, port] = [await startModel(t), await freePort()];
   const box = await startBox(t, { model, config: config.replace('5173', port), files });

@@ -1,8 +1,8 @@
-# A lab that runs on any laptop. The probe and the valve are simulated: nothing here touches hardware.
+# A lab that runs on any laptop. Everything is simulated: nothing here touches hardware.
 identity: lab
-description: A simulated tank, with a probe and a valve
-system_prompt: You look after a simulated tank. Read the probe before and after you change anything.
-prompts: [How warm is the tank?, Open the inlet for 5 seconds]
+description: A simulated freezer, and a tank with a probe and a valve
+system_prompt: You look after a simulated freezer and tank. Read the probe before and after you change anything.
+prompts: [How was the freezer in the last hour?, How warm is the tank?, Open the inlet for 5 seconds]
 
 expose:
   agent:
@@ -27,3 +27,30 @@ commands:
     tags: [ai:confirm]
     lock: valves
     cleanup: [./simulator, close, "{valve}"]
+
+  - name: freezer_read
+    description: Read the freezer's temperature (simulated)
+    run: [./simulator, freezer]
+    tags: [ai:read_only]
+
+  - name: freezer_door
+    description: Open or close the freezer's door (simulated)
+    run: [./simulator, door, "{position}"]
+    parameters:
+      position: {required: true, enum: [open, closed]}
+
+# Open the door, and the alarm comes about half a minute later.
+watches:
+  - name: freezer
+    label: Freezer (simulated)
+    tool: freezer_read
+    every: 2s
+    unit: °C
+    alarms:
+      - {above: -70, for: 10s, clear: -72}
+
+  - name: tank
+    label: Tank (simulated)
+    tool: probe_read
+    every: 5s
+    unit: °C
