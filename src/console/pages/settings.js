@@ -11,6 +11,7 @@ const TABS = {
   Model: async () => (await import('./agent.js')).modelPanels,
   Agent: async () => (await import('./agent.js')).agentPanels,
   Commands: async () => (await import('./commands.js')).commandsPanels,
+  Instruments: async () => (await import('./instruments.js')).instrumentsPanels,
   Secrets: async () => (await import('./secrets.js')).secretsPanels,
   Users: async () => (await import('./accounts.js')).usersPanels,
   Audit: async () => (await import('./audit.js')).auditPanels,
