@@ -3,17 +3,31 @@
 
 boot_mib=4 slot_a_mib=128 slot_b_mib=640 data_mib=1152 end_mib=1216
 
+# add_trees PARTS FOLDER SCRATCH: Debian's device trees, each with image/trees' additions for its processor.
+add_trees() {
+  local processor tree
+  mkdir "$2/overlays" "$3"
+  for processor in bcm2837 bcm2711 bcm2712; do
+    compile_overlay "image/trees/$processor.dtso" "$3"
+    for tree in "$1/usr/lib/modules/${kernel:?}/dtb/broadcom/$processor"-*.dtb; do
+      fdtoverlay -i "$tree" -o "$2/${tree##*/}" "$3/$processor.dtbo"
+    done
+  done
+  compile_overlay image/trees/bcm2712d0.dtso "$2/overlays"
+  # The firmware knows some boards only by Raspberry Pi's own names for their device trees.
+  cp "$2/bcm2712-d-rpi-5-b.dtb" "$2/bcm2712d0-rpi-5-b.dtb"
+  cp "$2/bcm2837-rpi-zero-2-w.dtb" "$2/bcm2710-rpi-zero-2-w.dtb"
+  cp "$2/bcm2837-rpi-zero-2-w.dtb" "$2/bcm2837-rpi-zero-2.dtb"
+}
+
 # make_boot PARTS OUTPUT
 make_boot() {
-  local files=$2.files trees=$1/usr/lib/modules/${kernel:?}/dtb/broadcom name
+  local files=$2.files name
   mkdir "$files"
   cp "$1"/usr/lib/raspi-firmware/{bootcode.bin,start.elf,fixup.dat,start4.elf,fixup4.dat} \
-    "$1/usr/lib/u-boot/rpi_arm64/u-boot.bin" "$trees"/bcm2*.dtb "$files"
+    "$1/usr/lib/u-boot/rpi_arm64/u-boot.bin" "$files"
   cp "$1/usr/share/doc/raspi-firmware/copyright" "$files/firmware-licence.txt"
-  # The firmware knows some boards only by Raspberry Pi's own names for their device trees.
-  cp "$trees/bcm2712-d-rpi-5-b.dtb" "$files/bcm2712d0-rpi-5-b.dtb"
-  cp "$trees/bcm2837-rpi-zero-2-w.dtb" "$files/bcm2710-rpi-zero-2-w.dtb"
-  cp "$trees/bcm2837-rpi-zero-2-w.dtb" "$files/bcm2837-rpi-zero-2.dtb"
+  add_trees "$1" "$files" "$2.trees"
   cp image/boot/config.txt "$files"
   for name in bothy.txt kernel.txt; do sed 's/$/\r/' "image/boot/$name" >"$files/$name"; done
   # At its full length already, so that a report changes no more than its own sectors.
@@ -21,7 +35,7 @@ make_boot() {
   mkimage -A arm64 -T script -C none -d image/boot/boot.cmd "$files/boot.scr" >/dev/null
   mkenvimage -s 0x4000 -o "$files/uboot.env" image/boot/uboot.txt
   mkfs.fat -F 32 -n BOTHY -h $((boot_mib * 2048)) -C "$2" $(((slot_a_mib - boot_mib) * 1024)) >/dev/null
-  mcopy -i "$2" "$files"/* ::
+  mcopy -s -i "$2" "$files"/* ::
 }
 
 # make_card PARTS SLOT OUTPUT

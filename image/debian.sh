@@ -15,7 +15,7 @@ fail() {
 # What building an image, and the tests that look into one, both run.
 need_image_tools() {
   local tool
-  for tool in cpio:cpio depmod:kmod fakeroot:fakeroot mcopy:mtools minisign:minisign mke2fs:e2fsprogs mkfs.erofs:erofs-utils \
+  for tool in cpio:cpio depmod:kmod dtc:device-tree-compiler fakeroot:fakeroot mcopy:mtools minisign:minisign mke2fs:e2fsprogs mkfs.erofs:erofs-utils \
     mkfs.fat:dosfstools mkimage:u-boot-tools sfdisk:fdisk systemd-sysusers:systemd xz:xz-utils; do
     need "${tool%:*}" "${tool#*:}"
   done

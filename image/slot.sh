@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by image/assemble: makes one slot, a file system that holds the kernel, initramfs and root.
+# Sourced by image/assemble: makes one slot, a file system that holds the kernel, initramfs, overlays and root.
 
 # What it takes to find and mount the card, on each board and in QEMU. The watchdog's driver is also
 # what reboots a Pi after a panic.
@@ -51,6 +51,9 @@ add_modules() {
   grep -Ef <(sed -n 's|^[^#].*|^kernel/(&)|p' image/modules) "$from/modules.dep" | tr -d : | xargs -n1 | sort -u |
     (cd "$from" && xargs cp --parents -t "$to")
   depmod -b "$2" "$kernel"
+  # The chips that a sensor line in bothy.txt may name.
+  find "$to"/kernel/drivers/{hwmon,iio} -name '*.ko.xz' -exec modinfo --field alias {} + |
+    sed -n 's/^i2c://p' | sort -u >"$2/usr/share/bothy/sensor-chips"
 }
 
 add_firmware() {
@@ -77,13 +80,19 @@ make_initramfs() {
   (cd "$2" && find . | sort | cpio --quiet -o -H newc -R 0:0) | gzip -n >"$3"
 }
 
+# compile_overlay SOURCE FOLDER
+compile_overlay() {
+  dtc -q -I dts -O dtb -o "$2/$(basename "$1" .dtso).dtbo" "$1"
+}
+
 # make_slot PARTS ROOT OUTPUT
 make_slot() {
-  local content=$3.content
-  mkdir "$content"
+  local content=$3.content source
+  mkdir -p "$content/overlays"
+  for source in image/overlays/*.dtso; do compile_overlay "$source" "$content/overlays"; done
   gzip -n <"$1/usr/lib/modules/$kernel/vmlinuz" >"$content/vmlinuz"
   make_initramfs "$1" "$3.initramfs" "$content/initrd" image/boot/init
   mkfs.erofs --quiet -zlz4 "$content/root.erofs" "$2"
-  mke2fs -q -t ext4 -b 4096 -N 32 -m 0 -O ^has_journal,^resize_inode,^metadata_csum -L bothy-slot -d "$content" \
+  mke2fs -q -t ext4 -b 4096 -N 64 -m 0 -O ^has_journal,^resize_inode,^metadata_csum -L bothy-slot -d "$content" \
     "$3" "$(($(du -sm --apparent-size "$content" | cut -f1) + 2))M" >/dev/null
 }
