@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from bothy_system import files
 from bothy_system.slots import Slots
 
 from . import card, settings, system
+from .header import Header
 from .settings import Settings
 
 # Acted on once, then wiped from the card.
@@ -51,7 +53,7 @@ def take_in(box: Box, folder: Path) -> list[str]:
     old = files.load(box.memory)
     new = {key: old[key] for key in given.unknown if key in old}
     new |= {key: value for key, value in given.values.items() if key not in (*ORDERS, "wifi_password")}
-    used = remember_wifi_key(given, old, new)
+    used = remember_wifi_key(given, old, new) | remember_proxy_password(old, new)
     supplicant = remember_supplicant(folder, given, old, new)
     files.save(box.memory, new)
     used |= {key for key in ORDERS if given.values.get(key) and obey(box, given, key)}
@@ -82,6 +84,16 @@ def remember_wifi_key(given: Settings, old: dict[str, str], new: dict[str, str])
     elif "wifi_password" in given.unknown:
         # Or the box would join an open network of that name.
         new.pop("wifi_name", None)
+    return set()
+
+
+def remember_proxy_password(old: dict[str, str], new: dict[str, str]) -> set[str]:
+    """It is only ever sent to the proxy that it was given for."""
+    if parts := re.fullmatch(r"(http://[^:]*):(.*)(@.*)", new.get("proxy", "")):
+        new["proxy"], new["proxy_password"] = parts[1] + parts[3], parts[2]
+        return {"proxy"}
+    if "proxy_password" in old and new.get("proxy") == old.get("proxy"):
+        new["proxy_password"] = old["proxy_password"]
     return set()
 
 
@@ -145,21 +157,35 @@ def seed_config(box: Box) -> None:
 
 def main() -> None:
     box, slots = Box(Path("/"), ["/usr/sbin/bothy"]), Slots.of_this_box()
+    header, mistakes, must_restart = Header.under(box.root), [], False
     try:
         with card.mounted() as folder:
             # An update on trial changes nothing that the old version will need.
-            mistakes = [] if slots and slots.is_on_trial else take_in(box, folder)
+            if not (slots and slots.is_on_trial):
+                mistakes = take_in(box, folder)
+                must_restart = header.write_note(folder, files.load(box.memory))
             for path in folder.iterdir():
                 if path.suffix.lower() in CERTIFICATE_KINDS and path.is_file():
                     files.replace(box.root / "run/bothy/wifi" / path.name, read_start(path))
+        if must_restart:
+            # A worn card can drop writes without a word, and would then restart for ever.
+            with card.mounted() as folder:
+                must_restart = header.is_noted(folder, files.load(box.memory))
     except (OSError, subprocess.CalledProcessError) as cause:
-        mistakes = [f"The card's settings could not be taken in: {cause}"]
+        mistakes, must_restart = [f"The card's settings could not be taken in: {cause}"], False
+    remembered = files.load(box.memory)
+    mistakes += [] if must_restart else header.faults(remembered)
     files.replace(box.root / "run/bothy/mistakes", "".join(f"{line}\n" for line in mistakes).encode())
     print(*mistakes, sep="\n")
-    remembered = files.load(box.memory)
     system.set_up(box.root, remembered)
     socket.sethostname(remembered.get("hostname", "bothy"))
     seed_config(box)
+    if must_restart:
+        print("Starting again, to set up the pins", flush=True)
+        subprocess.run(
+            ["systemctl", "start", "--no-block", "--job-mode=replace-irreversibly", "reboot.target"],
+            check=True,
+        )
 
 
 if __name__ == "__main__":

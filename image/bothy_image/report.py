@@ -5,16 +5,20 @@ import os
 import re
 import socket
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
 from bothy_system.slots import Slots
 
-from . import card
+from . import card, sensors
 
 RUN = Path("/run/bothy")
+ONE_WIRE = Path("/sys/bus/w1/devices")
 # A link that comes and goes must not wear out the card.
 CARD_WRITES_MAX = 20
+# Drivers load, links come up and addresses arrive well after bothy has started.
+NETWORK_WAIT_SECONDS = 30
 WIFI_FAULTS = {
     "reason=WRONG_KEY": "the password is wrong",
     "CTRL-EVENT-EAP-TLS-CERT-ERROR": "the network's certificate was not accepted; check ca_cert and the clock",
@@ -46,10 +50,15 @@ def wifi_fault(log: str) -> str:
     return next(faults, "the network was not found; check its name, its range and wifi_country")
 
 
+def is_connected(link: dict[str, Any]) -> bool:
+    # Some USB adapters never say that they are up.
+    return link["operstate"] in ("UP", "UNKNOWN") and "LOWER_UP" in link["flags"]
+
+
 def describe(link: dict[str, Any], is_wifi_set: bool) -> tuple[str, list[str]]:
     """How the link is doing, and its addresses as a URL has them."""
     found = [entry["local"] for entry in link["addr_info"] if not entry["local"].startswith("fe80:")]
-    if link["operstate"] == "UP":
+    if is_connected(link):
         is_alone = all(address.startswith("169.254.") for address in found)
         state = "connected, but no DHCP server has given it an address" if is_alone else "connected"
     elif not link["ifname"].startswith("wl"):
@@ -59,11 +68,24 @@ def describe(link: dict[str, Any], is_wifi_set: bool) -> tuple[str, list[str]]:
     return state, [f"[{address}]" if ":" in address else address for address in found]
 
 
-def network_rows() -> list[tuple[str, str]]:
-    links = [link for link in json.loads(output("ip", "-json", "address")) if link["link_type"] == "ether"]
-    is_wifi_set = (RUN / "wifi/wpa_supplicant.conf").exists()
+def adapters() -> list[dict[str, Any]]:
+    return [link for link in json.loads(output("ip", "-json", "address")) if link["link_type"] == "ether"]
+
+
+def wait_for_network(is_wifi_set: bool) -> None:
+    """So that a boot's first report does not blame what has only not started yet."""
+    deadline = time.monotonic() + NETWORK_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        for link in adapters():
+            has_address = any(at["family"] == "inet" and at["scope"] == "global" for at in link["addr_info"])
+            if is_connected(link) and has_address and link["ifname"].startswith("wl") == is_wifi_set:
+                return
+        time.sleep(1)
+
+
+def network_rows(is_wifi_set: bool) -> list[tuple[str, str]]:
     rows = []
-    for link in links:
+    for link in adapters():
         state, addresses = describe(link, is_wifi_set)
         kind = "Wi-Fi" if link["ifname"].startswith("wl") else "Cable"
         rows += [
@@ -90,8 +112,17 @@ def service_rows() -> list[tuple[str, str]]:
     return [*rows, ("Setup code", output("bothy", "user", "setup-code"))]
 
 
-def compose(slots: Slots) -> str:
-    rows = [("Open", f"https://{socket.gethostname()}.local"), *network_rows(), *service_rows()]
+def sensor_rows() -> list[tuple[str, str]]:
+    found = sensors.FOUND.read_text().splitlines() if sensors.FOUND.exists() else []
+    probes = sorted(str(path) for path in ONE_WIRE.glob("*/w1_slave"))
+    if not probes and any(ONE_WIRE.glob("w1_bus_master*")):
+        probes = ["no thermometer has answered yet"]
+    return [*(("Sensor", line) for line in found), *(("1-Wire", line) for line in probes)]
+
+
+def compose(slots: Slots, is_wifi_set: bool) -> str:
+    rows = [("Open", f"https://{socket.gethostname()}.local"), *network_rows(is_wifi_set)]
+    rows += [*service_rows(), *sensor_rows()]
     update = slots.status()["update"]
     if update and update["state"] == "rolled_back":
         rows.append(("Update", f"{update['version']} was not kept: {update['cause']}"))
@@ -115,7 +146,10 @@ def show(text: str) -> None:
 def main() -> None:
     slots, shown, writes = Slots.of_this_box(), RUN / "report", RUN / "report-writes"
     assert slots, "only the image runs this"
-    text = compose(slots)
+    is_wifi_set = (RUN / "wifi/wpa_supplicant.conf").exists()
+    if not shown.exists():
+        wait_for_network(is_wifi_set)
+    text = compose(slots, is_wifi_set)
     if shown.exists() and shown.read_text() == text:
         return
     # It holds the setup code.

@@ -7,11 +7,15 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 FILE_BYTES_MAX = 64 * 1024
 ZONES = Path("/usr/share/zoneinfo")
+CHIPS = Path("/usr/share/bothy/sensor-chips")
+# What is printed on the part, and what Linux calls it.
+CHIP_FAMILIES = {"sht3[015]": "sht3x", "sht4[015]": "sht4x", "sts3[015]": "sts3x"}
 LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-LINE = re.compile(r"\s*([A-Za-z][\w -]*?)\s*[=:]\s*(.*?)\s*")
+LINE = re.compile(r"\s*([A-Za-z1][\w -]*?)\s*[=:]\s*(.*?)\s*")
 QUOTED = re.compile(r"[\"“”„](.*)[\"“”]|['‘’](.*)['‘’]")
 
 
@@ -62,6 +66,32 @@ def address(text: str) -> str:
     raise ValueError(f"must be an address and its network's size, such as 192.168.1.50/24, not {text}")
 
 
+def proxy(text: str) -> str:
+    scheme = re.match(r"(\w+)://", text)
+    if re.search(r"(?i)/.*\.(pac|dat)$", text):
+        raise ValueError(
+            "must be the proxy itself, not a script. Its host and port follow PROXY in that file"
+        )
+    if scheme and scheme[1].lower() != "http":
+        raise ValueError("must start with http://, for https:// sites too")
+    login, _, place = text[scheme.end() if scheme else 0 :].rpartition("@")
+    parts = re.fullmatch(rf"(({LABEL}\.)*{LABEL}|\[[0-9a-f:]+\]):(?P<port>[0-9]{{1,5}})/?", place.lower())
+    if not parts or not 0 < int(parts["port"]) < 65536:
+        raise ValueError("must be a host and a port, such as proxy.example.edu:3128")
+    escaped = ":".join(quote(unquote(part), safe="") for part in login.split(":", 1))
+    return f"http://{escaped}{'@' if login else ''}{parts[1]}:{parts['port']}"
+
+
+def no_proxy(text: str) -> str:
+    try:
+        return " ".join(
+            str(ipaddress.ip_network(word, strict=False)) if "/" in word else hosts(word.lstrip("*."))
+            for word in words(text)
+        )
+    except ValueError:
+        raise ValueError(f"must be hosts, domains or networks, such as example.edu, not {text}") from None
+
+
 def wifi_name(text: str) -> str:
     if len(text.encode()) > 32:
         raise ValueError("is longer than the 32 bytes that a network's name can have")
@@ -105,6 +135,29 @@ def ssh_key(text: str) -> str:
     return f"{kind} {key}"
 
 
+def sensor(text: str) -> str:
+    parts = re.fullmatch(r"([\w-]+)(?:\s+at\s+|[\s,@:]+)0x([0-9a-f]{1,2})", text.lower())
+    # A bare 76 is 0x76 to i2cdetect, and 0x4c to a datasheet that counts in tens.
+    if not parts:
+        raise ValueError(f"must be a chip and its address with 0x, such as bme280 0x76, not {text}")
+    chip = next((name for sign, name in CHIP_FAMILIES.items() if re.fullmatch(sign, parts[1])), parts[1])
+    known = {name.lower(): name for name in CHIPS.read_text().split()}
+    if chip.startswith("ds18"):
+        raise ValueError(f"is for chips on I2C. A {chip} needs only one_wire = yes")
+    if chip not in known:
+        near = "".join(f" (the nearest is {name})" for name in difflib.get_close_matches(chip, known, 1, 0.8))
+        raise ValueError(f"names {chip}, for which this image has no I2C driver{near}")
+    if not 0x08 <= int(parts[2], 16) <= 0x77:
+        raise ValueError(f"must have a 7-bit address, from 0x08 to 0x77, not 0x{parts[2]}")
+    return f"{known[chip]} 0x{parts[2]:0>2}"
+
+
+def serial_pins(text: str) -> str:
+    if text.lower() not in ("device", "console"):
+        raise ValueError(f"must be device or console, not {text}")
+    return "device" if text.lower() == "device" else ""
+
+
 def yes_or_no(text: str) -> str:
     if text.lower() in ("yes", "true", "on", "1"):
         return "yes"
@@ -124,15 +177,24 @@ CHECKS: dict[str, Callable[[str], str]] = {
     "address": address,
     "gateway": gateway,
     "dns": addresses,
+    "proxy": proxy,
+    "no_proxy": no_proxy,
     "ntp": hosts,
     "timezone": timezone,
+    "one_wire": yes_or_no,
+    "spi": yes_or_no,
+    "i2c": yes_or_no,
+    "sensor": sensor,
+    "serial_pins": serial_pins,
     "ssh_key": ssh_key,
     "keep_logs": yes_or_no,
     "reset_config": yes_or_no,
 }
 # Any text will do for these, so nothing else would catch what pasting brought along.
-EXACT = ("password", "setup_code", "wifi_name", "wifi_password")
-SPELLINGS = {key.replace("_", ""): key for key in CHECKS}
+EXACT = ("password", "setup_code", "wifi_name", "wifi_password", "proxy")
+# Each line adds one, and a bad line costs only its own.
+REPEATED = ("ssh_key", "sensor")
+SPELLINGS = {key.replace("_", ""): key for key in CHECKS} | {"1wire": "one_wire"}
 
 
 @dataclass
@@ -146,16 +208,20 @@ class Settings:
 
     def refuse(self, key: str, cause: object) -> None:
         self.mistakes.append(f"Line {self.line_of[key]}: {key} {cause}.")
-        self.values.pop(key, None)
+        if key not in REPEATED:
+            self.values.pop(key, None)
         self.unknown.add(key)
 
     def without(self, keys: set[str]) -> bytes:
-        """The file at its old length, with spaces for these keys' values."""
+        """The file at its old length, with spaces for these keys' secrets."""
         lines = list(self.lines)
-        for at in (self.line_of[key] - 1 for key in keys):
-            lines[at] = re.sub(
-                r"(?<=[=:])[^\r\n]*", lambda value: " " * len(value[0].encode()), lines[at], count=1
-            )
+        for key in keys:
+            at = self.line_of[key] - 1
+            parts = re.fullmatch(r"([^=:]*[=:])([^\r\n]*)(\s*)", lines[at])
+            assert parts, "the line was read"
+            name, value, end = parts.groups()
+            kept = re.sub(r"^([^:]*(://[^:]*)?):.*@", r"\1@", value) if key == "proxy" else ""
+            lines[at] = name + kept + " " * (len(value.encode()) - len(kept.encode())) + end
         return "".join(lines).encode()
 
 
@@ -209,7 +275,9 @@ def read_line(settings: Settings, number: int, line: str) -> None:
     except ValueError as cause:
         settings.refuse(key, cause)
         return
-    if earlier and key == "ssh_key":
+    if key == "sensor" and value.split()[1] in settings.values.get(key, "").split():
+        settings.refuse(key, f"has the address {value.split()[1]}, which an earlier one has too")
+    elif key in REPEATED:
         settings.values[key] = f"{settings.values.get(key, '')}\n{value}".strip()
     elif earlier:
         settings.refuse(key, f"is already on line {earlier}; keep one")

@@ -14,7 +14,8 @@ def set_up(root: Path, settings: dict[str, str]) -> None:
         (root / path).unlink(missing_ok=True)
         (root / path).symlink_to(target)
 
-    write("run/bothy/environment", [f"BOTHY_NAMES={','.join(settings.get('names', '').split())}"])
+    names = f"BOTHY_NAMES={','.join(settings.get('names', '').split())}"
+    write("run/bothy/environment", [names, *proxy(settings)], 0o600)
     link("run/bothy/localtime", f"/usr/share/zoneinfo/{settings.get('timezone', 'UTC')}")
     if wifi := supplicant(settings):
         write("run/bothy/wifi/wpa_supplicant.conf", wifi, 0o600)
@@ -23,9 +24,21 @@ def set_up(root: Path, settings: dict[str, str]) -> None:
         write("run/systemd/timesyncd.conf.d/ntp.conf", ["[Time]", f"NTP={settings['ntp']}"])
     if "ssh_key" in settings:
         write("run/bothy/ssh/authorized_keys", [settings["ssh_key"]], 0o600)
+    if "sensor" in settings:
+        write("run/bothy/sensors", [settings["sensor"]])
     if settings.get("keep_logs"):
         (root / "data/system/journal").mkdir(exist_ok=True)
         link("var/log/journal", "/data/system/journal")
+
+
+def proxy(settings: dict[str, str]) -> list[str]:
+    if "proxy" not in settings:
+        return []
+    url = settings["proxy"]
+    if "proxy_password" in settings:
+        url = url.replace("@", f":{settings['proxy_password']}@")
+    direct = ["localhost", "127.0.0.1", "::1", *settings.get("no_proxy", "").split()]
+    return [f"HTTPS_PROXY={url}", f"HTTP_PROXY={url}", f"NO_PROXY={','.join(direct)}"]
 
 
 def network(settings: dict[str, str]) -> list[str]:
