@@ -24,6 +24,8 @@ pub struct Readings {
     pub cpu_celsius: Option<f64>,
     /// Whether a Raspberry Pi's supply has sagged in the last seconds.
     pub under_voltage: Option<bool>,
+    /// Whether this is bothy's own image, whose kernel lacks the driver for some of a Pi's sensors.
+    pub on_image: bool,
 }
 
 impl Readings {
@@ -50,6 +52,7 @@ impl Readings {
             cpu_celsius: numbers(&read("sys/class/thermal/thermal_zone0/temp"))
                 .map(|[thousandths]| thousandths / 1000.0),
             under_voltage: under_voltage(&root.join("sys/class/hwmon")),
+            on_image: read("proc/cmdline").split(' ').any(|word| word.starts_with("bothy.slot=")),
         }
     }
 }

@@ -305,7 +305,9 @@ fn readings_come_from_a_raspberry_pis_files() {
     let root = home();
     let under = || json!(readings::Readings::under(root.path(), root.path()));
     assert_eq!((&under()["cpu_celsius"], &under()["load"]), (&Value::Null, &Value::Null));
+    assert_eq!(under()["on_image"], false);
     for (path, text) in [
+        ("proc/cmdline", "bothy.slot=a quiet\n"),
         ("proc/uptime", "350.75 1200.10\n"),
         ("proc/loadavg", "0.52 0.25 0.10 1/140 912\n"),
         ("proc/meminfo", "MemTotal:         436980 kB\nMemAvailable:     300000 kB\n"),
@@ -322,7 +324,7 @@ fn readings_come_from_a_raspberry_pis_files() {
     let expected = json!({
         "uptime_seconds": 350, "load": [0.52, 0.25, 0.1], "cpu_celsius": 48.312, "under_voltage": true,
         "memory_total_bytes": 447_467_520, "memory_available_bytes": 307_200_000,
-        "bothy_rss_bytes": 6_144_000, "bothy_peak_rss_bytes": 7_168_000,
+        "bothy_rss_bytes": 6_144_000, "bothy_peak_rss_bytes": 7_168_000, "on_image": true,
     });
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(&readings[name], value, "{name}");
