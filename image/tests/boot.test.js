@@ -12,6 +12,9 @@ expose: {agent: {web: {http_listen: "[::]:80"}}}
 harness: {builtins: [shell], shell: {confirm: false}}
 commands:
   - {name: devices, description: Test, run: [scripts/devices.py]}
+  - {name: key, description: Test, run: [cat, /var/lib/bothy/ca/issuer.pem, /data/bothy/ca/issuer.pem]}
+  - {name: switch, description: Test, run: [gpioget, --numeric, door]}
+  - {name: libraries, description: Test, run: [sh, -c, "python3 -c 'import pymodbus.client, spidev' && pdftotext -v"]}
   - {name: runaway, description: Test, run: [python3, -c, "x = [b'x' * 2**20 for _ in range(2000)]"]}
   - {name: system, description: Test, run: [env, BOTHY_SYSTEM_SOCKET=/run/bothy-system.sock, /usr/bin/bothy, update]}
 `;
@@ -19,6 +22,11 @@ const SCRIPT = `\ufeffimport gpiod, serial, smbus
 serial.Serial("/dev/ttyUSB0").write(b"hello")
 print(gpiod.Chip("/dev/gpiochip0").get_info().num_lines)
 `.replaceAll('\n', '\r\n');
+
+/** A simulated GPIO chip with one line, `door`, that is pulled up. */
+const DOOR = `modprobe gpio-sim && mkdir /run/config && mount -t configfs none /run/config && cd /run/config/gpio-sim &&
+  mkdir -p lab/bank/line0 && echo door >lab/bank/line0/name && echo 1 >lab/live && udevadm settle &&
+  echo pull-up >/sys/devices/platform/$(cat lab/dev_name)/$(cat lab/bank/chip_name)/sim_gpio0/pull`;
 
 test('the compressed image is under 250 MiB', (t) => {
   const mib = statSync(join(IMAGES, 'bothy-1.img.xz')).size / 2 ** 20;
@@ -30,7 +38,7 @@ test('a fresh card boots to a login and five turns', async (t) => {
   const serialPort = ['-device', 'qemu-xhci', '-chardev', 'null,id=balance', '-device', 'usb-serial,chardev=balance,always-plugged=on'];
   const spareDisk = ['-blockdev', 'null-co,node-name=spare,read-zeroes=on', '-device', 'virtio-blk-pci,drive=spare'];
   const devices = [...serialPort, ...spareDisk, '-device', 'i6300esb', '-action', 'watchdog=none'];
-  const vm = await createVm(t, { settings: 'Hostname = Pump\r\nnames = pump.example.org\r\ntimezone = Asia/Tokyo\r\nntpp = x\r\n', devices });
+  const vm = await createVm(t, { settings: 'Hostname = Pump\r\nnames = pump.example.org\r\ntimezone = Asia/Tokyo\r\nntpp = x\r\nspi = yes\r\nproxy = lab:hunter2@127.0.0.1:3128\r\n', devices });
   const said = await vm.firstBoot(t);
   const pid = () => vm.ssh('systemctl show --value -p MainPID bothy');
 
@@ -41,6 +49,16 @@ test('a fresh card boots to a login and five turns', async (t) => {
     assert.equal(await vm.ssh(`grep -c '${PASSWORD}' /run/bothy/disks/boot; date +%Z`), '0\nJST\n');
     const { names } = (await vm.api.json('/api/box')).certificate;
     for (const name of ['pump.local', 'pump.example.org', '10.0.2.15']) assert.ok(names.includes(name), name);
+  });
+
+  await t.test('no report blames the network before it is up', () => {
+    assert.doesNotMatch(vm.serial, /no network adapter|no cable|no DHCP/);
+    assert.match(vm.serial, /bothy.txt: spi is not in use: this machine is not a Raspberry Pi/);
+  });
+
+  await t.test('the service has the proxy, and the card has lost its password', async () => {
+    assert.match(await vm.ssh(`tr '\\0' '\\n' </proc/${(await pid()).trim()}/environ`), /^HTTPS_PROXY=http:\/\/lab:hunter2@127.0.0.1:3128$/m);
+    assert.match(vm.readCard('bothy.txt'), /^proxy = lab@127.0.0.1:3128 +\r$/m);
   });
 
   await t.test('the root is read-only, the data has grown, logs are in memory, and the watchdog is armed', async () => {
@@ -56,10 +74,14 @@ test('a fresh card boots to a login and five turns', async (t) => {
   });
 
   // This machine has no I2C bus. The Pi 3 has.
-  await t.test('a script from Windows reaches serial and GPIO devices', async () => {
+  await t.test('a script from Windows reaches serial and GPIO devices, and not the state', async () => {
     await vm.ok(vm.api.request('PUT', '/api/scripts/devices.py', { body: SCRIPT }));
     await vm.ok(vm.api.request('PUT', '/api/config', { body: CONFIG }));
     assert.equal((await vm.runTool('/devices')).output, '8\n');
+    await vm.assertKeyIsHidden();
+    await vm.ssh(DOOR);
+    assert.equal((await vm.runTool('/switch')).output, '1\n');
+    assert.match((await vm.runTool('/libraries')).output, /^pdftotext version/);
     const { devices } = await vm.api.json('/api/devices');
     assert.match(devices.find(({ path, usable }) => path === '/dev/ttyUSB0' && usable).stable_path, /by-id\/usb-QEMU/);
   });

@@ -5,6 +5,7 @@ import { execFile, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -13,7 +14,7 @@ import { atEnd, freePort, gate, startModel } from '../../tests/support/index.js'
 
 export const IMAGES = process.env.BOTHY_IMAGES;
 export const PASSWORD = 'a password for the test';
-const PARTS = process.env.BOTHY_PARTS;
+export const PARTS = process.env.BOTHY_PARTS;
 const MODEL_ADDRESS = '10.0.2.100';
 /** Emulation on a busy host is a hundred times slower than a Pi. */
 const DEADLINE_MS = 30 * 60_000;
@@ -40,6 +41,12 @@ function makeFlash(path) {
   return path;
 }
 
+/** QEMU stands in for a Pi's firmware, which would load these two from the card. */
+function firmware(card, tree) {
+  for (const name of ['u-boot.bin', tree]) execFileSync('mcopy', ['-o', '-i', `${card}@@4M`, `::${name}`, `${card}.${name}`]);
+  return ['-kernel', `${card}.u-boot.bin`, '-dtb', `${card}.${tree}`];
+}
+
 const BOARDS = {
   virt: {
     kernel: '',
@@ -50,20 +57,37 @@ const BOARDS = {
       ...['-device', 'virtio-net-pci,netdev=lan,romfile=,mac=52:54:00:12:34:56'],
     ],
   },
-  // QEMU stands in for the firmware, and resets this board as soon as its watchdog is armed.
+  // QEMU resets this board as soon as its watchdog is armed.
   pi3: {
     kernel: 'systemd.watchdog_sec=0',
-    words: (card) => [
-      ...['-M', 'raspi3b', '-kernel', `${PARTS}/usr/lib/u-boot/rpi_arm64/u-boot.bin`, '-serial', 'null', '-serial', 'stdio'],
-      ...['-dtb', execFileSync('find', [PARTS, '-name', 'bcm2837-rpi-3-b.dtb'], { encoding: 'utf8' }).trim()],
+    words: (card, port) => [
+      ...['-M', 'raspi3b', ...firmware(card, 'bcm2837-rpi-3-b.dtb'), '-serial', `tcp:127.0.0.1:${port}`, '-serial', 'stdio'],
       ...['-drive', `file=${card},format=raw,if=sd`, '-device', 'usb-net,netdev=lan'],
+    ],
+  },
+  pi4: {
+    kernel: 'earlycon=uart8250,mmio32,0xfe215040 ignore_loglevel',
+    words: (card) => [
+      ...['-M', 'raspi4b', ...firmware(card, 'bcm2711-rpi-4-b.dtb'), '-serial', 'null', '-serial', 'stdio'],
+      // Left to itself, QEMU puts the card where a real board has its Wi-Fi chip.
+      ...['-drive', `file=${card},format=raw,if=none,id=card`, '-device', 'sd-card,drive=card,bus=/generic-sdhci/sd-bus'],
     ],
   },
 };
 
+/** The far end of the Pi's full UART, where equipment would be. */
+async function openPort(t) {
+  let line;
+  const server = createServer((socket) => (line = socket.on('data', (bytes) => (port.heard += bytes)).on('error', () => {})));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  atEnd(t, () => server.close());
+  const port = { number: server.address().port, heard: '', write: (text) => line.write(text) };
+  return port;
+}
+
 /** A freshly flashed 4 GiB card. `settings` are bothy.txt's lines; a password and an SSH key are added. */
 export async function createVm(t, { board = 'virt', settings = '', devices = [] } = {}) {
-  const vm = new Vm(BOARDS[board], devices, await startModel(t), [await freePort(), await freePort(), await freePort()]);
+  const vm = new Vm(BOARDS[board], devices, await startModel(t), await openPort(t), [await freePort(), await freePort(), await freePort()]);
   atEnd(t, async () => {
     await vm.cutPower();
     for (const name of readdirSync(vm.folder)) if (name !== 'serial.log') rmSync(join(vm.folder, name));
@@ -82,15 +106,17 @@ class Vm {
   card = join(this.folder, 'card.img');
   /** What the serial console has shown since power came on, or since `reboot`. */
   serial = '';
+  /** Without one, the report is read from the card, where only a first boot's is sure to be fresh. */
+  hasConsole = true;
   api = new Client(this);
   #board;
   #devices;
   #qemu;
   #ended;
 
-  constructor(board, devices, model, [httpsPort, httpPort, sshPort]) {
+  constructor(board, devices, model, port, [httpsPort, httpPort, sshPort]) {
     [this.#board, this.#devices] = [board, devices];
-    Object.assign(this, { model, httpsPort, httpPort, sshPort, url: `https://127.0.0.1:${httpsPort}` });
+    Object.assign(this, { model, port, httpsPort, httpPort, sshPort, url: `https://127.0.0.1:${httpsPort}` });
     this.baseUrl = `${this.url}/fisk/v1`;
   }
 
@@ -109,7 +135,10 @@ class Vm {
     const forwards = [[this.httpsPort, 443], [this.httpPort, 80], [this.sshPort, 22]].map(([from, to]) => `hostfwd=tcp:127.0.0.1:${from}-:${to}`);
     const toModel = `guestfwd=tcp:${MODEL_ADDRESS}:80-cmd:socat - TCP:${new URL(this.model.url).host}`;
     const network = ['-netdev', `${lan ?? ['user', 'restrict=on', ...forwards, toModel]},id=lan`];
-    this.#qemu = spawn('qemu-system-aarch64', ['-display', 'none', '-monitor', 'none', ...CLOCK, ...this.#board.words(this.card), ...network, ...this.#devices]);
+    const monitor = ['-monitor', 'unix:monitor,server,wait=off'];
+    this.#qemu = spawn('qemu-system-aarch64', ['-display', 'none', ...monitor, ...CLOCK, ...this.#board.words(this.card, this.port.number), ...network, ...this.#devices], { cwd: this.folder });
+    // What is typed as the power goes has nowhere to go.
+    this.#qemu.stdin.on('error', () => {});
     this.#ended = once(this.#qemu, 'exit');
     [this.serial, this.poweredAt] = ['', performance.now()];
     for (const stream of [this.#qemu.stdout, this.#qemu.stderr]) {
@@ -118,6 +147,16 @@ class Vm {
         appendFileSync(join(this.folder, 'serial.log'), text);
       });
     }
+  }
+
+  /** Into the serial console. */
+  type(bytes) {
+    if (!this.#qemu.stdin.writableNeedDrain) this.#qemu.stdin.write(bytes);
+  }
+
+  /** Gives QEMU's monitor a command. */
+  monitor(command) {
+    execFileSync('socat', ['-t', '10', '-', 'UNIX-CONNECT:monitor'], { cwd: this.folder, input: `${command}\n` });
   }
 
   async cutPower() {
@@ -134,9 +173,10 @@ class Vm {
     return until(`${pattern} on the serial console`, () => pattern.exec(this.serial) ?? assert.ok(this.isOn, this.serial.slice(-2000)), 20);
   }
 
-  /** Waits for the box's report, and checks the root that it serves against the one reported. */
+  /** Waits for the first report with an address, and checks the root that it serves against the one reported. */
   async ready() {
-    const [, fingerprint] = await this.shows(/Address: https:\/\/10.0.2.15\s[^]*?Root SHA-256: (\S{95})/);
+    const report = /Address: https:\/\/10.0.2.15\s[^]*?Root SHA-256: (\S{95})/;
+    const [, fingerprint] = await (this.hasConsole ? this.shows(report) : until('the report', () => report.exec(this.readCard('bothy-status.txt')), 2000));
     const root = await output('curl', ['-fsS', '--noproxy', '*', `http://127.0.0.1:${this.httpPort}/ca.crt`]);
     assert.equal(new X509Certificate(root).fingerprint256, fingerprint);
     this.root ??= root;
@@ -200,6 +240,12 @@ class Vm {
     return JSON.parse((await this.api.say(`tool-${performance.now()}`, prompt)).all('tool-output-available')[0].output);
   }
 
+  /** From the command `key`, which tries both paths to it. */
+  async assertKeyIsHidden() {
+    await this.ssh('grep -q BEGIN /data/bothy/ca/issuer.pem');
+    assert.match((await this.runTool('/key')).output, /^(cat: .*: (No such file or directory|Permission denied)\n){2}$/);
+  }
+
   async assertHolds(said) {
     for (const [thread, text] of Object.entries(said)) assert.equal((await this.api.replay(thread)).said, text);
   }
@@ -211,7 +257,7 @@ class Vm {
   /** Boots, logs in and runs five turns, and reports how long that took and in how much memory. */
   async firstBoot(t) {
     this.powerOn();
-    await this.shows(/Started .*bothy.service/);
+    await (this.hasConsole ? this.shows(/Started .*bothy.service/) : this.ready());
     const seconds = (performance.now() - this.poweredAt) / 1000;
     const ticks = readFileSync(`/proc/${this.#qemu.pid}/stat`, 'utf8').split(' ').slice(13, 15);
     await this.ready();
