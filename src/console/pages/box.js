@@ -88,7 +88,7 @@ function tiles(box) {
       ),
     box.load && tile('Load', count(box.load[0]), 'over a minute', trend(box, 'load', 'Load')),
     box.cpu_celsius == null
-      ? tile('Temperature', '–', 'This box has no sensor')
+      ? tile('Temperature', '–', box.on_image ? 'This image cannot tell' : 'This box has no sensor')
       : tile(
           'Temperature',
           `${count(box.cpu_celsius)} °C`,
@@ -123,6 +123,7 @@ async function boxPanels(again) {
       button('Stop', () => api('POST', `sessions/${session}/stop`).then(again)),
     ),
   );
+  const unreported = box.on_image ? 'This image cannot tell' : 'Not reported';
   const system = pairs({
     Host: box.hostname,
     Version: me.version,
@@ -131,7 +132,7 @@ async function boxPanels(again) {
       (box.uptime_seconds ? `; the system ${duration(box.uptime_seconds * 1000)}` : ''),
     Model: model ? `${model.name}, ${model.reachable ? 'reachable' : 'not reachable'}` : 'None',
     Disk: box.disk_total_bytes && `${bytes(box.disk_free_bytes)} free of ${bytes(box.disk_total_bytes)}`,
-    Power: box.under_voltage == null ? 'Not reported' : sagged ? 'Under-voltage' : 'Good',
+    Power: box.under_voltage == null ? unreported : sagged ? 'Under-voltage' : 'Good',
     Clock: `${moment(box.time)}, ${box.clock_trusted ? 'set by a time server' : 'not confirmed by a time server'}`,
     Prometheus: h('a', { href: '/metrics', target: '_blank' }, '/metrics'),
   });
