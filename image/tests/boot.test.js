@@ -5,6 +5,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call, sessionId } from '../../tests/support/index.js';
+import { toolsOf } from '../../tests/support/instruments.js';
 import { IMAGES, PASSWORD, createVm, until } from './vm.js';
 
 const CONFIG = `
@@ -84,6 +85,22 @@ test('a fresh card boots to a login and five turns', async (t) => {
     assert.match((await vm.runTool('/libraries')).output, /^pdftotext version/);
     const { devices } = await vm.api.json('/api/devices');
     assert.match(devices.find(({ path, usable }) => path === '/dev/ttyUSB0' && usable).stable_path, /by-id\/usb-QEMU/);
+  });
+
+  await t.test('an instrument drives a GPIO line, and Stop returns it to its safe value', async () => {
+    const made = await vm.ssh(`cd /run/config/gpio-sim && mkdir -p relays/bank && echo 2 >relays/bank/num_lines && echo 1 >relays/live &&
+      udevadm settle && cat relays/dev_name relays/bank/chip_name`);
+    const [device, chip] = made.split('\n');
+    const level = async () => (await vm.ssh(`cat /sys/devices/platform/${device}/${chip}/sim_gpio0/value`)).trim();
+    const points = { valve: { line: 0, writable: true, active_low: true, safe: 0 }, float: { line: 1, bias: 'pull_up' } };
+    const instruments = JSON.stringify([{ name: 'relays', protocol: 'gpio', chip: `/dev/${chip}`, timeout: '30s', points }]);
+    await vm.ok(vm.api.request('PUT', '/api/config', { body: `${CONFIG}instruments: ${instruments}\n` }));
+    const relays = toolsOf(vm, 'relays');
+    assert.deepEqual([await relays.values(), await level()], [{ valve: 0, float: 1 }, '1']);
+    const id = await relays.begin('valve', 1, 600);
+    await until('the valve to open', async () => (await level()) === '0');
+    assert.deepEqual([(await relays.stop(id)).cleanup, await level()], ['done', '1']);
+    await vm.ok(vm.api.request('PUT', '/api/config', { body: CONFIG }));
   });
 
   await t.test('the shell is confined, and tools cannot use the privileged service', async () => {
