@@ -15,7 +15,9 @@ const DAY_READINGS = YEAR_READINGS / 365;
 const BATCH = 10_000;
 const START = Date.parse('2010-01-01T00:00:00Z');
 const WATCHES = 100;
-const POLLED_MS = 180_000;
+const POLLED_MS = 120_000;
+/** As in src/limits/lab.rs: either brings a checkpoint. */
+const [LOG_GROWTH_BYTES, LOGGED_READINGS] = [2 ** 20, 2048];
 
 /** @typedef {Awaited<ReturnType<typeof startBox>>} Box */
 
@@ -41,7 +43,7 @@ async function history(scope, years) {
   const columns = ['Years at 10 s', 'Bytes a reading', 'Plot of all, ms', 'Plot of a day, ms', 'CSV, s', 'Peak RSS, MiB'];
   const row = table('Readings', columns);
   let count = 0;
-  for (const total of years.map((years) => years * YEAR_READINGS)) {
+  for (const total of years.map((years) => Math.round(years * YEAR_READINGS))) {
     while (count < total) {
       const reading = () => ({ time: new Date(START + count++ * INTERVAL_MS), value: next() });
       await push(box, 'w', Array.from({ length: Math.min(BATCH, total - count) }, reading));
@@ -74,7 +76,7 @@ async function history(scope, years) {
 
 /**
  * A day's writes have two parts: the log's appends and syncs, which go by the clock, and the
- * checkpoints, which go by the number of readings. The second is measured by pushing them faster.
+ * checkpoints, which go by the number of readings. One of those is measured by pushing what the log would hold.
  * @param {object} scope
  */
 async function wear(scope) {
@@ -83,20 +85,23 @@ async function wear(scope) {
   const watches = names.map((name) => ({ name, tool: 'probe', every: `${INTERVAL_MS}ms`, alarms: [{ above: -70 }] }));
   const polled = await startBox(scope, { config: { commands, watches } });
   await sleep(2 * INTERVAL_MS);
+  const logBytes = () => statSync(join(polled.stateDir, 'series/log')).size;
   let before = writtenBytes(polled.pid);
+  const logBefore = logBytes();
   await sleep(POLLED_MS);
   const logged = ((writtenBytes(polled.pid) - before) * 86_400_000) / POLLED_MS;
   assert.ok(logged > 0, `${polled.folder} is on no disk; set TMPDIR to a folder that is`);
+  const rounds = Math.round((LOG_GROWTH_BYTES / (logBytes() - logBefore)) * (POLLED_MS / INTERVAL_MS));
   const peak = mib(polled.memoryKiB());
   await polled.kill();
 
   const [pushed, next] = [await startBox(scope, { config: { watches: names.map((name) => ({ name })) } }), probe()];
-  const sizeOf = () => statSync(join(pushed.stateDir, 'series/log')).size;
-  let [rounds, logBytes] = [0, 0];
-  while (rounds === 0 || sizeOf() > logBytes) {
-    [before, logBytes] = [writtenBytes(pushed.pid), rounds++ && sizeOf()];
-    await Promise.all(names.map((name) => push(pushed, name, [{ value: next() }])));
-  }
+  /** @param {number} length */
+  const readings = (length) => Array.from({ length }, (_, index) => ({ time: new Date(START + index * INTERVAL_MS + 100 * (index ** 2 % 3)), value: next() }));
+  for (const name of names) await push(pushed, name, readings(rounds));
+  before = writtenBytes(pushed.pid);
+  await push(pushed, names[0], readings(LOGGED_READINGS));
+  assert.equal(readdirSync(join(pushed.stateDir, 'series')).filter((name) => name.endsWith('.blocks')).length, WATCHES);
   const checkpoints = ((writtenBytes(pushed.pid) - before) * DAY_READINGS) / rounds;
   const row = table(`${WATCHES} watches at 10 s`, ['Log, MB a day', 'Checkpoints, MB a day', 'Peak RSS, MiB']);
   row((logged / 1e6).toFixed(0), (checkpoints / 1e6).toFixed(0), peak);
