@@ -127,7 +127,9 @@ test('on a disk that is full to the last byte, a run can be stopped and another 
   await logged(box, 'open a');
   card.fill();
   assert.equal((await runs.stop(id)).cleanup, 'done');
-  assert.equal((await runs.run('rinse')).state, 'done');
+  const keyed = { headers: { 'idempotency-key': 'k' } };
+  assert.equal((await runs.run('rinse', 'a', 200, keyed)).state, 'done');
+  await runs.run('rinse', 'a', 200, keyed);
   card.fill();
   assert.equal((await runs.run('exit', '1')).cleanup, 'done', 'one with a cleanup must be on record first');
   card.free();

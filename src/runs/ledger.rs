@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::run::Run;
 use crate::limits::runs::{ENDED_READS_KEPT, ENDED_RUNS_KEPT, PRUNED_AT_ONCE};
+use crate::record::RunState;
 use crate::store::disk::{self, if_found};
 use crate::store::{Reserve, Share};
 
@@ -44,6 +45,7 @@ impl Ledger {
         let replace = |path: &Path, share| {
             self.reserve.cover(json.len(), share, || {
                 disk::open_versioned(&self.folder, FORMAT)?;
+                disk::make_folder(&self.folder.join(ENDED))?;
                 disk::replace(path, &json)
             })
         };
@@ -65,10 +67,11 @@ impl Ledger {
         Ok(())
     }
 
-    /// Lets a run's cleanup go, on a disk that is too full to take its ending.
-    pub fn forget(&self, id: &str) -> io::Result<()> {
-        let open = self.path(OPEN, id);
-        if_found(fs::remove_file(&open))?.map_or(Ok(()), |()| disk::sync_parent(&open))
+    /// Files a run as it was last written, on a disk that is too full to take its ending. Its
+    /// cleanup is then no longer owed, and its key still holds.
+    pub fn file_as_it_is(&self, id: &str) -> io::Result<()> {
+        let (open, ended) = (self.path(OPEN, id), self.path(ENDED, id));
+        if_found(fs::rename(open, &ended))?.map_or(Ok(()), |()| disk::sync_parent(&ended))
     }
 
     pub fn find(&self, id: &str) -> io::Result<Option<Run>> {
@@ -78,7 +81,17 @@ impl Ledger {
         disk::open_versioned(&self.folder, FORMAT)?;
         // A read is not synced, so a power cut may have torn it.
         let torn_or_read = || read(&self.path(READS, id)).ok().flatten();
-        Ok(read(&self.path(ENDED, id))?.or_else(torn_or_read))
+        let mut found = read(&self.path(ENDED, id))?.or_else(torn_or_read);
+        if let Some(run) = &mut found {
+            (run.owed, run.needs_clearing) = (None, false);
+            if !run.state.has_ended() {
+                run.end(
+                    RunState::Interrupted,
+                    Some("the disk was too full to record its end".into()),
+                );
+            }
+        }
+        Ok(found)
     }
 
     /// Those that were not over when the last process ended, each unless it cannot be read.
@@ -135,7 +148,6 @@ mod tests {
 
     use super::*;
     use crate::access::Role;
-    use crate::record::RunState;
     use crate::runs::{Actor, Origin};
 
     fn ended(id: usize, read_only: bool) -> Run {

@@ -131,7 +131,7 @@ impl Register {
         let write = move |run: Run| {
             ledger.write(&run).inspect_err(|cause| {
                 tracing::warn!(tool = run.tool, error = %cause, "Could not record a run");
-                let _ = is_over.then(|| ledger.forget(&run.id));
+                let _ = is_over.then(|| ledger.file_as_it_is(&run.id));
             })
         };
         let written = match stored {
