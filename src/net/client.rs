@@ -14,7 +14,7 @@ use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::connector::Connector;
+use super::connector::{AGENT, Connector};
 use super::pipe::Pipe;
 use super::trust::Trust;
 use super::{NetError, Url};
@@ -22,8 +22,6 @@ use crate::config::Proxy;
 use crate::limits::model::{
     CLIENT_BUFFER_BYTES, IDLE_CONNECTION_TIMEOUT, IDLE_CONNECTIONS_MAX, RELEASE_TIMEOUT,
 };
-
-pub(super) const AGENT: &str = concat!("bothy/", env!("CARGO_PKG_VERSION"));
 
 type Pool = Box<legacy::Client<Connector, Pipe>>;
 

@@ -13,18 +13,15 @@ use hyper::{Request, Uri};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
-use super::client::AGENT;
 use super::pipe::Pipe;
-use super::trust::Trust;
+use super::trust::{Stream, Trust};
 use super::{NetError, Url, tcp};
 use crate::config::Proxy;
 use crate::limits::model::{CLIENT_BUFFER_BYTES, CONNECT_TIMEOUT};
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+pub(super) const AGENT: &str = concat!("bothy/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone)]
 pub struct Connector {

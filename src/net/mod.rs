@@ -17,7 +17,7 @@ mod trust;
 mod url;
 
 pub use client::{Client, Response};
-pub use connector::Stream;
 pub use error::NetError;
 pub use socket::{connect_plain, connect_tls};
+pub use trust::Stream;
 pub use url::Url;

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use tokio::net::TcpStream;
 
-use super::connector::Stream;
-use super::trust::Trust;
+use super::trust::{Stream, Trust};
 use super::{NetError, Url, tcp};
 
 /// `address` is `host:port`.

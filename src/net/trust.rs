@@ -7,14 +7,17 @@ use rustls::client::Resumption;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 
-use super::connector::Stream;
 use super::{NetError, Url};
 use crate::limits::file::read_named;
 use crate::limits::model::{CLIENT_BUFFER_BYTES, CLIENT_SESSIONS_MAX};
 use crate::store::disk::on_disk;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// The roots are loaded at the first handshake, so plain HTTP does not pay for them.
 pub struct Trust {
