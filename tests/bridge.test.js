@@ -29,9 +29,9 @@ test('the server answers plainly, as NDJSON and as a job, and each caller gets i
   await (await post({})).expect(400, /text is required/);
   await (await post({ text: 'x', requestId: '../x' })).expect(400, /requestId/);
   await (await box.api.get('/bridge/jobs/none')).expect(404, /unknown job/);
-  model.reply('').reply(fail(400, 'no'));
+  model.reply('').reply('').reply(fail(400, 'no'));
   const empty = await (await post({ text: 'x' })).json();
-  assert.match(`${empty.requestId} ${empty.text}`, /^[\da-f]{16} \(no response\)$/);
+  assert.match(`${empty.requestId} ${empty.text}`, /^[\da-f]{16} \(run failed: .*answer.*\)$/);
   assert.match((await (await post({ text: 'x' })).json()).text, /^\(run failed: .*\)$/);
   model.reply('As far as', stop('length'));
   assert.match((await (await post({ text: 'x' })).json()).text, /^As far as\n\(run failed: .*cut off.*\)$/);

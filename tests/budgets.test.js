@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { call, startBox, startModel, usage } from './support/index.js';
 
-const commands = [{ name: 'probe', description: 'Read the probe', run: ['echo', '21.4'] }];
+const commands = [{ name: 'probe', description: 'Read the probe', run: ['echo', '21.4'], tags: ['ai:read_only'] }];
 const terminal = async (box) => (await box.api.json('sessions')).sessions[0].terminal;
 
 test('max_iterations ends a loop of calls, and each prompt gets a fresh allowance', async (t) => {

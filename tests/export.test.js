@@ -17,7 +17,9 @@ test('any conversation is exported whole as JSON, and in its own blocks as Markd
   const anyText = () => `${['a\n', '```\n'][below(2)]}${Array.from({ length: below(8) }, () => PIECES[below(PIECES.length)]).join('')}z`;
 
   for (let round = 0; round < 40; round += 1) {
-    const [prompt, thought, lead, text, answer] = Array.from({ length: 5 }, anyText);
+    const [prompt, thought, lead, answer] = Array.from({ length: 4 }, anyText);
+    // In a program's output a carriage return draws over the line.
+    const text = anyText().replaceAll('\r', '');
     model.reply(reasoning(thought), lead, call('say', { text })).reply(answer);
     await box.api.say(`thread-${round}`, prompt);
     const path = `/api/export/${sessionId(`thread-${round}`)}`;

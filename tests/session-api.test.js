@@ -143,12 +143,12 @@ test('a turn with no whole answer still ends in a final, and an answer that ran 
   const finals = async (inbox) => (await inbox.until('end')).filter(({ type, kind }) => (type ?? kind) === 'final').map(({ text }) => text);
   const ended = async () => [await finals(socket), await finals(stream)];
   const hold = gate();
-  model.reply(fail(400)).reply('').reply(hold).reply('As far as', stop('length'));
+  model.reply(fail(400)).reply('').reply('').reply(hold).reply('As far as', stop('length'));
 
   await (await session.post('message', { text: 'fail' })).expect(504);
   assert.deepEqual(await ended(), [['_Sorry, something went wrong_'], ['_Sorry, something went wrong_']]);
-  await session.say('nothing');
-  assert.deepEqual(await ended(), [['_No reply_'], []]);
+  await (await session.post('message', { text: 'nothing' })).expect(504, /without an answer/);
+  assert.deepEqual(await ended(), [['_Sorry, something went wrong_'], ['_Sorry, something went wrong_']]);
   const stopped = session.say('wait');
   await hold.reached();
   await Promise.all([session.ok('stop'), stopped]);
@@ -170,7 +170,7 @@ test('what is injected while a question is open reaches the very next turn', asy
 
   const said = ['open', '[team]: the hose is off', 'what now?'];
   assert.deepEqual(model.requests[1].history.filter(({ type }) => type === 'user').map(({ text }) => text), said);
-  assert.deepEqual((await session.history()).map(({ text }) => text), [...said, 'Left shut.']);
+  assert.deepEqual((await session.history()).map(({ text }) => text), [said[0], '_Declined, and not run: valve_', ...said.slice(1), 'Left shut.']);
 });
 
 test('inject-turn and open call no model, and an email finds its session', async (t) => {

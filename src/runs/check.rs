@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::policy::{self, Denial, Grants, Verdict};
-use super::run::{Actor, Run};
+use super::run::{Actor, Origin, Run};
 use crate::access::{Access, Role};
 use crate::limits::runs::{REQUESTED_RUNS_MAX, WAITING_RUNS_MAX};
 use crate::record::sha256_hex;
@@ -81,10 +81,14 @@ impl Checked {
     pub(super) async fn new_run(&self, id: String) -> Run {
         let Prepared { action, terms, locks, .. } = &self.prepared;
         let is_private = action.is_private();
-        let command = if is_private { self.tool.clone() } else { action.command() };
+        // Nobody is shown a poll's command, so it is spared the read of the secrets.
+        let command = match is_private || matches!(self.actor.origin, Origin::Watch) {
+            true => self.tool.clone(),
+            false => self.toolbox.redactor().await.redact(&action.command()).into_owned(),
+        };
         Run {
             terms: *terms,
-            command: self.toolbox.redactor().await.redact(&command).into_owned(),
+            command,
             fingerprint: self.fingerprint(),
             request: request_hash(&self.tool, &self.arguments),
             is_private,
