@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lines::{Heard, text};
+use super::lines::{heard::Heard, text};
 use super::modbus::frame::Frame;
 use super::mqtt::packets::Packets;
 use super::value::{self, Reading};

@@ -8,6 +8,7 @@ mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod gpio;
+mod kernel_units;
 mod lines;
 mod modbus;
 mod mqtt;

@@ -1,7 +1,8 @@
 //! From an instrument's numbers and words to values, and back. It does no I/O.
 
 use super::error::{Error, quoted};
-use super::{modbus, sysfs};
+use super::kernel_units;
+use super::modbus::words::{from_words, to_words};
 use crate::config::instruments::{Point, Source, VALUE, Writing, switch};
 use crate::limits::instruments::WRITTEN_VALUE_MAX;
 
@@ -25,7 +26,7 @@ pub enum Encoded {
 
 pub fn unit(point: &Point) -> Option<&str> {
     point.unit.as_deref().or_else(|| match &point.source {
-        Source::File(file) if (point.scale, point.offset) == (1.0, 0.0) => sysfs::unit(file),
+        Source::File(file) if (point.scale, point.offset) == (1.0, 0.0) => kernel_units::unit(file),
         _ => None,
     })
 }
@@ -133,11 +134,11 @@ pub fn encode(point: &Point, writing: &Writing, value: f64) -> Result<Encoded, S
         Source::Pin(_) if value == 0.0 || value == 1.0 => return Ok(Encoded::Level(value == 1.0)),
         Source::Pin(_) => return Err("must be 0 or 1".into()),
         Source::Register(register) => {
-            let words = modbus::to_words(*register, raw).map_err(|ends| {
+            let words = to_words(*register, raw).map_err(|ends| {
                 let [a, b] = ends.map(|end| scaled(end, scale, offset));
                 format!("must be from {} to {} to fit its type", a.min(b), a.max(b))
             })?;
-            let sent = modbus::from_words(*register, &words);
+            let sent = from_words(*register, &words);
             (Encoded::Words(words), sent)
         }
         _ if !point.words.is_empty() => {
@@ -277,7 +278,7 @@ mod tests {
     }
 
     fn of_words(point: &Point, words: &[u16]) -> Result<Reading, Error> {
-        interpret(point, Reading::Number(modbus::from_words(point.register(), words)))
+        interpret(point, Reading::Number(from_words(point.register(), words)))
     }
 
     proptest! {

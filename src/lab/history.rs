@@ -12,7 +12,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::alarms::{Acknowledgement, Alarm, Kind};
+use super::alarms::alarm::{Acknowledgement, Alarm, Kind};
 use super::words::timestamp;
 use crate::limits::RECORD_BYTES_MAX;
 use crate::limits::lab::EVENTS_MAX;

@@ -9,7 +9,7 @@ use rustix::fs::{Access, access};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::finish::{discard, names_in, rename};
+use super::moves::{discard, names_in, rename};
 use super::{CONFIGURATION, REPLACED, SHARED_LIST, YAML, failed, fitting};
 use crate::config::relative_paths;
 use crate::limits::config::FILE_BYTES_MAX;

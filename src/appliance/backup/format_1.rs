@@ -10,7 +10,7 @@ use std::num::NonZeroU32;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::pbkdf2::{self, PBKDF2_HMAC_SHA256};
 
-use super::seal::{DAMAGED, NOT_A_BACKUP, WRONG_PASSPHRASE};
+use super::{DAMAGED, NOT_A_BACKUP, WRONG_PASSPHRASE};
 use crate::appliance::invalid;
 use crate::store::disk::refuse_newer;
 

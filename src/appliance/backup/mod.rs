@@ -10,6 +10,7 @@ mod fitting;
 mod format_1;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod moves;
 mod pack;
 mod seal;
 mod stage;
@@ -40,6 +41,10 @@ const WORK_PREFIX: &str = ".restore-";
 const UNPACKING: &str = ".restore-unpacking";
 const CHECKED: &str = ".restore-checked";
 const MOVING_IN: &str = ".restore-moving-in";
+
+const NOT_A_BACKUP: &str = "this is not a bothy backup";
+const WRONG_PASSPHRASE: &str = "the passphrase is wrong, or the backup is damaged";
+const DAMAGED: &str = "the backup is damaged or cut off";
 
 /// The system's own words name no file.
 fn failed<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> io::Error + 'a {

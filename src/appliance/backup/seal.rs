@@ -5,16 +5,12 @@ use std::iter::once;
 
 use age::{DecryptError, Decryptor, Encryptor, scrypt};
 
-use super::format_1;
+use super::{DAMAGED, NOT_A_BACKUP, WRONG_PASSPHRASE, format_1};
 use crate::appliance::invalid;
 use crate::limits::appliance::{
     PASSPHRASE_BYTES_MAX, PASSPHRASE_CHARS_MIN, SEALED_HEADER_BYTES_MAX, WORK_FACTOR,
     WORK_FACTOR_MAX,
 };
-
-pub const NOT_A_BACKUP: &str = "this is not a bothy backup";
-pub const WRONG_PASSPHRASE: &str = "the passphrase is wrong, or the backup is damaged";
-pub const DAMAGED: &str = "the backup is damaged or cut off";
 
 pub fn check_passphrase(passphrase: &str) -> io::Result<()> {
     let fits = passphrase.chars().count() >= PASSPHRASE_CHARS_MIN

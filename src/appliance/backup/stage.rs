@@ -5,10 +5,10 @@ use std::io::{self, BufRead, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::finish::{self, names_to_replace};
+use super::finish::names_to_replace;
 use super::{
     CHECKED, CONFIGURATION, FORMAT, FORMAT_FILE, OF_THIS_BOX, REPLACED, UNPACKING, YAML,
-    configuration, failed, fitting, seal,
+    configuration, failed, fitting, moves, seal,
 };
 use crate::appliance::invalid;
 use crate::journal::local::LocalJournal;
@@ -27,13 +27,13 @@ pub fn stage(state_dir: &Path, passphrase: &str, input: impl BufRead) -> io::Res
     let _lock = disk::lock_now(state_dir, "another restore is under way")?;
     let plain = seal::open(input, passphrase)?;
     let [folder, checked] = [UNPACKING, CHECKED].map(|name| state_dir.join(name));
-    finish::discard(&folder)?;
+    moves::discard(&folder)?;
     disk::make_folder(&folder)?;
     let sound = unpack(plain, &folder).and_then(|()| prepare(&folder, state_dir));
-    sound.inspect_err(|_| _ = finish::discard(&folder))?;
+    sound.inspect_err(|_| _ = moves::discard(&folder))?;
     rustix::fs::sync();
-    finish::discard(&checked)?;
-    finish::rename(&folder, &checked)?;
+    moves::discard(&checked)?;
+    moves::rename(&folder, &checked)?;
     Ok(Staged { folder: checked, _lock })
 }
 
@@ -92,7 +92,7 @@ fn first_cause(error: io::Error) -> io::Error {
 fn prepare(folder: &Path, state_dir: &Path) -> io::Result<()> {
     match if_found(fs::read_to_string(folder.join(FORMAT_FILE)))? {
         Some(text) => {
-            let format = text.trim().parse().map_err(|_| invalid(seal::NOT_A_BACKUP))?;
+            let format = text.trim().parse().map_err(|_| invalid(super::NOT_A_BACKUP))?;
             disk::refuse_newer("the backup", format, FORMAT)?;
         }
         None => configuration::gather_format_1(folder)?,

@@ -1,11 +1,10 @@
 //! Instruments that speak in lines of text, SCPI among them.
 
+pub mod heard;
 mod listening;
 pub mod text;
 
 use std::time::Duration;
-
-pub use listening::Heard;
 
 use super::call::{Call, Purpose};
 use super::error::{Error, quoted};

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::call::{Call, Direction, DriverThread};
-use super::lines::Heard;
+use super::lines::heard::Heard;
 use super::{Error, lock};
 use crate::config::instruments::{Instrument, Port, Serial};
 use crate::limits::instruments::{DISCARDED_BYTES_MAX, QUIET};

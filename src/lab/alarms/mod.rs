@@ -1,6 +1,6 @@
 //! Alarms: the [`board`] decides, and this keeps its time and its file.
 
-mod alarm;
+pub(super) mod alarm;
 mod board;
 mod outbox;
 #[cfg(test)]

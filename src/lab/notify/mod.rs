@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::config::lab::Transport;
 use crate::limits::lab::{CHANNEL_DOWN_AFTER, DELIVERY_PAUSE_MAX, DELIVERY_PAUSE_MIN};
 use crate::record::now;
-use sender::Sender;
+use sender::{Sender, in_time};
 
 pub struct Notifier {
     alarms: Arc<Alarms>,
@@ -83,7 +83,7 @@ impl Notifier {
     /// Sends a message at once, past the outbox. `None` if there is no such channel.
     pub async fn test(&self, channel: &str, by: &str) -> Option<Result<(), String>> {
         let text = format!("This is a test of the channel {channel}, by {by}.");
-        Some(self.courier(channel)?.sender.send(&Message::new(Event::Test, &text, now())).await)
+        Some(send(&self.courier(channel)?.sender, &Message::new(Event::Test, &text, now())).await)
     }
 }
 
@@ -142,10 +142,21 @@ impl Courier {
         let message = self.alarms.board().waiting_for(name).next().cloned()?;
         // Or a crash could leave someone with a button for an alarm that the box does not know.
         self.alarms.settle().await;
-        let outcome = self.sender.send(&message).await;
+        let outcome = send(&self.sender, &message).await;
         Some(
             outcome
                 .map(|()| self.alarms.change(|board, now| board.delivered(&message.id, name, now))),
         )
     }
+}
+
+async fn send(sender: &Sender, message: &Message) -> Result<(), String> {
+    let sending = async {
+        match &sender.channel.transport {
+            Transport::Ntfy(topic) => ntfy::publish(sender, topic, message).await,
+            Transport::Webhook(url) => sender.call_webhook(url.expose(), message).await,
+            Transport::Smtp(server) => mail::send(sender, server, message).await,
+        }
+    };
+    in_time(Box::pin(sending)).await
 }

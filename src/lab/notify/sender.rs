@@ -1,4 +1,4 @@
-//! Sends one message over one channel.
+//! What sending over any kind of channel takes: its words, its secret and its requests.
 
 use std::sync::Arc;
 
@@ -10,10 +10,9 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::{mail, ntfy};
 use crate::access::Secrets;
 use crate::config::Config;
-use crate::config::lab::{Channel, Transport};
+use crate::config::lab::Channel;
 use crate::lab::alarms::{Event, Message};
 use crate::lab::words;
 use crate::limits::lab::{CAUSE_BYTES_MAX, DELIVERY_TIME_MAX};
@@ -47,18 +46,7 @@ impl Sender {
         }
     }
 
-    pub async fn send(&self, message: &Message) -> Result<(), String> {
-        let sending = async {
-            match &self.channel.transport {
-                Transport::Ntfy(topic) => ntfy::publish(self, topic, message).await,
-                Transport::Webhook(url) => self.call_webhook(url.expose(), message).await,
-                Transport::Smtp(server) => mail::send(self, server, message).await,
-            }
-        };
-        in_time(Box::pin(sending)).await
-    }
-
-    async fn call_webhook(&self, url: &str, message: &Message) -> Result<(), String> {
+    pub async fn call_webhook(&self, url: &str, message: &Message) -> Result<(), String> {
         let Message { id, event, text, time, watch, label, value, alarm, token: _ } = message;
         let mut body = json!({
             "event": event, "text": text, "time": words::rfc3339(*time), "watch": watch,

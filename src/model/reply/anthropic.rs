@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use super::assembly::{Assembly, Kind, stop_reason};
+use super::assembly::{Assembly, stop_reason};
 use super::json::{self, Field};
+use super::kind::Kind;
 use super::pending_call::label;
 use super::unreadable;
 use crate::model::failure::Failure;

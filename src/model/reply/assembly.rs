@@ -7,18 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::json::{self, Field};
+use super::kind::Kind;
 use super::pending_call::PendingCall;
 use super::think_tags::ThinkTags;
 use crate::limits::CALLS_PER_REPLY_MAX;
 use crate::limits::model::{EVENT_KEPT_BYTES, OPAQUE_BYTES_MAX};
 use crate::model::failure::Failure;
 use crate::record::{Stop, Unescaper, Usage};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Text,
-    Reasoning,
-}
 
 pub enum Item {
     /// A range of [`Assembly::text`].

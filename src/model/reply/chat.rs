@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::assembly::{Assembly, Kind, stop_reason};
+use super::assembly::{Assembly, stop_reason};
 use super::json::{self, Field, FirstAndRest};
+use super::kind::Kind;
 use super::pending_call::{PendingCall, label};
 use super::unreadable;
 use crate::limits::model::{CALL_LABEL_BYTES_MAX, OPAQUE_BYTES_MAX};

@@ -7,6 +7,7 @@ mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod json;
+mod kind;
 mod ollama;
 mod pending_call;
 mod responses;
@@ -28,8 +29,9 @@ use crate::net::Response;
 use crate::net::sse::Event;
 use crate::record::Stop;
 
-use assembly::{Assembly, Item, Kind};
+use assembly::{Assembly, Item};
 use events::Events;
+use kind::Kind;
 
 type Verdict = Pin<Box<dyn Future<Output = io::Result<Output<'static>>> + Send>>;
 

@@ -1,6 +1,6 @@
 //! A server with no reasoning parser sends the model's `<think>` block as the start of its answer.
 
-use super::assembly::Kind;
+use super::kind::Kind;
 
 const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";

@@ -1,0 +1,7 @@
+//! The two kinds of text in a reply.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Text,
+    Reasoning,
+}
