@@ -17,11 +17,22 @@ import { profile } from './profile.js';
  */
 
 /** From the most used to the least. Whatever no pattern names stays with the first. */
-const TIERS = /** @type {const} */ (['main', 'common', 'start', 'rare']);
+const TIERS = /** @type {const} */ (['main', 'heavier', 'common', 'start', 'rare']);
 /** A pattern that sets less aside is not worth its line. */
-const PATTERN_BYTES_MIN = 1500;
-/** The compiler merges equal functions under the name of any one, so the names of these say nothing. */
-const MERGED = ['drop_in_place', 'drop_slow', 'raw_vec', 'poison'];
+const PATTERN_BYTES_MIN = 250;
+/** How far apart in a name the two words of a pattern may be. */
+const WORDS_APART_MAX = 12;
+/**
+ * Tables that are seldom read follow a tier. Each tier is then a mapping of its own, so the kernel
+ * maps none of it along with its neighbour.
+ * @type {Record<string, string>}
+ */
+const SPACERS = {
+  rare: '  .gcc_except_table : { *(.gcc_except_table*) }\n',
+  start: '  .eh_frame_hdr : { *(.eh_frame_hdr) }\n  .eh_frame : { KEEP(*(.eh_frame)) }\n',
+  common: '  .rodata.rare : { *(.rodata.*encoding_rs*) *(.rodata.*unicode_normalization*) *(.rodata.*math_core*) }\n',
+  heavier: '  .rodata.common : { *(.rodata.*dec2flt*) }\n',
+};
 /** These run only on a CPU or at a moment that callgrind does not offer. */
 const UNSEEN = /sha2|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
 
@@ -38,12 +49,12 @@ async function readCode(binary) {
     const [, address, size, name] = /^(\w+) (\w+) [tT] (.+)/.exec(line) ?? [];
     return name ? [{ address, name, bytes: parseInt(size, 16), words: readable[index].match(/(?<=[\s<:&(])[A-Za-z_]\w{2,}/g) ?? [] }] : [];
   });
-  const addresses = [ran.main, ran.common, ran.start].map((names) => {
+  const addresses = [ran.main, ran.heavier, ran.common, ran.start].map((names) => {
     const named = new Set(names);
     return new Set(all.filter(({ name }) => named.has(name) || UNSEEN.test(name)).map(({ address }) => address));
   });
   const tierOf = (/** @type {string} */ address) => TIERS.findIndex((_, tier) => addresses[tier]?.has(address) ?? true);
-  return all.filter(({ name }) => !MERGED.some((word) => name.includes(word))).map((code) => ({ ...code, tier: tierOf(code.address) }));
+  return all.map((code) => ({ ...code, tier: tierOf(code.address) }));
 }
 
 /**
@@ -64,7 +75,7 @@ function candidates(wanted) {
   const found = new Map();
   for (const code of wanted) {
     for (const [index, word] of code.words.entries()) {
-      for (const words of [[word], ...code.words.slice(index + 1, index + 4).map((next) => [word, next])]) {
+      for (const words of [[word], ...code.words.slice(index + 1, index + 1 + WORDS_APART_MAX).map((next) => [word, next])]) {
         if (matches(code.name, words)) found.set(words.join('*'), (found.get(words.join('*')) ?? new Set()).add(code));
       }
     }
@@ -73,25 +84,36 @@ function candidates(wanted) {
 }
 
 /**
- * Takes the pattern that covers most of what is left, again and again.
+ * Takes a pattern that covers nearly the most of what is left, again and again.
  * @param {Code[]} wanted
  * @param {Code[]} spared
  */
 function cover(wanted, spared) {
   const left = new Set(wanted);
   const worth = (/** @type {Set<Code>} */ codes) => [...codes].reduce((sum, code) => sum + (left.has(code) ? code.bytes : 0), 0);
-  const open = [...candidates(wanted)]
-    .map(([pattern, codes]) => ({ pattern, words: pattern.split('*'), codes }))
-    .filter(({ words, codes }) => worth(codes) >= PATTERN_BYTES_MIN && !spared.some(({ name }) => matches(name, words)));
+  /** @type {Map<string, Code[]>} */
+  const sparedWith = new Map();
+  const spares = (/** @type {string[]} */ words) => {
+    if (!sparedWith.has(words[0])) sparedWith.set(words[0], spared.filter(({ name }) => name.includes(words[0])));
+    return !sparedWith.get(words[0])?.some(({ name }) => matches(name, words));
+  };
+  let open = [...candidates(wanted)]
+    .map(([pattern, codes]) => ({ pattern, words: pattern.split('*'), codes, bytes: worth(codes) }))
+    .filter(({ words, bytes }) => bytes >= PATTERN_BYTES_MIN && spares(words));
   const patterns = [];
-  for (;;) {
-    const worths = open.map(({ codes }) => worth(codes));
-    const most = Math.max(0, ...worths);
-    if (most < PATTERN_BYTES_MIN) return { patterns, left: [...left] };
-    const { pattern, words } = open[worths.indexOf(most)];
-    patterns.push(pattern);
-    for (const code of left) if (matches(code.name, words)) left.delete(code);
+  while (open.length > 0) {
+    // A pattern's worth only falls, so those far behind need no new look yet.
+    const bar = Math.max(PATTERN_BYTES_MIN, 0.8 * open.reduce((most, { bytes }) => Math.max(most, bytes), 0));
+    for (const one of open.filter(({ bytes }) => bytes >= bar).sort((a, b) => b.bytes - a.bytes)) {
+      one.bytes = worth(one.codes);
+      if (one.bytes < bar) continue;
+      patterns.push(one.pattern);
+      for (const code of left) if (matches(code.name, one.words)) left.delete(code);
+      one.bytes = 0;
+    }
+    open = open.filter(({ bytes }) => bytes >= PATTERN_BYTES_MIN);
   }
+  return { patterns, left: [...left] };
 }
 
 /**
@@ -101,15 +123,15 @@ function cover(wanted, spared) {
 const section = (name, patterns) => `  .text.${name} : {\n${patterns.map((pattern) => `    *(.text.*${pattern}*)\n`).join('')}  }\n`;
 
 const code = await readCode(resolve(process.argv[2]));
-let sections = section('merged', MERGED);
+let sections = '';
 /** @type {Code[]} */
 let unplaced = [];
 for (let tier = TIERS.length - 1; tier > 0; tier -= 1) {
   const { patterns, left } = cover([...unplaced, ...code.filter((it) => it.tier === tier)], code.filter((it) => it.tier < tier));
-  sections += section(TIERS[tier], patterns);
+  sections += section(TIERS[tier], patterns) + (SPACERS[TIERS[tier]] ?? '');
   unplaced = left;
 }
 
 console.log(`/* Written by cross/lay-out. It sets aside the code that the main job does not run; see docs/performance.md. */
 SECTIONS {
-${sections}} INSERT AFTER .text;`);
+${sections}} INSERT BEFORE .text;`);

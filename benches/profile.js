@@ -1,5 +1,5 @@
 // @ts-check
-// Which functions of a binary run, by callgrind: in the main job, in other common use, and at the start.
+// Which functions of a binary run, by callgrind: in the main job, in its heavier forms, in other common use, and at the start.
 
 import { execFileSync } from 'node:child_process';
 import { readFileSync, readdirSync } from 'node:fs';
@@ -22,8 +22,7 @@ const commands = [
 async function mainJob(box, model) {
   for (const protocol of PROTOCOLS) {
     const client = box.client({ protocol });
-    const post = async (/** @type {object} */ body) => (await client.post('vercel', body)).finished();
-    for (const path of ['/health', 'card', 'sessions']) await client.json(path);
+    await client.json('card');
     const held = gate();
     model.always(held, reasoning('Hm.'), 'a "wörd"\n', delay(400), ...bulk(200_000));
     const turns = await Promise.all(THREADS.map((thread) => client.turn(thread, 'Go on.')));
@@ -31,6 +30,17 @@ async function mainJob(box, model) {
     await (await client.turn('sixth', 'Go on.')).expect(503);
     held.open();
     for (const turn of turns) await turn.finished();
+    client.close();
+  }
+}
+
+/** @type {Use} */
+async function heavierJob(box, model, scope) {
+  await mainJob(box, model, scope);
+  for (const protocol of PROTOCOLS) {
+    const client = box.client({ protocol });
+    const post = async (/** @type {object} */ body) => (await client.post('vercel', body)).finished();
+    for (const path of ['/health', 'sessions']) await client.json(path);
     model.always('ok').reply(call('count', { to: 200_000 }));
     for (const body of [promptBody(THREADS[0], 'Count.'), resending(200_000)('resent'), attaching(200_000)('attached')]) await post(body);
     await client.replay(THREADS[0]);
@@ -59,19 +69,20 @@ async function commonUse(box, model, scope) {
 }
 
 /**
- * Each of `uses` has a start of its own. The second has the other provider, and reaches it over TLS.
+ * Each of `uses` has a start of its own. The second has the other provider, and with `secure` reaches it over TLS.
  * @param {string} binary
  * @param {Use[]} uses
+ * @param {boolean} [secure]
  * @returns {Promise<{starting: string[], serving: string[]}>}
  */
-function functionsRun(binary, uses) {
+function functionsRun(binary, uses, secure = false) {
   return inScope(async (/** @type {object} */ scope) => {
     const box = createBox(scope, { binary });
     // Made here, since a command would run under valgrind later.
     Object.assign(box, { token: await box.createToken('profile') });
     const runner = ['valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
     for (const [index, use] of uses.entries()) {
-      const pem = index > 0 ? readFileSync(box.path('state/ca/leaf.pem')) : undefined;
+      const pem = secure && index > 0 ? readFileSync(box.path('state/ca/leaf.pem')) : undefined;
       const model = await startModel(scope, { provider: PROVIDERS[index], pem });
       await box.start({ runner, model, config: { commands, llm: pem ? { ca_file: box.path('state/ca/root.crt') } : {} } });
       // Each dump holds what has run since the one before, and gets the next number.
@@ -91,6 +102,7 @@ function functionsRun(binary, uses) {
 
 /** @param {string} binary */
 export async function profile(binary) {
-  const [main, common] = [await functionsRun(binary, [mainJob, mainJob]), await functionsRun(binary, [commonUse])];
-  return { main: main.serving, common: common.serving, start: main.starting };
+  const runs = [functionsRun(binary, [mainJob, mainJob]), functionsRun(binary, [heavierJob, heavierJob], true), functionsRun(binary, [commonUse])];
+  const [main, heavier, common] = await Promise.all(runs);
+  return { main: main.serving, heavier: heavier.serving, common: common.serving, start: main.starting };
 }

@@ -58,11 +58,14 @@ pub async fn run(
     let recovered = Box::pin(make_safe(places, &state_dir, config.as_ref().ok())).await;
     restored?;
     let (config, recovered) = (config?, recovered?);
+    // Each stage of the start runs other code, which would add up to the peak of the whole run.
+    resident::release_code();
     let storage = places.storage(config.nats.as_ref()).await?;
     if let Err(error) = backup::note_served_file(&state_dir, &yaml) {
         tracing::warn!(%error, "Could not note where the YAML is, so give `backup` a --config");
     }
     let certificates = Certificates::open(places.tls_settings(&config)?)?;
+    resident::release_code();
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
     let app = start(config, recovered, &state_dir, &storage, certificates.clone()).await?;
