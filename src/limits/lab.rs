@@ -17,7 +17,7 @@ pub const LOOSE_READINGS_MAX: usize = 32;
 /// A checkpoint comes when one series has this many readings in the log,
 pub const LOGGED_READINGS_MAX: usize = 2 * BLOCK_READINGS_MAX;
 /// or when the log has grown by this much. Memory holds about an eighth of it.
-pub const LOG_GROWTH_BYTES_MAX: u64 = 4 * MIB as u64;
+pub const LOG_GROWTH_BYTES_MAX: u64 = MIB as u64;
 /// A segment is closed once it is this long. A reader holds one, and `keep` deletes whole ones.
 pub const SEGMENT_BYTES: u64 = 48 * KIB as u64;
 /// Series that the log knows. Past it all are written out, which forgets those of deleted watches.
