@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+/// As much as Linux maps around a page anyway.
+#[cfg(target_os = "linux")]
+const CODE_PIECE_BYTES: usize = 64 * 1024;
+
 /// Has glibc do as musl does: keep one heap for all threads, and give back every large block.
 pub fn keep_heap_small() {
     #[cfg(target_env = "gnu")]
@@ -21,6 +25,23 @@ pub fn release_code() {
         // SAFETY: the range is a read-only mapping of a file, with no page of its own in memory
         // or swap, so each read gives what it gave before.
         unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) };
+    }
+}
+
+/// Linux maps all of a run of pages that it has cached together, up to 2 MiB, unless a mapping ends
+/// first. This cuts the mappings into pieces, so that resident memory is the code in use, and does
+/// not depend on how the file came to be cached.
+pub fn map_code_in_pieces() {
+    #[cfg(target_os = "linux")]
+    for pages in
+        unchanged_file_pages(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default())
+    {
+        let first = pages.start.next_multiple_of(CODE_PIECE_BYTES);
+        for start in (first..pages.end).step_by(2 * CODE_PIECE_BYTES) {
+            let bytes = CODE_PIECE_BYTES.min(pages.end - start);
+            // SAFETY: the advice only sets a flag, which keeps this piece apart from its neighbours.
+            unsafe { libc::madvise(start as *mut _, bytes, libc::MADV_DONTDUMP) };
+        }
     }
 }
 

@@ -99,6 +99,7 @@ pub async fn run(
         tokio::spawn(systemd::report(listen, app.access.clone(), app.shutdown.clone()));
     }
     resident::release_code();
+    resident::map_code_in_pieces();
     let handler = web::handler(app.clone());
     let serving = tokio::spawn(listener.serve(certificates, handler, app.shutdown.closing.clone()));
 
