@@ -1,4 +1,4 @@
-//! An AI agent in a box. `docs/architecture.md` explains how the modules fit together.
+//! An AI agent in a box. `docs/development/architecture.md` explains how the modules fit together.
 
 mod access;
 mod app;

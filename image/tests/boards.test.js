@@ -154,7 +154,7 @@ test('the check notices a driver that is taken out', () => {
 });
 
 test('every chip that the guide names can be named in bothy.txt', () => {
-  const guide = readFileSync(join(import.meta.dirname, '../../docs/flashing.md'), 'utf8');
+  const guide = readFileSync(join(import.meta.dirname, '../../docs/raspberry-pi.md'), 'utf8');
   const named = [.../^\| Measures \|[^]*?\n\n/m.exec(guide)[0].matchAll(/`(\w+)`/g)].map(([, chip]) => chip);
   const known = readFileSync(join(folder, 'root/usr/share/bothy/sensor-chips'), 'utf8').split('\n');
   assert.ok(named.length > 20);

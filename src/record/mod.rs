@@ -1,4 +1,4 @@
-//! What a thread is made of. `docs/storage.md` describes the format.
+//! What a thread is made of. `docs/development/storage.md` describes the format.
 //!
 //! A record is small and stands alone. A longer value is written first, as [`Part`]s, and counts
 //! only once a later record points at it, so a crash never leaves half a value in use.

@@ -1,4 +1,4 @@
-//! Every reading, kept on this box's own disk. `docs/storage.md` describes the format.
+//! Every reading, kept on this box's own disk. `docs/development/storage.md` describes the format.
 //!
 //! All series append to one [`log`], so the card sees one small write for all of them. Now and
 //! then a checkpoint moves the readings to each series' own [`segment`]s. Readings stay in the

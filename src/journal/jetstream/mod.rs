@@ -1,4 +1,4 @@
-//! The journal on NATS JetStream, for several boxes. `docs/storage.md` describes the layout.
+//! The journal on NATS JetStream, for several boxes. `docs/development/storage.md` describes the layout.
 //!
 //! A thread is a log ([`place`]) and a value ([`status`]). The value's [`lease`] decides who
 //! should write; the log's expected sequence decides who can. The [`mirror`]s and the [`index`]
