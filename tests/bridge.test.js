@@ -22,7 +22,7 @@ async function startPair(t) {
   return { far, model, box };
 }
 
-test('the server answers plainly, as NDJSON and as a job, and each caller gets its own reply (weak spot 12)', async (t) => {
+test('the server answers plainly, as NDJSON and as a job, and each caller gets its own reply', async (t) => {
   const { box, model } = await startShed(t);
   const post = (body, options) => box.api.post('/bridge', body, options);
   assert.equal((await (await (await post(undefined, { body: '{' })).expect(400)).json()).error, 'invalid JSON');

@@ -63,7 +63,7 @@ test("the manual's curl and Python work as written", async (t) => {
     { name: 'dose', run: ['echo', '{ml} ml'], parameters: { ml: { type: 'number' } } },
   ];
   const box = await startRig(t, { config: { commands } });
-  const manual = readFileSync(new URL('../docs/runs.md', import.meta.url), 'utf8');
+  const manual = readFileSync(new URL('../docs/tasks/call-it-from-a-script.md', import.meta.url), 'utf8');
   const run = async (program, block) => (await promisify(execFile)(program, ['-c', block.exec(manual)[1]], { env: envOf(box, { PATH: process.env.PATH }) })).stdout;
   assert.equal(JSON.parse(await run('sh', /```sh\n(curl[^`]*)```/)).output, '-79.6\n');
   assert.equal(await run('python3', /```python\n([^`]*)```/), '5 ml\n');

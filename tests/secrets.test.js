@@ -23,7 +23,7 @@ function assertNowhere(box, ...texts) {
   }
 }
 
-test('secrets are stored encrypted, and released only as their flags and the agents allow (weak spot 13)', async (t) => {
+test('secrets are stored encrypted, and released only as their flags and the agents allow', async (t) => {
   const agents = { pump: { bridge_url: 'http://127.0.0.1:9', token: 'pump-token', secrets: ['PUMP-KEY', 'HIDDEN'] } };
   const box = await startBox(t, { config: { agents } });
   assert.deepEqual(await (await put(box, 'PUMP-KEY', { value: VALUE })).json(), { ok: true, name: 'PUMP-KEY' });
@@ -49,7 +49,7 @@ test('secrets are stored encrypted, and released only as their flags and the age
   await (await box.api.delete('/secrets/PUMP_KEY')).expect(404);
 });
 
-test('a command gets only the secrets that it names, and no spelling of one is shown or kept (weak spot 14)', async (t) => {
+test('a command gets only the secrets that it names, and no spelling of one is shown or kept', async (t) => {
   const model = await startModel(t);
   const secrets = ['PUMP-KEY'];
   const commands = [
@@ -99,7 +99,7 @@ test('an MCP server gets the secrets that it names, and its results are redacted
   assert.deepEqual([environment.PUMP_KEY, environment.OTHER], [MARK, undefined]);
 });
 
-test('a drop link works once, outlasts a restart and a bad value, and tells its thread (weak spot 15)', async (t) => {
+test('a drop link works once, outlasts a restart and a bad value, and tells its thread', async (t) => {
   const model = await startModel(t);
   const box = await startBox(t, { model });
   const stranger = box.client({ token: null });

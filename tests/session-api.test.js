@@ -74,7 +74,7 @@ test('a message gives all that was said, and its stream and a watching socket fo
   assert.deepEqual(streams.map(({ status }) => status).sort(), [...Array(7).fill(200), 429]);
 });
 
-test('each caller gets the reply to its own message, even after a failure (weak spot 11)', async (t) => {
+test('each caller gets the reply to its own message, even after a failure', async (t) => {
   const { box, model, session } = await start(t);
   const hold = gate();
   model.reply(hold, 'to 0').always(({ prompt }) => (prompt.endsWith('2') ? [fail(400, 'not that one')] : `to ${prompt.at(-1)}`));
@@ -93,7 +93,7 @@ test('each caller gets the reply to its own message, even after a failure (weak 
   assert.match(bodies[2].cause, /not that one/);
 });
 
-test('a stop gives what there is, and a reset empties context and history (weak spot 11)', async (t) => {
+test('a stop gives what there is, and a reset empties context and history', async (t) => {
   const { box, model, session } = await start(t);
   assert.deepEqual(await session.ok('stop'), { status: 'ok', wasRunning: false });
   const hold = gate();
@@ -137,7 +137,7 @@ test('a question comes back as text and data, and others wait behind it', async 
   await (await session.post('answer', { id: 'other', approval: 'once' })).expect(409);
 });
 
-test('a turn with no whole answer still ends in a final, and an answer that ran out of room is kept (weak spot 8)', async (t) => {
+test('a turn with no whole answer still ends in a final, and an answer that ran out of room is kept', async (t) => {
   const { box, model, session } = await start(t);
   const [stream, socket] = [await openStream(t, box, session.id), await openSocket(t, box, { thread: `SESSION-${session.id}` })];
   const finals = async (inbox) => (await inbox.until('end')).filter(({ type, kind }) => (type ?? kind) === 'final').map(({ text }) => text);

@@ -1,4 +1,4 @@
-// Iris's WebSocket, `/upload` and `/files`. "Weak spot N" is in the numbering of docs/iris.md.
+// Iris's WebSocket, `/upload` and `/files`.
 
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
@@ -76,7 +76,7 @@ test('stop, compact and reset have the frames of Iris', async (t) => {
 
   model.reply(fail(400, 'not today'));
   socket.command('compact');
-  assert.match(outline(await socket.until('end')).join(), /^final A _Compacting context\.\.\._,update A _Not compacted: .*not today/, 'weak spot 16');
+  assert.match(outline(await socket.until('end')).join(), /^final A _Compacting context\.\.\._,update A _Not compacted: .*not today/, 'a failed compaction reads as one');
   model.reply('A summary.');
   socket.command('compact');
   assert.deepEqual(outline(await socket.until('end')), ['final A _Compacting context..._', 'update A _Compacted: 41,200 tokens summarised_', 'end']);
@@ -98,7 +98,7 @@ test('stop, compact and reset have the frames of Iris', async (t) => {
   assert.deepEqual(model.requests.at(-1).history, [{ type: 'user', text: 'hello' }]);
 });
 
-test("a command may take longer than the model's timeout (weak spot 9)", async (t) => {
+test("a command may take longer than the model's timeout", async (t) => {
   const commands = [{ name: 'slow', run: ['sleep', '3'] }];
   const { model, socket } = await start(t, { config: { commands, llm: { budget: { call_timeout: '2s' } } } });
   model.reply(call('slow')).reply('Done.');
@@ -127,7 +127,7 @@ test('every socket of a thread gets every frame, whoever begins the turn, and cl
 
   const replay = await (await box.api.get(`agui/sessions/${sessionId('lab')}`)).finished();
   const { messages } = replay.all('MESSAGES_SNAPSHOT')[0];
-  assert.deepEqual(messages.map(({ content }) => content), ['first', 'One.', 'second', 'Two.'], 'weak spot 10');
+  assert.deepEqual(messages.map(({ content }) => content), ['first', 'One.', 'second', 'Two.'], 'a reply that was missed replays');
 });
 
 const byType = (a, b) => a.type.localeCompare(b.type);
@@ -221,7 +221,7 @@ test("a viewer's message that waited has a viewer's rights", async (t) => {
   assert.deepEqual(ran(), []);
 });
 
-test('a socket needs a credential, its own origin and safe ids, and ends with its token (weak spots 1, 2)', async (t) => {
+test('a socket needs a credential, its own origin and safe ids, and ends with its token', async (t) => {
   const { box } = await startShed(t);
   const status = (query, options) => openSocket(t, box, query, options).then(() => 101, (refusal) => refusal.status);
   assert.equal(await status({ thread: '../x' }, { token: null }), 401);
@@ -241,7 +241,7 @@ test('a socket needs a credential, its own origin and safe ids, and ends with it
   await withDeadline('the socket to close', socket.closed);
 });
 
-test('odd frames do no harm, a long one is refused, and a long reply comes whole (weak spots 3, 7)', async (t) => {
+test('odd frames do no harm, a long one is refused, and a long reply comes whole', async (t) => {
   const { box, model, socket } = await start(t);
   for (const frame of ['null', '{', '[]', '7', '{"type":7}', '{"type":"other"}', '{"type":"message","text":" "}']) socket.ws.send(frame);
   socket.send({ type: 'message', text: 7 });
@@ -264,7 +264,7 @@ test('odd frames do no harm, a long one is refused, and a long reply comes whole
   assert.equal((await idle.closed).code, 1001);
 });
 
-test('uploads reach the model, and shared files come back with type, length and ranges (weak spots 4 to 7)', async (t) => {
+test('uploads reach the model, and shared files come back with type, length and ranges', async (t) => {
   const { box, model, socket } = await start(t);
   const { local } = await (await (await upload(box, 'WEBUI-lab', 'ph.png', PNG)).expect(200)).json();
   assert.match(local, /^WEBUI-lab\/attachments\/\d{13}_ph\.png$/);

@@ -1,4 +1,4 @@
-//! The routes that are bothy's own, for the console and for scripts. `docs/protocols.md` lists the requests and replies.
+//! The routes that are bothy's own, for the console and for scripts. `docs/api.md` lists the requests and replies.
 
 pub mod accounts;
 pub mod audit;

@@ -1,4 +1,4 @@
-//! The routes of watches, readings, alarms, jobs and channels. `docs/watches.md` lists them.
+//! The routes of watches, readings, alarms, jobs and channels. `docs/api.md` lists them.
 
 pub mod alarms;
 pub mod channels;

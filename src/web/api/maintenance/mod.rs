@@ -1,4 +1,4 @@
-//! The owner's routes for looking after the box. `docs/operating.md` lists them.
+//! The owner's routes for looking after the box. `docs/api.md` lists them.
 
 pub mod backup;
 pub mod config;
