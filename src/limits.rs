@@ -96,8 +96,14 @@ pub const SLED_CLOSE_WAIT_MAX: Duration = Duration::from_secs(5);
 pub const SLED_CLOSE_PAUSE: Duration = Duration::from_millis(1);
 /// Threads looked at together after a crash.
 pub const ABANDONED_BATCH_MAX: usize = 64;
-/// Records that `journal copy` appends at once. They fit one NATS message.
+/// Records that a copy of a thread appends at once. They fit one NATS message.
 pub const COPY_RECORDS_MAX: usize = 16;
+/// Chats that are being handed over at once. Each may hold a disk thread; one more gets 503.
+pub const HANDOVERS_MAX: usize = 2;
+/// A handover appends once it holds this much text, or [`COPY_RECORDS_MAX`] records.
+pub const HANDOVER_BATCH_BYTES: usize = 32 * KIB;
+/// Files and folders in the working folder of a chat that is handed over.
+pub const HANDOVER_ENTRIES_MAX: usize = 10_000;
 /// Signals that wait for one claim's holder; further senders wait their turn.
 pub const SIGNALS_MAX: usize = 4;
 

@@ -12,6 +12,8 @@ const MEMBER = 'member';
 const OWNER = 'owner';
 /** Any role, on a thread of its own account. Another account, an owner's included, gets 404. */
 const OWN = 'own';
+/** As OWN, for members and owners. A viewer gets 403. */
+const OWN_MEMBER = 'own member';
 /** It would act on the machine that runs the tests, so here only those who must be refused send it. */
 const ON_THE_HOST = null;
 
@@ -43,6 +45,7 @@ const ROWS = [
   ['GET sessions/{id}/files/{name}', OWN, 200],
   ['POST sessions/{id}/stop', OWN, 200],
   ['DELETE sessions/{id}/always', OWN, 204],
+  ['POST sessions/{id}/handover', OWN_MEMBER, 201, { to: 'viewer' }],
   ['POST sessions/{id}/compact', OWN, 502],
   ['POST sessions/{id}/reset', OWN, 204],
 
@@ -123,6 +126,7 @@ const ROWS = [
   ['POST /api/tokens', ANYONE, 400],
   ['DELETE /api/tokens', ANYONE, 400],
   ['DELETE /api/tokens/{name}', ANYONE, 404],
+  ['GET /api/colleagues', MEMBER, 200],
   ['GET /api/users', OWNER, 200],
   ['POST /api/users', OWNER, 400],
   ['PATCH /api/users/{name}', OWNER, 404, {}],
@@ -210,9 +214,10 @@ test('every route lets in whom it should, and nobody else', async (t) => {
     };
     for (const stranger of strangers) await expect(who === OPEN ? status : 401, stranger, 'a stranger', people[0]);
     for (const holder of people) {
-      for (const other of people.filter((other) => who === OWN && other !== holder)) await expect(404, other.client, other.name, holder);
-      const isBelow = (who === OWNER && holder.role !== OWNER) || (who === MEMBER && holder.role === 'viewer');
-      await expect(isBelow ? 403 : status, holder.client, holder.name, holder);
+      const isBelow = ({ role }) => (who === OWNER && role !== OWNER) || ([MEMBER, OWN_MEMBER].includes(who) && role === 'viewer');
+      const others = people.filter((other) => [OWN, OWN_MEMBER].includes(who) && other !== holder);
+      for (const other of others) await expect(isBelow(other) ? 403 : 404, other.client, other.name, holder);
+      await expect(isBelow(holder) ? 403 : status, holder.client, holder.name, holder);
     }
   }
   assert.deepEqual(wrong, []);

@@ -48,7 +48,15 @@ pub fn key(thread: &str) -> ThreadKey {
 
 pub fn head(thread: &str, at: Millis) -> Head {
     let (account, identity) = ("owner".into(), "bothy".into());
-    Head { format: FORMAT, account, kind: ThreadKind::Web, identity, thread: thread.into(), at }
+    Head {
+        format: FORMAT,
+        account,
+        kind: ThreadKind::Web,
+        identity,
+        thread: thread.into(),
+        at,
+        from: None,
+    }
 }
 
 pub fn title(text: &str) -> Record {

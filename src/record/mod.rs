@@ -161,12 +161,12 @@ pub struct Turn {
     /// The earliest turn from which the log runs on to this one with nothing replaced.
     pub unbroken_from: Option<Seq>,
     pub run: Run,
-    /// Absent for a reset.
+    /// Absent for a reset, and for the turn that ends a handover.
     pub prompt: Option<Prompt>,
     /// Where the prompt waited, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queued_at: Option<Seq>,
-    /// Tells the model which calls had run in the turns that this one replaces.
+    /// Tells the model of a handover, or which calls had run in the turns that this one replaces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<Text>,
     pub carried: Carried,
@@ -187,6 +187,9 @@ pub struct Run {
     /// It adds its prompt to the conversation, and calls no model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_notes: bool,
+    /// It took place in the thread that this one was handed over from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_copy: bool,
 }
 
 impl Run {
@@ -201,6 +204,7 @@ impl Run {
             idempotency_key: None,
             only_compacts: false,
             only_notes: false,
+            is_copy: false,
         }
     }
 }

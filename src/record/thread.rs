@@ -103,6 +103,9 @@ pub struct Head {
     pub identity: String,
     pub thread: String,
     pub at: Millis,
+    /// The name of the user who handed it over, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 /// What a listing shows of a thread, and where reading it starts. It follows from the records.
@@ -122,6 +125,13 @@ pub struct Row {
     pub metadata: Option<Text>,
     /// The sub-agent that the latest prompt went to.
     pub agent: Option<String>,
+    /// As in its [`Head`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// It is being handed over, and is not whole yet. Its title ends that, and so does any turn of
+    /// its own, so that damage to one record cannot make a chat in use look half made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub arriving: bool,
     pub head: Seq,
     pub latest_turn: Option<Seq>,
     /// Whether a claim holds the thread now.
@@ -138,9 +148,11 @@ impl Row {
                 self.identity.clone_from(&head.identity);
                 self.thread.clone_from(&head.thread);
                 (self.created, self.updated) = (head.at, head.at);
+                (self.from, self.arriving) = (head.from.clone(), head.from.is_some());
             }
             Record::Turn(turn) => {
                 self.latest_turn = Some(seq);
+                self.arriving &= turn.run.is_copy;
                 if let Some(prompt) = &turn.prompt {
                     self.agent.clone_from(&prompt.agent);
                 }
@@ -152,7 +164,7 @@ impl Row {
                 (self.ended, self.updated) = (Some(ending.reason), ending.at);
                 self.totals = Some(ending.totals);
             }
-            Record::Title(title) => self.title.clone_from(title),
+            Record::Title(title) => (self.title, self.arriving) = (title.clone(), false),
             Record::Metadata(json) => self.metadata = Some(json.clone()),
             _ => {}
         }

@@ -78,6 +78,24 @@ pub async fn file_title(store: &dyn Store, thread: &ThreadKey, name: &str) -> io
     Ok(String::from_utf8_lossy(&title).into_owned())
 }
 
+/// Gives thread `to` a file of thread `from`, under the same name. One that is missing stays so.
+pub async fn copy_file(
+    store: &dyn Store,
+    file: &FileRef,
+    from: &ThreadKey,
+    to: &ThreadKey,
+) -> io::Result<()> {
+    let name = &file.name;
+    for (source, target) in
+        [(from.blob_key(name), to.blob_key(name)), (title_key(from, name), title_key(to, name))]
+    {
+        if let Some(mut blob) = store.open_blob(&source, 0).await? {
+            store.put_blob(&target, &mut blob.reader).await?;
+        }
+    }
+    Ok(())
+}
+
 pub async fn remove_file(store: &dyn Store, thread: &ThreadKey, file: &FileRef) -> io::Result<()> {
     store.remove_all(&thread.blob_key(&file.name)).await?;
     store.remove_all(&title_key(thread, &file.name)).await

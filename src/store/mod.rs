@@ -25,8 +25,8 @@ use crate::limits::{SWAP_ATTEMPTS_MAX, VALUE_BYTES_MAX};
 
 pub use disk::on_disk;
 pub use files::{
-    SNIFFED_BYTES, file_title, find_file, is_file_name, media_type, remove_file, save_file,
-    unless_stored,
+    SNIFFED_BYTES, copy_file, file_title, find_file, is_file_name, media_type, remove_file,
+    save_file, unless_stored,
 };
 pub use local::LocalStore;
 pub use reserve::{Reserve, Share};

@@ -14,7 +14,7 @@ use crate::record::{ThreadKey, random_hex};
 use crate::store::disk::{self, on_disk};
 use crate::store::{Blob, Reserve, Share, Store, is_file_name};
 
-const ATTACHMENTS: &str = "attachments";
+pub const ATTACHMENTS: &str = "attachments";
 
 pub fn thread_folder(state_dir: &Path, thread: &ThreadKey) -> PathBuf {
     state_dir.join("threads").join(&thread.account).join(&thread.session)

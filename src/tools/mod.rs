@@ -31,7 +31,7 @@ pub use builtin::DELEGATE;
 pub use builtin::human::answer_result;
 pub use catalog::Source;
 pub use cleanup::{Cleanup, CleanupProgram, SafeWrite};
-pub use folder::remove_thread_folder;
+pub use folder::{ATTACHMENTS, remove_thread_folder, thread_folder};
 pub use kind::{Action, Delegation, End, Kind, Offered, Outcome, Plan, Scope, SharedLock};
 pub use process::abridged;
 pub use tool::{BUILT_IN, CONFIRM, Gate, READ_ONLY, Terms, Tool};

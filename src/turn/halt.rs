@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::state::State;
+use super::state::{OpenCall, Progress, State};
 use crate::limits::ERROR_BYTES_MAX;
 use crate::model::ModelError;
 use crate::record::{CallResult, Ending, FailureCode, Reason, RunEnd, RunState, Stop, Text, now};
@@ -104,6 +104,16 @@ pub fn clipped(mut text: String) -> String {
 pub fn denial(call: &str, reason: &str) -> CallResult {
     let output = serde_json::json!({ "allowed": false, "reason": reason }).to_string();
     CallResult { is_error: false, denied: true, ..failure(call, Text::Inline(output)) }
+}
+
+/// The result of an open call that will not be run.
+pub fn cancelled(open: &OpenCall, why: &str) -> CallResult {
+    let id = &open.call.id;
+    match (open.progress, &open.asked) {
+        (Progress::Waiting, Some(_)) => denial(id, &format!("not answered: {why}")),
+        (Progress::Waiting, None) => failure(id, Text::Inline(format!("not run: {why}"))),
+        _ => lost_result(id),
+    }
 }
 
 pub fn failure(call: &str, output: Text) -> CallResult {

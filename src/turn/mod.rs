@@ -7,6 +7,7 @@
 mod admission;
 mod follower;
 mod halt;
+mod handover;
 mod identities;
 mod live;
 pub mod observers;
@@ -17,10 +18,12 @@ mod setup;
 mod state;
 mod tally;
 mod threads;
+mod withdrawn;
 mod writer;
 
 pub use admission::Agent;
 pub use follower::{Follower, NoRun};
+pub use handover::{HandedOver, Handover};
 pub use read::{
     Conclusion, End, Entry, Event, Feed, MessageEvent, MessageFeed, Messages, OpenQuestion, Search,
     Thread, message_id,

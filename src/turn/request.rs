@@ -125,9 +125,11 @@ pub enum Refusal {
     QueueFull,
     #[error("a message that waits or is only noted is at most {} KiB", QUEUED_BYTES_MAX / KIB)]
     TooLongToWait,
-    /// The thread's token budget is.
+    /// The thread has spent its token budget.
     #[error("{0}")]
     Spent(String),
+    #[error("the box is busy handing chats over; try again shortly")]
+    HandingOver,
     #[error("the box is shutting down")]
     Draining,
     #[error(transparent)]

@@ -10,28 +10,25 @@ use super::identities::Identities;
 use super::live::{Lanes, Slot, Tails};
 use super::read::{Feed, MessageFeed, Search, Span, Thread};
 use super::request::{Admitted, Refusal};
+use super::withdrawn;
 use super::writer::Writer;
 use crate::changes::Changes;
-use crate::journal::{AllRows, ClaimError, Claimed, Journal, Listing, Signal, Signalled};
-use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE, WITHDRAWN_MAX};
-use crate::record::{
-    Address, FORMAT, Head, Metadata, Row, Seq, ThreadKey, ThreadKind, now, sha256_hex,
-};
+use crate::journal::{AllRows, Claim, ClaimError, Claimed, Journal, Listing, Signal, Signalled};
+use crate::limits::{CLAIM_ATTEMPTS_MAX, CLAIM_RETRY_PAUSE};
+use crate::record::{Address, FORMAT, Head, Metadata, Row, Seq, ThreadKey, ThreadKind, now};
 use crate::runs::{Executor, Withdrawal};
 use crate::shutdown::Shutdown;
 use crate::store::Store;
 use crate::tools;
 
-const WITHDRAWN: &str = "withdrawn";
-
 pub struct Threads {
     pub(super) tails: Tails,
     pub(super) shutdown: Shutdown,
+    pub(super) journal: Arc<dyn Journal>,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) state_dir: Arc<Path>,
     identities: Identities,
-    journal: Arc<dyn Journal>,
-    store: Arc<dyn Store>,
     runs: Arc<Executor>,
-    state_dir: Arc<Path>,
     lanes: Lanes,
 }
 
@@ -103,6 +100,7 @@ impl Threads {
             identity: self.identities.present.clone(),
             thread: address.thread.clone(),
             at: now(),
+            from: None,
         }
     }
 
@@ -120,9 +118,18 @@ impl Threads {
         slot: Option<Slot>,
     ) -> Result<(Writer, mpsc::Receiver<Signalled>), ClaimError> {
         let Claimed { claim, signals } = self.journal.claim(key, head).await?;
+        Ok((self.writer(key, claim, slot).await?, signals))
+    }
+
+    async fn writer(
+        &self,
+        key: &ThreadKey,
+        claim: Box<dyn Claim>,
+        slot: Option<Slot>,
+    ) -> io::Result<Writer> {
         let state = self.thread(key, claim.row()).state().await?;
         let tail = self.tails.open(key, state.head, slot, self.shutdown.aborting.child_token());
-        Ok((Writer::open(key.clone(), claim, state, tail).await?, signals))
+        Writer::open(key.clone(), claim, state, tail).await
     }
 
     /// Fails while the disk is too full for anything new.
@@ -156,14 +163,19 @@ impl Threads {
         }
     }
 
+    /// Ends a turn that was left open, or deletes a copy that was left half made.
     pub async fn recover(&self, key: &ThreadKey) {
         let _lane = self.lane(key).await;
-        match self.claim(key, None, None).await {
-            Ok((writer, _)) => writer.release().await,
-            Err(ClaimError::Storage(cause)) => {
-                tracing::error!(session = key.session, error = %cause, "Could not recover a thread")
+        let recovering = async {
+            let Claimed { claim, .. } = self.journal.claim(key, None).await?;
+            match claim.row().arriving {
+                true => self.destroy(key, claim).await?,
+                false => self.writer(key, claim, None).await?.release().await,
             }
-            Err(ClaimError::Held | ClaimError::NoThread) => {}
+            Ok(())
+        };
+        if let Err(ClaimError::Storage(cause)) = recovering.await {
+            tracing::error!(session = key.session, error = %cause, "Could not recover a thread")
         }
     }
 
@@ -267,16 +279,20 @@ impl Threads {
             let state = threads.thread(&key, claimed.claim.row()).state().await.unwrap_or_default();
             if let Some((call, _)) = state.question() {
                 threads.runs.withdraw_in(&key, Withdrawal::Dropped("its chat was deleted"));
-                threads.withdraw(&key, &call.id).await;
+                withdrawn::add(&*threads.store, &key, &call.id).await;
             }
-            // The files go first, so that a crash leaves none that no thread names.
-            threads.store.remove_all(&key.blob_prefix()).await?;
-            tools::remove_thread_folder(&threads.state_dir, &key).await?;
-            let deleted = claimed.claim.delete().await;
-            threads.tails.announce(&key);
-            Ok(deleted?)
+            Ok(threads.destroy(&key, claimed.claim).await?)
         };
         self.shutdown.tasks.spawn(deleting).await.map_err(io::Error::from)?
+    }
+
+    pub(super) async fn destroy(&self, key: &ThreadKey, claim: Box<dyn Claim>) -> io::Result<()> {
+        // The files go first, so that a crash leaves none that no thread names.
+        self.store.remove_all(&key.blob_prefix()).await?;
+        tools::remove_thread_folder(&self.state_dir, key).await?;
+        let deleted = claim.delete().await;
+        self.tails.announce(key);
+        deleted
     }
 
     /// The first account after `after`, in the order of their ids, that has a thread.
@@ -373,33 +389,9 @@ impl Threads {
             Err(failure) => Err(Refusal::of_claim(key, failure)),
         }
     }
-
-    /// Notes a question that was open when its thread was deleted. A page may still show it, so a
-    /// new thread of the same id must not give another call its id.
-    ///
-    /// A failure is logged and no more: a full disk must not keep a thread from being deleted.
-    async fn withdraw(&self, key: &ThreadKey, call: &str) {
-        let add = |marks: &mut Option<Vec<String>>| {
-            let marks = marks.get_or_insert_default();
-            marks.insert(0, mark(key, call));
-            marks.truncate(WITHDRAWN_MAX);
-        };
-        if let Err(cause) = self.store.update(WITHDRAWN, add).await {
-            tracing::warn!(session = key.session, error = %cause, "Could not withdraw a question");
-        }
-    }
-
-    pub async fn was_withdrawn(&self, key: &ThreadKey, call: &str) -> io::Result<bool> {
-        let marks: Option<Vec<String>> = self.store.read(WITHDRAWN).await?;
-        Ok(marks.is_some_and(|marks| marks.contains(&mark(key, call))))
-    }
 }
 
 /// Until its first request is admitted, a thread has only its head.
 fn is_listed(row: &Row) -> bool {
-    row.head > 1
-}
-
-fn mark(key: &ThreadKey, call: &str) -> String {
-    sha256_hex(&[&key.account, &key.session, call])
+    row.head > 1 && !row.arriving
 }

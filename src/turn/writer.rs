@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::halt::{Halt, denial, failure, interrupted, lost_result};
+use super::halt::{Halt, cancelled, denial, interrupted, lost_result};
 use super::live::{OpenTail, Tail};
 use super::read::Thread;
 use super::state::{Progress, State};
@@ -243,13 +243,7 @@ impl Writer {
     /// Gives every open call a result, without running any.
     pub async fn cancel_calls(&mut self, why: &str) -> io::Result<()> {
         while let Some(open) = self.state.calls.front() {
-            let id = &open.call.id;
-            let result = match (open.progress, &open.asked) {
-                (Progress::Waiting, Some(_)) => denial(id, &format!("not answered: {why}")),
-                (Progress::Waiting, None) => failure(id, Text::Inline(format!("not run: {why}"))),
-                _ => lost_result(id),
-            };
-            self.write(Record::Result(result)).await?;
+            self.write(Record::Result(cancelled(open, why))).await?;
         }
         Ok(())
     }

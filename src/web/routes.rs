@@ -30,6 +30,7 @@ static UNDER_BASE_PATH: &[Route] = &[
     Route("POST", "/sessions/{id}/stop", For(Viewer, |ctx, caller| Box::pin(threads::stop(ctx, caller)))),
     Route("POST", "/sessions/{id}/compact", For(Viewer, |ctx, caller| Box::pin(threads::compact(ctx, caller)))),
     Route("POST", "/sessions/{id}/reset", For(Viewer, |ctx, caller| Box::pin(threads::reset(ctx, caller)))),
+    Route("POST", "/sessions/{id}/handover", For(Member, |ctx, caller| Box::pin(threads::handover::post(ctx, caller)))),
     Route("DELETE", "/sessions/{id}/always", For(Viewer, |ctx, caller| Box::pin(threads::withdraw_always(ctx, caller)))),
     Route("GET", "/sessions/{id}/files/{name}", For(Viewer, |ctx, caller| Box::pin(threads::file(ctx, caller)))),
 ];
@@ -125,6 +126,7 @@ static AT_ROOT: &[Route] = &[
     Route("POST", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::create(ctx, caller)))),
     Route("DELETE", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::revoke(ctx, caller)))),
     Route("DELETE", "/api/tokens/{name}", For(Viewer, |ctx, caller| Box::pin(tokens::revoke(ctx, caller)))),
+    Route("GET", "/api/colleagues", For(Member, |ctx, caller| Box::pin(users::colleagues(ctx, caller)))),
     Route("GET", "/api/users", For(Owner, |ctx, caller| Box::pin(users::list(ctx, caller)))),
     Route("POST", "/api/users", For(Owner, |ctx, caller| Box::pin(users::add(ctx, caller)))),
     Route("PATCH", "/api/users/{name}", For(Owner, |ctx, caller| Box::pin(users::change(ctx, caller)))),

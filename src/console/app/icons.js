@@ -23,6 +23,7 @@ export const ICONS = {
   plus: 'M12 5v14M5 12h14',
   redo: 'M19.5 14A8 8 0 1 1 18 7l2 2M20 4v5h-5',
   search: 'M11 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M16 16l4 4',
+  send: 'M21 3L3 10l7 4 4 7zM21 3L10 14',
   settings: 'M4 7h9M17 7h3M4 17h3M11 17h9M13 4v6M11 14v6',
   shield: 'M12 3l8 3c0 8-3 12-8 15-5-3-8-7-8-15z',
   stop: 'M7 7h10v10H7z',

@@ -4,8 +4,8 @@
 import { api, events, loadMe, me, request, statusOf, watchdog } from './api.js';
 
 /**
- * @typedef {{id: string, thread_id: string, title: string, updated: string, running: boolean, revision: number,
- *   waiting: boolean, agent?: string, always?: string[]}} Row `always` comes with `detail`.
+ * @typedef {{id: string, thread_id: string, title: string, created: string, updated: string, running: boolean, revision: number,
+ *   waiting: boolean, agent?: string, from?: string, always?: string[]}} Row `from` handed it over. `always` comes with `detail`.
  * @typedef {{sessions: Row[], cursor?: string, partial?: boolean}} Listing
  * @typedef {{id: string, tool: string, by: string, since: string, state: string, command?: string, exit_code?: number,
  *   output?: string, error?: string, cleanup?: string, holder?: string, approvals?: string[], can_answer?: boolean,

@@ -2,7 +2,7 @@
 
 import { button, h, icon, iconButton, keyedList } from './dom.js';
 import { explain } from './format.js';
-import { menu } from './overlays.js';
+import { menu, toast } from './overlays.js';
 import { anyThread, latestThreads, Resource, store } from './store.js';
 import { threadActions } from './threads.js';
 
@@ -21,9 +21,27 @@ function entry(row, latest) {
   const href = `#/chat/${row.id}`;
   const running = row.running && h('span', { class: 'spinner', role: 'img', 'aria-label': 'running' });
   const props = { class: 'row', href, 'aria-current': location.hash === href && 'page' };
-  const link = h('a', props, h('span', { class: 'clip', dir: 'auto' }, row.title || 'Untitled'), running);
+  const from = row.from && h('small', 'clip from', 'from ', h('bdi', '', row.from));
+  const link = h('a', props, h('span', { class: 'clip', dir: 'auto' }, row.title || 'Untitled', from), running);
   const actions = iconButton('more', `Actions for ${row.title}`, (anchor) => menu(anchor, threadActions(latest())));
   return h('div', 'thread', link, actions);
+}
+
+/** Says when a colleague's chat arrives, since on a phone the list is out of sight. */
+function announceArrivals() {
+  /** When the newest chat that has been listed was made. @type {string | undefined} */
+  let newest;
+  let seen = new Set();
+  store.chats.subscribe(() => {
+    const rows = store.chats.value?.sessions;
+    if (!rows) return;
+    const arrived = rows.find(
+      ({ from, id, created }) => from && newest !== undefined && created >= newest && !seen.has(id),
+    );
+    if (arrived) toast(`${arrived.from} handed you a chat: “${arrived.title}”`);
+    seen = new Set(rows.map(({ id }) => id));
+    newest = rows.reduce((latest, { created }) => (created > latest ? created : latest), newest ?? '');
+  });
 }
 
 export function threadList() {
@@ -71,5 +89,6 @@ export function threadList() {
   });
   wanted.subscribe(draw);
   store.chats.subscribe(draw);
+  announceArrivals();
   return [h('label', 'row search', icon('search'), search), element];
 }

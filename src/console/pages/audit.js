@@ -30,6 +30,7 @@ const DEEDS = {
   'tool.cleanup': 'had a cleanup run for',
   'cleanup.clear': 'cleared the failed cleanup of',
   'thread.delete': 'deleted a chat',
+  'thread.handover': 'handed a chat over',
   'agent.task': 'handed a task on',
   config: 'changed the configuration',
   'script.save': 'saved a script',

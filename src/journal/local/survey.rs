@@ -41,7 +41,8 @@ pub fn sum_up(key: &ThreadKey, path: &Path) -> io::Result<(Entry, bool)> {
     let file = log::open(path, &mut OpenOptions::new())?;
     let mut entry = Entry::empty(&key.session);
     entry.read_on(&file)?;
-    let is_at_rest = entry.row.ended.is_some() && entry.bytes == file.metadata()?.len();
+    let is_at_rest =
+        entry.row.ended.is_some() && !entry.row.arriving && entry.bytes == file.metadata()?.len();
     Ok((entry, is_at_rest))
 }
 

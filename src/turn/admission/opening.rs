@@ -32,6 +32,7 @@ pub async fn open(run: &mut RunContext, request: Request, opening: Opening) -> i
         model: run.setup.model.as_ref().map(|model| model.name().to_owned()),
         idempotency_key: request.idempotency_key,
         only_notes: false,
+        is_copy: false,
         only_compacts: matches!(opening, Opening::Compact),
     };
     let message_id = begun.message_id.clone();

@@ -28,6 +28,7 @@ use crate::turn::read::Thread;
 use crate::turn::setup::{Configuration, Setup};
 use crate::turn::tally::Tally;
 use crate::turn::threads::Threads;
+use crate::turn::withdrawn;
 use crate::turn::writer::Writer;
 
 /// What all turns share.
@@ -282,10 +283,7 @@ impl RunContext {
         let is_usable = (1..=CALL_ID_BYTES_MAX).contains(&id.len())
             && id.chars().all(is_legal)
             && !self.writer.state.carried.call_ids.may_hold(&id)
-            && self
-                .services
-                .threads
-                .was_withdrawn(&self.writer.key, &id)
+            && withdrawn::has(&*self.services.store, &self.writer.key, &id)
                 .await
                 .is_ok_and(|was| !was);
         let id = if is_usable { id } else { format!("call_{}", random_hex::<12>()) };

@@ -10,7 +10,7 @@ pub fn refused(app: &App, refusal: Refusal) -> Failure {
     let message = refusal.to_string();
     match refusal {
         Refusal::NoThread => Failure::not_found(message),
-        Refusal::Busy | Refusal::Draining => Failure::unavailable(message),
+        Refusal::Busy | Refusal::HandingOver | Refusal::Draining => Failure::unavailable(message),
         Refusal::Claimed(session) => {
             let base_path = &app.web.base_path;
             Failure::new(

@@ -1,4 +1,4 @@
-//! The owner's list of users.
+//! The list of users, which owners change.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,6 +14,13 @@ fn shown(account: &Account) -> Value {
 pub async fn list(ctx: RequestContext, _: Caller) -> Outcome {
     let accounts = ctx.app.access.accounts().await?;
     Ok(json(&json!({ "users": accounts.iter().map(shown).collect::<Vec<_>>() })))
+}
+
+/// Those to whom the caller can hand a chat over.
+pub async fn colleagues(ctx: RequestContext, caller: Caller) -> Outcome {
+    let accounts = ctx.app.access.accounts().await?;
+    let others = accounts.iter().filter(|account| account.id != caller.account);
+    Ok(json(&json!({ "users": others.map(shown).collect::<Vec<_>>() })))
 }
 
 pub async fn add(mut ctx: RequestContext, caller: Caller) -> Outcome {

@@ -122,6 +122,9 @@ pub fn shown(row: &Row) -> Value {
     if let Some(agent) = &row.agent {
         shown["agent"] = json!(agent);
     }
+    if let Some(from) = &row.from {
+        shown["from"] = json!(from);
+    }
     if let Some(reason) = row.ended {
         shown["terminal"] = reason.terminal().into();
     }

@@ -1,5 +1,6 @@
 //! The routes on stored threads.
 
+pub mod handover;
 pub mod listing;
 
 use hyper::StatusCode;
