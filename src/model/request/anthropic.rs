@@ -2,19 +2,21 @@
 
 use std::io;
 
-use super::schema::plain_object;
+use super::conversation::{Conversation, ToolShape, write_tools};
 use super::{CONTINUE, EMPTY_PROMPT, EMPTY_RESULT, Plan, Writer, legal_name};
 use crate::model::dialect::Thinking;
-use crate::record::{Block, CallResult, FileRef, Message, Text};
+use crate::record::{Block, CallResult, FileRef, Text};
 
 const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
 /// The least that the API takes.
 const THINKING_TOKENS_MIN: u32 = 1024;
 
+const TOOL: ToolShape = ToolShape { open: "{", schema_key: "input_schema", close: "}" };
+
 pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     let cache_mark = if plan.shape.dialect.cache_marks { CACHE_MARK } else { "" };
     settings(plan, out);
-    tools(plan, out).await;
+    write_tools(plan, out, &TOOL).await;
     if !plan.system.trim().is_empty() {
         out.raw(r#","system":[{"type":"text","text":"#);
         out.json(&plan.system);
@@ -22,15 +24,7 @@ pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     }
     out.raw(r#","messages":["#);
     let mut messages = Messages { out, role: None, replay: plan.shape.replay_reasoning };
-    while let Some(message) = messages.out.transcript.next().await? {
-        match message {
-            Message::User(prompt) => messages.user(&prompt.text, prompt.files).await?,
-            Message::Note(text) => messages.user(&text, Vec::new()).await?,
-            Message::Reply(blocks) => messages.reply(&blocks).await?,
-            Message::Result(result) => messages.result(result).await?,
-        }
-        messages.out.room().await;
-    }
+    messages.write_messages().await?;
     messages.ensure_user();
     out.raw(format!("{cache_mark}}}]}}]}}"));
     Ok(())
@@ -60,19 +54,6 @@ fn settings(plan: &Plan, out: &Writer) {
     }
 }
 
-async fn tools(plan: &Plan, out: &Writer) {
-    for (index, tool) in plan.tools.iter().enumerate() {
-        out.raw(if index == 0 { r#","tools":[{"name":"# } else { r#",{"name":"# });
-        out.json(&tool.name);
-        out.raw(r#","description":"#);
-        out.json(&tool.description);
-        out.raw(r#","input_schema":"#);
-        out.json(&plain_object(&tool.input_schema));
-        out.raw(if index + 1 == plan.tools.len() { "}]" } else { "}" });
-        out.room().await;
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     User,
@@ -84,6 +65,48 @@ struct Messages<'a> {
     out: &'a mut Writer,
     role: Option<Role>,
     replay: bool,
+}
+
+impl Conversation for Messages<'_> {
+    fn out(&mut self) -> &mut Writer {
+        self.out
+    }
+
+    async fn user(&mut self, text: &Text, files: Vec<FileRef>) -> io::Result<()> {
+        self.block(Role::User, r#"{"type":"text","text":""#);
+        self.out.content(text, &files, EMPTY_PROMPT).await?;
+        self.out.raw("\"");
+        self.images(files).await
+    }
+
+    async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
+        // The API refuses a message that ends in thinking.
+        let blocks = match blocks {
+            [Block::Text(_)] => blocks,
+            _ => self.out.up_to_last_output(blocks).await?,
+        };
+        let mut begun = false;
+        for block in blocks {
+            self.reply_block(block, &mut begun).await?;
+        }
+        Ok(())
+    }
+
+    async fn result(&mut self, result: CallResult) -> io::Result<()> {
+        self.block(Role::User, r#"{"type":"tool_result","tool_use_id":"#);
+        self.out.json(&result.call);
+        self.out.raw(if result.is_error { r#","is_error":true"# } else { "" });
+        let (open, close) = match result.files.is_empty() {
+            true => (r#","content":""#, ""),
+            false => (r#","content":[{"type":"text","text":""#, "}]"),
+        };
+        self.out.raw(open);
+        self.out.content(&result.output, &result.files, EMPTY_RESULT).await?;
+        self.out.raw("\"");
+        self.images(result.files).await?;
+        self.out.raw(close);
+        Ok(())
+    }
 }
 
 impl Messages<'_> {
@@ -110,29 +133,6 @@ impl Messages<'_> {
         }
     }
 
-    async fn user(&mut self, text: &Text, files: Vec<FileRef>) -> io::Result<()> {
-        self.block(Role::User, r#"{"type":"text","text":""#);
-        self.out.content(text, &files, EMPTY_PROMPT).await?;
-        self.out.raw("\"");
-        self.images(files).await
-    }
-
-    async fn result(&mut self, result: CallResult) -> io::Result<()> {
-        self.block(Role::User, r#"{"type":"tool_result","tool_use_id":"#);
-        self.out.json(&result.call);
-        self.out.raw(if result.is_error { r#","is_error":true"# } else { "" });
-        let (open, close) = match result.files.is_empty() {
-            true => (r#","content":""#, ""),
-            false => (r#","content":[{"type":"text","text":""#, "}]"),
-        };
-        self.out.raw(open);
-        self.out.content(&result.output, &result.files, EMPTY_RESULT).await?;
-        self.out.raw("\"");
-        self.images(result.files).await?;
-        self.out.raw(close);
-        Ok(())
-    }
-
     /// Adds blocks after the open one, and leaves the last of them open.
     async fn images(&mut self, files: Vec<FileRef>) -> io::Result<()> {
         for file in self.out.images_among(files) {
@@ -142,19 +142,6 @@ impl Messages<'_> {
             self.out.raw(r#","data":""#);
             self.out.base64(blob).await?;
             self.out.raw("\"}");
-        }
-        Ok(())
-    }
-
-    async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
-        // The API refuses a message that ends in thinking.
-        let blocks = match blocks {
-            [Block::Text(_)] => blocks,
-            _ => self.out.up_to_last_output(blocks).await?,
-        };
-        let mut begun = false;
-        for block in blocks {
-            self.reply_block(block, &mut begun).await?;
         }
         Ok(())
     }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::schema::plain_object;
+use super::conversation::{Conversation, ToolShape, write_tools};
 use super::{CONTINUE, EMPTY_PROMPT, EMPTY_RESULT, Plan, Writer, legal_name};
 use crate::model::dialect::Dialect;
-use crate::record::{Block, Call, CallResult, FileRef, Message, Text, sha256_hex};
+use crate::record::{Block, Call, CallResult, FileRef, Text, sha256_hex};
 
 const RESULT_IMAGES: &str = "The images from the tool results above:";
 /// Stands where a server wants a reply to tool results, and the model wrote none.
@@ -16,9 +16,12 @@ const UNSIGNED: &str =
     r#","extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 const SHORT_ID_CHARACTERS: usize = 9;
 
+pub const TOOL: ToolShape =
+    ToolShape { open: r#"{"type":"function","function":{"#, schema_key: "parameters", close: "}}" };
+
 pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     settings(plan, out);
-    tools(plan, out).await;
+    write_tools(plan, out, &TOOL).await;
     out.raw(r#","messages":["#);
     let mut messages = Messages {
         out,
@@ -32,18 +35,7 @@ pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
         messages.begin(Role::System, r#"{"role":"system","content":"#);
         messages.out.json(&plan.system);
     }
-    while let Some(message) = messages.out.transcript.next().await? {
-        if !matches!(message, Message::Result(_)) {
-            messages.show_result_images().await?;
-        }
-        match message {
-            Message::User(prompt) => messages.user(&prompt.text, prompt.files).await?,
-            Message::Note(text) => messages.user(&text, Vec::new()).await?,
-            Message::Reply(blocks) => messages.reply(&blocks).await?,
-            Message::Result(result) => messages.result(result).await?,
-        }
-        messages.out.room().await;
-    }
+    messages.write_messages().await?;
     messages.show_result_images().await?;
     messages.ensure_prompt();
     messages.end();
@@ -68,20 +60,6 @@ fn settings(plan: &Plan, out: &Writer) {
     }
 }
 
-pub async fn tools(plan: &Plan, out: &Writer) {
-    for (index, tool) in plan.tools.iter().enumerate() {
-        out.raw(if index == 0 { r#","tools":["# } else { "," });
-        out.raw(r#"{"type":"function","function":{"name":"#);
-        out.json(&tool.name);
-        out.raw(r#","description":"#);
-        out.json(&tool.description);
-        out.raw(r#","parameters":"#);
-        out.json(&plain_object(&tool.input_schema));
-        out.raw(if index + 1 == plan.tools.len() { "}}]" } else { "}}" });
-        out.room().await;
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     System,
@@ -101,6 +79,52 @@ struct Messages<'a> {
     /// A result holds only text, so its images wait for the end of the run of results.
     result_images: Vec<FileRef>,
     replay: bool,
+}
+
+impl Conversation for Messages<'_> {
+    fn out(&mut self) -> &mut Writer {
+        self.out
+    }
+
+    async fn user(&mut self, text: &Text, files: Vec<FileRef>) -> io::Result<()> {
+        self.show_result_images().await?;
+        self.begin_user_text();
+        self.out.content(text, &files, EMPTY_PROMPT).await?;
+        self.end_user_text();
+        let images = self.out.images_among(files);
+        self.images(images).await
+    }
+
+    async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
+        self.show_result_images().await?;
+        if self.out.up_to_last_output(blocks).await?.is_empty() {
+            return Ok(());
+        }
+        self.ensure_prompt();
+        self.begin(Role::Assistant, r#"{"role":"assistant","content":""#);
+        self.out.answer(blocks).await?;
+        self.out.raw("\"");
+        let has_calls = blocks.iter().any(|block| block.call().is_some());
+        self.reasoning(blocks, has_calls).await?;
+        let mut is_first = true;
+        for (index, block) in blocks.iter().enumerate() {
+            let Block::Call(call) = block else { continue };
+            self.out.raw(if is_first { r#","tool_calls":["# } else { "," });
+            self.call(call, blocks[..index].last(), std::mem::take(&mut is_first)).await?;
+        }
+        self.out.raw(if has_calls { "]" } else { "" });
+        Ok(())
+    }
+
+    async fn result(&mut self, result: CallResult) -> io::Result<()> {
+        self.begin(Role::Tool, r#"{"role":"tool","tool_call_id":"#);
+        self.out.json(&self.call_id(&result.call));
+        self.out.raw(r#","content":""#);
+        self.out.content(&result.output, &result.files, EMPTY_RESULT).await?;
+        self.out.raw("\"");
+        self.result_images.extend(self.out.images_among(result.files));
+        Ok(())
+    }
 }
 
 impl Messages<'_> {
@@ -152,14 +176,6 @@ impl Messages<'_> {
         }
     }
 
-    async fn user(&mut self, text: &Text, files: Vec<FileRef>) -> io::Result<()> {
-        self.begin_user_text();
-        self.out.content(text, &files, EMPTY_PROMPT).await?;
-        self.end_user_text();
-        let images = self.out.images_among(files);
-        self.images(images).await
-    }
-
     async fn images(&mut self, images: Vec<FileRef>) -> io::Result<()> {
         for file in images {
             let Some(blob) = self.out.transcript.file(&file).await? else { continue };
@@ -172,42 +188,12 @@ impl Messages<'_> {
         Ok(())
     }
 
-    async fn result(&mut self, result: CallResult) -> io::Result<()> {
-        self.begin(Role::Tool, r#"{"role":"tool","tool_call_id":"#);
-        self.out.json(&self.call_id(&result.call));
-        self.out.raw(r#","content":""#);
-        self.out.content(&result.output, &result.files, EMPTY_RESULT).await?;
-        self.out.raw("\"");
-        self.result_images.extend(self.out.images_among(result.files));
-        Ok(())
-    }
-
     async fn show_result_images(&mut self) -> io::Result<()> {
         let images = std::mem::take(&mut self.result_images);
         if !images.is_empty() {
             self.say(RESULT_IMAGES);
         }
         self.images(images).await
-    }
-
-    async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
-        if self.out.up_to_last_output(blocks).await?.is_empty() {
-            return Ok(());
-        }
-        self.ensure_prompt();
-        self.begin(Role::Assistant, r#"{"role":"assistant","content":""#);
-        self.out.answer(blocks).await?;
-        self.out.raw("\"");
-        let has_calls = blocks.iter().any(|block| block.call().is_some());
-        self.reasoning(blocks, has_calls).await?;
-        let mut is_first = true;
-        for (index, block) in blocks.iter().enumerate() {
-            let Block::Call(call) = block else { continue };
-            self.out.raw(if is_first { r#","tool_calls":["# } else { "," });
-            self.call(call, blocks[..index].last(), std::mem::take(&mut is_first)).await?;
-        }
-        self.out.raw(if has_calls { "]" } else { "" });
-        Ok(())
     }
 
     /// The reasoning that led to a call goes back with it, so that the model can go on from there.

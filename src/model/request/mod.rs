@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat;
+mod conversation;
 mod ollama;
 mod responses;
 mod schema;

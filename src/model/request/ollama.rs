@@ -2,13 +2,14 @@
 
 use std::io;
 
+use super::conversation::{Conversation, write_tools};
 use super::{CONTINUE, EMPTY_PROMPT, EMPTY_RESULT, Plan, Writer, chat, legal_name};
 use crate::model::dialect::Thinking;
-use crate::record::{Block, CallResult, FileRef, Message, Text};
+use crate::record::{Block, CallResult, FileRef, Text};
 
 pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     settings(plan, out);
-    chat::tools(plan, out).await;
+    write_tools(plan, out, &chat::TOOL).await;
     out.raw(r#","messages":["#);
     let mut messages = Messages { out, separator: "", awaits_reply: false, calls: Vec::new() };
     if !plan.system.trim().is_empty() {
@@ -16,15 +17,7 @@ pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
         messages.out.json(&plan.system);
         messages.out.raw("}");
     }
-    while let Some(message) = messages.out.transcript.next().await? {
-        match message {
-            Message::User(prompt) => messages.user(&prompt.text, prompt.files).await?,
-            Message::Note(text) => messages.user(&text, Vec::new()).await?,
-            Message::Reply(blocks) => messages.reply(&blocks).await?,
-            Message::Result(result) => messages.result(result).await?,
-        }
-        messages.out.room().await;
-    }
+    messages.write_messages().await?;
     messages.ensure_prompt();
     out.raw("]}");
     Ok(())
@@ -58,48 +51,14 @@ struct Messages<'a> {
     calls: Vec<(String, String)>,
 }
 
-impl Messages<'_> {
-    fn begin(&mut self, start: &str, awaits_reply: bool) {
-        self.out.raw(std::mem::replace(&mut self.separator, ","));
-        self.out.raw(start);
-        self.awaits_reply = awaits_reply;
-    }
-
-    fn ensure_prompt(&mut self) {
-        if !self.awaits_reply {
-            self.begin(r#"{"role":"user","content":"#, true);
-            self.out.json(CONTINUE);
-            self.out.raw("}");
-        }
+impl Conversation for Messages<'_> {
+    fn out(&mut self) -> &mut Writer {
+        self.out
     }
 
     async fn user(&mut self, text: &Text, files: Vec<FileRef>) -> io::Result<()> {
         self.begin(r#"{"role":"user""#, true);
         self.content(text, files, EMPTY_PROMPT).await
-    }
-
-    async fn result(&mut self, result: CallResult) -> io::Result<()> {
-        self.begin(r#"{"role":"tool","tool_call_id":"#, true);
-        self.out.json(&result.call);
-        if let Some((_, name)) = self.calls.iter().find(|(id, _)| *id == result.call) {
-            self.out.raw(format!(r#","tool_name":"{name}""#));
-        }
-        self.content(&result.output, result.files, EMPTY_RESULT).await
-    }
-
-    /// Writes the rest of a message.
-    async fn content(&mut self, text: &Text, files: Vec<FileRef>, empty: &str) -> io::Result<()> {
-        self.out.raw(r#","content":""#);
-        self.out.content(text, &files, empty).await?;
-        let (mut lead, mut end) = (r#"","images":[""#, "\"}");
-        for file in self.out.images_among(files) {
-            let Some(blob) = self.out.transcript.file(&file).await? else { continue };
-            self.out.raw(lead);
-            self.out.base64(blob).await?;
-            (lead, end) = (r#"",""#, "\"]}");
-        }
-        self.out.raw(end);
-        Ok(())
     }
 
     async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
@@ -127,6 +86,46 @@ impl Messages<'_> {
             self.calls.push((call.id.clone(), name));
         }
         self.out.raw(if self.calls.is_empty() { "}" } else { "]}" });
+        Ok(())
+    }
+
+    async fn result(&mut self, result: CallResult) -> io::Result<()> {
+        self.begin(r#"{"role":"tool","tool_call_id":"#, true);
+        self.out.json(&result.call);
+        if let Some((_, name)) = self.calls.iter().find(|(id, _)| *id == result.call) {
+            self.out.raw(format!(r#","tool_name":"{name}""#));
+        }
+        self.content(&result.output, result.files, EMPTY_RESULT).await
+    }
+}
+
+impl Messages<'_> {
+    fn begin(&mut self, start: &str, awaits_reply: bool) {
+        self.out.raw(std::mem::replace(&mut self.separator, ","));
+        self.out.raw(start);
+        self.awaits_reply = awaits_reply;
+    }
+
+    fn ensure_prompt(&mut self) {
+        if !self.awaits_reply {
+            self.begin(r#"{"role":"user","content":"#, true);
+            self.out.json(CONTINUE);
+            self.out.raw("}");
+        }
+    }
+
+    /// Writes the rest of a message.
+    async fn content(&mut self, text: &Text, files: Vec<FileRef>, empty: &str) -> io::Result<()> {
+        self.out.raw(r#","content":""#);
+        self.out.content(text, &files, empty).await?;
+        let (mut lead, mut end) = (r#"","images":[""#, "\"}");
+        for file in self.out.images_among(files) {
+            let Some(blob) = self.out.transcript.file(&file).await? else { continue };
+            self.out.raw(lead);
+            self.out.base64(blob).await?;
+            (lead, end) = (r#"",""#, "\"]}");
+        }
+        self.out.raw(end);
         Ok(())
     }
 }

@@ -2,25 +2,24 @@
 
 use std::io;
 
-use super::schema::plain_object;
+use super::conversation::{Conversation, ToolShape, write_tools};
 use super::{CONTINUE, EMPTY_PROMPT, EMPTY_RESULT, Plan, Writer, legal_name};
-use crate::record::{Block, CallResult, FileRef, Message, Text};
+use crate::record::{Block, CallResult, FileRef, Text};
+
+/// Strict, the default, would make every optional parameter a required one.
+const TOOL: ToolShape = ToolShape {
+    open: r#"{"type":"function","strict":false,"#,
+    schema_key: "parameters",
+    close: "}",
+};
 
 pub async fn write(plan: &Plan, out: &mut Writer) -> io::Result<()> {
     settings(plan, out);
-    tools(plan, out).await;
+    write_tools(plan, out, &TOOL).await;
     out.raw(r#","input":["#);
     let replay = plan.shape.replay_reasoning && plan.shape.dialect.encrypted_reasoning;
     let mut items = Items { out, last: None, replay };
-    while let Some(message) = items.out.transcript.next().await? {
-        match message {
-            Message::User(prompt) => items.user(&prompt.text, prompt.files).await?,
-            Message::Note(text) => items.user(&text, Vec::new()).await?,
-            Message::Reply(blocks) => items.reply(&blocks).await?,
-            Message::Result(result) => items.result(result).await?,
-        }
-        items.out.room().await;
-    }
+    items.write_messages().await?;
     items.ensure_prompt();
     out.raw("]}");
     Ok(())
@@ -50,21 +49,6 @@ fn settings(plan: &Plan, out: &Writer) {
     }
 }
 
-async fn tools(plan: &Plan, out: &Writer) {
-    for (index, tool) in plan.tools.iter().enumerate() {
-        out.raw(if index == 0 { r#","tools":["# } else { "," });
-        // Strict, the default, would make every optional parameter a required one.
-        out.raw(r#"{"type":"function","strict":false,"name":"#);
-        out.json(&tool.name);
-        out.raw(r#","description":"#);
-        out.json(&tool.description);
-        out.raw(r#","parameters":"#);
-        out.json(&plain_object(&tool.input_schema));
-        out.raw(if index + 1 == plan.tools.len() { "}]" } else { "}" });
-        out.room().await;
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
     /// The user, or a tool.
@@ -78,50 +62,14 @@ struct Items<'a> {
     replay: bool,
 }
 
-impl Items<'_> {
-    fn begin(&mut self, side: Side, start: &str) {
-        self.out.raw(if self.last.replace(side).is_some() { "," } else { "" });
-        self.out.raw(start);
-    }
-
-    fn ensure_prompt(&mut self) {
-        if self.last != Some(Side::Input) {
-            self.begin(Side::Input, r#"{"role":"user","content":"#);
-            self.out.json(CONTINUE);
-            self.out.raw("}");
-        }
+impl Conversation for Items<'_> {
+    fn out(&mut self) -> &mut Writer {
+        self.out
     }
 
     async fn user(&mut self, text: &Text, files: Vec<FileRef>) -> io::Result<()> {
         self.begin(Side::Input, r#"{"role":"user","content":"#);
         self.content(text, files, EMPTY_PROMPT).await
-    }
-
-    async fn result(&mut self, result: CallResult) -> io::Result<()> {
-        self.begin(Side::Input, r#"{"type":"function_call_output","call_id":"#);
-        self.out.json(&result.call);
-        self.out.raw(r#","output":"#);
-        self.content(&result.output, result.files, EMPTY_RESULT).await
-    }
-
-    /// Writes an item's last value, and ends the item.
-    async fn content(&mut self, text: &Text, files: Vec<FileRef>, empty: &str) -> io::Result<()> {
-        let images = self.out.images_among(files.clone());
-        let (open, close) = match images.is_empty() {
-            true => ("\"", "\"}"),
-            false => (r#"[{"type":"input_text","text":""#, "\"}]}"),
-        };
-        self.out.raw(open);
-        self.out.content(text, &files, empty).await?;
-        for file in images {
-            let Some(blob) = self.out.transcript.file(&file).await? else { continue };
-            self.out.raw(r#""},{"type":"input_image","detail":"auto","image_url":"data:"#);
-            self.out.escaped(&file.media_type);
-            self.out.raw(";base64,");
-            self.out.base64(blob).await?;
-        }
-        self.out.raw(close);
-        Ok(())
     }
 
     async fn reply(&mut self, blocks: &[Block]) -> io::Result<()> {
@@ -158,6 +106,48 @@ impl Items<'_> {
                 Block::Reasoning { .. } => {}
             }
         }
+        Ok(())
+    }
+
+    async fn result(&mut self, result: CallResult) -> io::Result<()> {
+        self.begin(Side::Input, r#"{"type":"function_call_output","call_id":"#);
+        self.out.json(&result.call);
+        self.out.raw(r#","output":"#);
+        self.content(&result.output, result.files, EMPTY_RESULT).await
+    }
+}
+
+impl Items<'_> {
+    fn begin(&mut self, side: Side, start: &str) {
+        self.out.raw(if self.last.replace(side).is_some() { "," } else { "" });
+        self.out.raw(start);
+    }
+
+    fn ensure_prompt(&mut self) {
+        if self.last != Some(Side::Input) {
+            self.begin(Side::Input, r#"{"role":"user","content":"#);
+            self.out.json(CONTINUE);
+            self.out.raw("}");
+        }
+    }
+
+    /// Writes an item's last value, and ends the item.
+    async fn content(&mut self, text: &Text, files: Vec<FileRef>, empty: &str) -> io::Result<()> {
+        let images = self.out.images_among(files.clone());
+        let (open, close) = match images.is_empty() {
+            true => ("\"", "\"}"),
+            false => (r#"[{"type":"input_text","text":""#, "\"}]}"),
+        };
+        self.out.raw(open);
+        self.out.content(text, &files, empty).await?;
+        for file in images {
+            let Some(blob) = self.out.transcript.file(&file).await? else { continue };
+            self.out.raw(r#""},{"type":"input_image","detail":"auto","image_url":"data:"#);
+            self.out.escaped(&file.media_type);
+            self.out.raw(";base64,");
+            self.out.base64(blob).await?;
+        }
+        self.out.raw(close);
         Ok(())
     }
 }
