@@ -22,7 +22,7 @@ pub use message::{
 pub use question::{
     Answer, Answered, Approval, Asks, FarQuestion, Prompted, Question, QuestionKind,
 };
-pub use run::{CleanupState, RunEnd, RunState};
+pub use run::{CleanupState, MAY_HAVE_RUN, RunEnd, RunState};
 pub use seen_ids::SeenIds;
 pub use text::{Channel, Part, Text, escaped_bytes, split_escaped};
 pub use thread::{Address, Head, Row, ThreadKey, ThreadKind};

@@ -13,7 +13,7 @@ use super::ledger::Ledger;
 use super::run::{Actor, Origin, Run};
 use crate::access::{Role, Secrets};
 use crate::instruments::Instruments;
-use crate::record::{RunState, sha256_hex};
+use crate::record::{MAY_HAVE_RUN, RunState, sha256_hex};
 use crate::store::disk::{self, if_found, on_disk};
 use crate::tools::{Cleanup, CleanupProgram};
 
@@ -58,7 +58,7 @@ pub async fn recover(
     for run in runs.iter_mut().rev().filter(|run| run.state != RunState::Waiting) {
         if !run.state.has_ended() {
             let error = match run.has_started {
-                true => "interrupted; it may or may not have taken effect",
+                true => MAY_HAVE_RUN,
                 false => "interrupted before it started; it had no effect",
             };
             run.end(RunState::Interrupted, Some(error.into()));

@@ -5,11 +5,12 @@ use std::io;
 use super::state::{OpenCall, Progress, State};
 use crate::limits::ERROR_BYTES_MAX;
 use crate::model::ModelError;
-use crate::record::{CallResult, Ending, FailureCode, Reason, RunEnd, RunState, Stop, Text, now};
+use crate::record::{
+    CallResult, Ending, FailureCode, MAY_HAVE_RUN, Reason, RunEnd, RunState, Stop, Text, now,
+};
 
 const NO_MODEL: &str = "no model is set: the owner can set one in the console, or with `llm.model` in the \
     configuration, or with --provider, --base-url and --model. Tools run without one: send /NAME or /NAME {json}";
-const MAY_HAVE_RUN: &str = "interrupted; it may or may not have taken effect";
 
 /// Why a run ends.
 pub struct Halt {

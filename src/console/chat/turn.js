@@ -19,7 +19,7 @@ import { Markdown } from './markdown.js';
 export const keyOf = ({ at, id }) => `${at} ${id}`;
 
 /** Whether it names a tool, so that no model took part. @param {Turn} turn */
-export const isDirect = ({ text, parts }) =>
+const isDirect = ({ text, parts }) =>
   text.startsWith('/') && parts.find(({ kind }) => kind !== 'note')?.kind === 'tool';
 
 /** @param {Turn} turn */

@@ -11,7 +11,6 @@ use tokio::time::timeout;
 
 use crate::access::{Caller, Role};
 use crate::app::{App, chat_runs};
-use crate::limits::ID_BYTES_MAX;
 use crate::limits::runs::{STOP_RECORD_WAIT_MAX, STOP_REPLY_WAIT_MAX};
 use crate::record::RunState;
 use crate::runs::{self, Actor, AnswerError, Origin, Refusal, Tracked};
@@ -47,7 +46,7 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
         tool: String,
         arguments: Option<Box<RawValue>>,
     }
-    let (waits, key) = (wait_asked(&ctx)?.unwrap_or(true), idempotency_key(&ctx)?);
+    let (waits, key) = (wait_asked(&ctx)?.unwrap_or(true), ctx.idempotency_key()?.map(hex::encode));
     let Body { tool, arguments } = ctx.json_body().await?;
     let arguments = arguments.map_or("{}".into(), |json| Box::<str>::from(json).into());
     // For the settings that a command or another box has stored.
@@ -180,13 +179,4 @@ fn shown(tracked: &Tracked, caller: &Caller) -> Outcome {
 fn wait_asked(ctx: &RequestContext) -> Result<Option<bool>, Failure> {
     let wait = ctx.query("wait").next().map(|word| word.to_lowercase().parse()).transpose();
     wait.map_err(|_| Failure::bad_request("`wait` is true or false"))
-}
-
-fn idempotency_key(ctx: &RequestContext) -> Result<Option<String>, Failure> {
-    match ctx.request.headers().get("idempotency-key").filter(|key| !key.is_empty()) {
-        Some(key) if key.len() > ID_BYTES_MAX => Err(Failure::bad_request(format!(
-            "Idempotency-Key is longer than {ID_BYTES_MAX} bytes"
-        ))),
-        key => Ok(key.map(|key| hex::encode(key.as_bytes()))),
-    }
 }

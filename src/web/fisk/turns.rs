@@ -35,12 +35,8 @@ pub async fn admit(
 ) -> Result<(Admitted, Posted), Failure> {
     let (app, bodies) = (ctx.app.clone(), ctx.bodies.clone());
     let _body = bodies.admit()?;
-    let idempotency_key = ctx
-        .request
-        .headers()
-        .get("idempotency-key")
-        .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    let idempotency_key = checked_id(idempotency_key, "Idempotency-Key")?;
+    let idempotency_key =
+        ctx.idempotency_key()?.map(|key| String::from_utf8_lossy(key).into_owned());
     let mut body = ctx.spool_body(REQUEST_BYTES_MAX).await?;
     let parsed = bodies.parse(&mut body, move |reader| {
         Scanner::open(reader).and_then(|(mut scanner, root)| read(&mut scanner, root))
@@ -91,11 +87,7 @@ pub fn read_id(
     value: Option<Value>,
     name: &str,
 ) -> Result<Option<String>, Failure> {
-    checked_id(scanner.optional_text(value, name)?, name)
-}
-
-fn checked_id(id: Option<String>, name: &str) -> Result<Option<String>, Failure> {
-    match id.filter(|id| !id.is_empty()) {
+    match scanner.optional_text(value, name)?.filter(|id| !id.is_empty()) {
         Some(id) if crate::record::escaped_bytes(&id) > ID_BYTES_MAX => Err(Failure::bad_request(
             format!("{name} is longer than the limit of {ID_BYTES_MAX} bytes"),
         )),

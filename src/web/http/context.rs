@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::access::{Caller, Entry};
 use crate::app::App;
+use crate::limits::ID_BYTES_MAX;
 use crate::limits::listener::OPEN_STREAMS_MAX;
 use crate::limits::web::{BODY_SILENCE_MAX, SMALL_BODY_BYTES_MAX};
 use crate::net::pipe::Pipe;
@@ -46,6 +47,16 @@ impl RequestContext {
         let text = self.query(name).find(|text| !text.is_empty());
         let number = text.map(|text| text.parse()).transpose();
         number.map_err(|_| Failure::bad_request(format!("`{name}` must be a whole number")))
+    }
+
+    /// An empty one counts as absent.
+    pub fn idempotency_key(&self) -> Result<Option<&[u8]>, Failure> {
+        match self.request.headers().get("idempotency-key").filter(|key| !key.is_empty()) {
+            Some(key) if key.len() > ID_BYTES_MAX => Err(Failure::bad_request(format!(
+                "Idempotency-Key is longer than the limit of {ID_BYTES_MAX} bytes"
+            ))),
+            key => Ok(key.map(HeaderValue::as_bytes)),
+        }
     }
 
     /// The guard has checked that the host is one of the box's names.
