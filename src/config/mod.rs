@@ -94,7 +94,7 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// For reading the file again.
     pub overrides: Overrides,
-    /// With their lines; 0 for a flag.
+    /// The keys that are set, each with its line; 0 for one that a flag sets.
     set_keys: BTreeMap<String, usize>,
 }
 

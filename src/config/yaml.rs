@@ -86,7 +86,7 @@ struct Tree<'a> {
     /// Each anchor's node, with its size.
     anchors: HashMap<usize, (Node, Size)>,
     size: Size,
-    /// That of the latest key.
+    /// The line of the latest key.
     key_line: usize,
 }
 

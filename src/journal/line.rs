@@ -30,7 +30,7 @@ pub fn encode_after(row: &mut Row, records: &[Record]) -> io::Result<Vec<u8>> {
     let mut lines = Vec::new();
     for record in records {
         let seq = row.head + 1;
-        // Our own mistakes. On replay the same faults are the card's: see `Line::replayed`.
+        // Writing such a record would be a bug. Reading one means damage: see `Line::replayed`.
         assert!(record.is_in_place(seq), "record {seq} is out of place");
         encode(seq, record, &mut lines)?;
         row.apply(seq, record);

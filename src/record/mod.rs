@@ -95,7 +95,8 @@ pub enum Record {
     Turn(Box<Turn>),
     /// A later run on the same turn: an answer, a retry or a compaction.
     Resume(Run),
-    /// A model message begins. `prefix` names all that its signatures are bound to.
+    /// A model message begins. `prefix` is a hash of the model, the system prompt and the tools: a
+    /// provider takes the message's signed reasoning back only while those are the same.
     Reply {
         at: Millis,
         prefix: String,

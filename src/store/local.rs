@@ -65,7 +65,7 @@ impl LocalStore {
 impl Store for LocalStore {
     async fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
         let path = self.path(key)?;
-        // Every stop begins by reading who asks for it.
+        // A request to stop a tool is authenticated through here, so this must not wait behind syncs.
         disk::read_promptly(path).await
     }
 

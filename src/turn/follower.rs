@@ -28,7 +28,7 @@ pub struct Follower {
     key: ThreadKey,
     /// Tells a thread from one that was made after it was deleted.
     created: Millis,
-    /// No run begins at or before this record that it has not had.
+    /// Every run that began at or before this record has been given out.
     passed: Seq,
     /// The latest turn up to there.
     turn: Seq,

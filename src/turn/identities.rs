@@ -33,7 +33,7 @@ impl Identities {
         Self { present, journal, store }
     }
 
-    /// That of the thread if it exists, else that of a new one.
+    /// The key of the thread if it exists under any identity, else the key that a new one gets.
     pub async fn key_for(
         &self,
         account: &str,
@@ -56,7 +56,7 @@ impl Identities {
         self.store.remove_all(&place_of(account)).await
     }
 
-    /// Also notes the present one, under which a thread may be about to be made.
+    /// The account's identities. It adds the present one, under which a thread may be about to be made.
     async fn known(&self, account: &str) -> io::Result<Vec<String>> {
         let place = place_of(account);
         let mut known = match self.store.read::<Vec<String>>(&place).await? {

@@ -75,7 +75,7 @@ pub struct NewPrompt {
 /// What a prompt means if the thread already has one with its id.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
-    /// Nothing: scripts reuse ids.
+    /// It is a new message all the same, since scripts reuse ids.
     New,
     Edit,
     Regenerate,

@@ -104,8 +104,8 @@ impl Threads {
         }
     }
 
-    /// Held while a claim is taken, so that a brief claim never makes a turn fail, and a
-    /// repeated request finds the first one's records.
+    /// A lock that lines up this process's requests about one thread. It is held while a claim is
+    /// taken, so that a rename never makes a turn fail, and a repeat finds the first request's records.
     pub async fn lane(&self, key: &ThreadKey) -> OwnedMutexGuard<()> {
         self.lanes.enter(key).await
     }
@@ -372,7 +372,7 @@ impl Threads {
         self.shutdown.tasks.spawn(amending).await.map_err(io::Error::from)?
     }
 
-    /// Says whether it was done. If not, the claim is changing hands.
+    /// For a caller that holds the thread's lane. `false`: the claim is changing hands; try again.
     pub async fn amend_in_lane(
         &self,
         key: &ThreadKey,

@@ -287,7 +287,7 @@ impl Writer {
         self.commit(vec![Record::End(interrupted().ending(&self.state))]).await.map(drop)
     }
 
-    /// Says whether it was done.
+    /// Records the change that `signal` asks for. `false`: it is a stop, or a message that was refused.
     pub async fn amend(&mut self, thread: Thread, signal: Signal) -> io::Result<bool> {
         let record = match signal {
             Signal::Stop => return Ok(false),

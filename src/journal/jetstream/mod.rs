@@ -31,7 +31,8 @@ use crate::store::{disk, on_disk};
 use index::{Index, next_thread};
 use mirror::{MirrorReader, Mirrors};
 
-/// A server's, in its state directory. It is there only while this was the last back end served.
+/// The folder of a server's caches, in its state directory. It exists only if the server last ran
+/// on JetStream.
 pub const CACHES: &str = "journal/cache";
 
 pub struct JetStreamJournal(Arc<Shared>);

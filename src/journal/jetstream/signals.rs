@@ -49,7 +49,7 @@ pub async fn send(shared: &Shared, key: &ThreadKey, signal: &Signal) -> io::Resu
             answer = &mut answer => return answer,
             gone = has_gone(shared, key, &holder) => gone?,
         }
-        // Its answer may be just behind the release.
+        // The holder's answer may arrive just after it has released the thread.
         timeout(SIGNAL_CHECK_INTERVAL, &mut answer).await.unwrap_or(Ok(false))
     };
     let outcome = timeout(SIGNAL_WAIT_MAX, answered_or_gone).await;

@@ -100,7 +100,7 @@ fn read_context(path: &Path) -> io::Result<Context> {
 pub(super) fn servers(urls: &str) -> io::Result<Vec<ServerAddr>> {
     let parse = |(index, url): (usize, &str)| {
         let url = url.trim();
-        // The parser reads a web scheme's host as a Unicode name, which this build cannot.
+        // For a scheme such as `https`, the URL parser needs Unicode tables that this build leaves out.
         let scheme = url.split_once("://").map_or("nats", |(scheme, _)| scheme);
         let is_nats = ["nats", "tls"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
         let server = is_nats.then(|| url.parse::<ServerAddr>().ok()).flatten();

@@ -47,8 +47,9 @@ pub struct Feed {
     reply_id: String,
     /// The call that the reader already has, and whether it came as a question.
     announced: Option<(String, bool)>,
+    /// The reader lacks the call of the open question, so it is announced again.
     afresh: bool,
-    /// A call that the reader has, even if it is announced to afresh.
+    /// A call that the reader says it has, which `afresh` therefore does not announce again.
     held: Option<String>,
     /// How the latest turn that it has read ended, and how the one before it did.
     endings: [Option<Reason>; 2],

@@ -69,7 +69,7 @@ pub struct MessageFeed {
     /// Where the open block began, and its size so far.
     block: (Seq, u64),
     call: Option<Call>,
-    /// It came next after a model message, which goes first.
+    /// The event that ended a model message, held back until that message has been given out.
     held: Option<Event>,
 }
 
@@ -81,7 +81,7 @@ impl From<Feed> for MessageFeed {
 
 impl MessageFeed {
     pub fn new(mut feed: Feed, seq: Seq, run: Run, is_reset: bool) -> Self {
-        // A call that waited for an answer is told of when it starts.
+        // So that a call that waited for an answer is announced again when it starts.
         feed.announce_afresh();
         let (answer, unsaid) = (Vec::new(), Vec::new());
         Self {

@@ -20,7 +20,7 @@ const SYSTEM: &str = "You summarise a conversation between a user and a lab's as
 const REQUEST: &str = "Summarise the conversation above. Keep the user's goals and open requests, what was decided, \
     measured values, file names, which commands were run or refused, and the state that equipment was left in.";
 
-/// What stays as it is.
+/// How much of the conversation's end is not summarised.
 #[derive(Clone, Copy)]
 enum Keep {
     /// This share of the bytes, and at least the last exchange.

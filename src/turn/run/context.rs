@@ -57,7 +57,8 @@ pub struct RunContext {
     pub stop: CancellationToken,
     signals: mpsc::Receiver<Signalled>,
     stop_waiters: Vec<oneshot::Sender<()>>,
-    /// One for each box at most, since a sender holds the thread's lane.
+    /// Senders of messages that came after a stop, kept waiting until the run ends. There is one for
+    /// each box at most, since a sender holds the thread's lane.
     late_messages: Vec<oneshot::Sender<()>>,
     // Kept across waits, since making them for each delta would cost more than the delta.
     stopped: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
@@ -188,7 +189,7 @@ impl RunContext {
         if self.services.runs.withdraw_in(&self.writer.key, why) {
             return;
         }
-        // A sub-agent, another box or an earlier release asked it.
+        // The executor does not know it: a sub-agent, another box or an earlier release asked it.
         let Some((_, asked)) = self.writer.state.question() else { return };
         let asks = self.thread().texts().json::<Asks>(&asked.question.asks).await;
         if let Ok(Asks::Approval { command, .. }) = asks {

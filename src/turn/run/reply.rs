@@ -240,9 +240,9 @@ struct Intake {
     begun: bool,
     /// Text other than white space has come.
     has_answer: bool,
-    /// That of the open block.
+    /// The channel of the open block.
     channel: Option<Channel>,
-    /// That of the latest delta, even if all of it was held back.
+    /// The channel of the latest delta, even if all of it was held back.
     latest: Option<Channel>,
     blocks: usize,
     bytes: u64,
