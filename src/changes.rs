@@ -2,12 +2,13 @@
 //! to one thing cost a slow reader one entry, and with no reader they cost nothing.
 
 use std::mem::take;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::Serialize;
 use tokio::sync::Notify;
 
 use crate::limits::web::UNREAD_IDS_MAX;
+use crate::mutex::lock;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Change {
@@ -27,10 +28,6 @@ pub struct Subscription {
     account: String,
     unread: Mutex<Vec<Change>>,
     added: Notify,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Changes {

@@ -13,6 +13,7 @@ mod journal;
 mod lab;
 mod limits;
 mod model;
+mod mutex;
 mod net;
 mod peers;
 mod record;

@@ -3,13 +3,14 @@
 //! It counts by address and never by account, so a guesser cannot lock anyone else out.
 
 use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::AccessError;
 use crate::limits::access::{GUESS_PAUSE, GUESSERS_MAX, GUESSES_AT_ONCE};
+use crate::mutex::lock;
 
 /// When each address's wrong guesses will all be forgiven.
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub struct Guess<'a> {
 
 impl Guesses {
     fn debts(&self) -> MutexGuard<'_, Vec<(IpAddr, Instant)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn begin(&self, from: IpAddr) -> Result<Guess<'_>, AccessError> {

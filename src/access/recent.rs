@@ -1,11 +1,12 @@
 //! Whom the latest credentials stood for. Only a stop relies on it.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use sha2::{Digest, Sha256};
 
 use crate::limits::access::RECENT_CREDENTIALS_MAX;
+use crate::mutex::lock;
 
 type Hash = [u8; 32];
 
@@ -19,7 +20,7 @@ impl<T> Default for Recent<T> {
 
 impl<T: Clone> Recent<T> {
     fn all(&self) -> MutexGuard<'_, VecDeque<(Hash, T)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// `None` forgets it.

@@ -9,10 +9,11 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, lock};
+use super::Error;
 use crate::access::Secrets;
 use crate::config::instruments::Instrument;
 use crate::limits::instruments::TRAFFIC_BYTES_MAX;
+use crate::mutex::lock;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {

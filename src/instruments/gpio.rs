@@ -8,9 +8,10 @@ use gpiocdev::Request;
 use gpiocdev::line::Value;
 
 use super::call::{Call, DriverThread, Purpose};
-use super::{Error, Reading, lock};
+use super::{Error, Reading};
 use crate::config::instruments::{Instrument, Pin, Point, Protocol};
 use crate::limits::instruments::TIMEOUT_DEFAULT;
+use crate::mutex::lock;
 
 /// A chip may sit on a slow bus, so its calls get a thread.
 #[derive(Default)]

@@ -18,13 +18,14 @@ pub mod sysfs;
 pub mod tools;
 mod value;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Map, Value, json};
 
 use crate::access::Secrets;
 use crate::config::instruments::{Instrument, Point, Protocol};
 use crate::limits::instruments::SILENCES_MAX;
+use crate::mutex::lock;
 use call::{Call, Purpose};
 use error::Error;
 pub use port::shared_device;
@@ -38,10 +39,6 @@ pub struct Instruments {
     sensors: sysfs::Sensors,
     pins: gpio::Pins,
     outputs: setting::Outputs,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Instruments {

@@ -10,10 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, Purpose};
 use super::value::{self, Encoded, Reading, with_unit};
-use super::{Error, Instruments, lock};
+use super::{Error, Instruments};
 use crate::access::Secrets;
 use crate::config::instruments::{Broker, Instrument, Point, Protocol, Writing};
 use crate::limits::instruments::{READ_BACK_GRACE, READ_BACK_PAUSE};
+use crate::mutex::lock;
 use crate::tools::{End, Outcome, SafeWrite};
 
 /// The points that have been written, by instrument and name. Writes to one take turns.

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
+use super::Reading;
 use super::call::{Call, Direction, DriverThread};
 use super::error::{Error, quoted};
 use super::kernel_units::{ONE_WIRE, kernel_unit, name_of, unit};
 use super::value::scaled;
-use super::{Reading, lock};
 use crate::config::instruments::{Instrument, Point};
 use crate::limits::file::read_whole;
 use crate::limits::instruments::{SENSOR_FILE_BYTES_MAX, SENSORS_MAX};
+use crate::mutex::lock;
 
 /// A queue for each instrument, since a 1-Wire sensor takes most of a second.
 #[derive(Default)]

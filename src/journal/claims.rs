@@ -1,12 +1,13 @@
 //! The threads that this process has claimed.
 
 use std::collections::{HashMap, hash_map};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::{mpsc, oneshot};
 
 use super::{ClaimError, Signal, Signalled};
 use crate::limits::SIGNALS_MAX;
+use crate::mutex::lock;
 use crate::record::{Row, ThreadKey};
 
 #[derive(Clone, Default)]
@@ -26,7 +27,7 @@ pub struct ClaimGuard {
 
 impl Claims {
     fn all(&self) -> MutexGuard<'_, HashMap<ThreadKey, Held>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn take(

@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::bounded_sled::{BoundedSled, free_garbage};
 use super::log::Entry;
 use super::{Listing, Order};
 use crate::limits::ABANDONED_BATCH_MAX;
+use crate::mutex::lock;
 use crate::record::{Millis, Row, ThreadKey};
 use crate::store::disk;
 
@@ -55,7 +56,7 @@ impl Table {
     /// Runs `work`, and once more on a rebuilt table if it fails. `None`: the disk is too full for
     /// a table. A write may then be left out, since the next table is built from its source.
     pub fn with<T>(&self, work: impl Fn(&Db) -> io::Result<T>) -> io::Result<Option<T>> {
-        let mut open = self.db.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&self.db);
         if let Some(db) = &*open {
             match guarded(|| work(db)) {
                 Ok(done) => return Ok(Some(done)),

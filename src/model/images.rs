@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::limits::model::{IMAGE_BYTES_MAX, IMAGES_BYTES_MAX, IMAGES_MAX, IMAGES_REFUSED_MAX};
+use crate::mutex::lock;
 use crate::record::FileRef;
 
 #[derive(Clone, Copy)]
@@ -56,7 +57,7 @@ pub struct Refused(Mutex<VecDeque<u64>>);
 
 impl Refused {
     fn identities(&self) -> MutexGuard<'_, VecDeque<u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn add(&self, images: &Images) {

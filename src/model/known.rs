@@ -1,6 +1,6 @@
 //! What has been found out about a model and its server. It lasts until the settings change.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::Request;
 use super::dialect::{Dialect, Thinking};
@@ -8,6 +8,7 @@ use crate::config::Api;
 use crate::limits::model::{
     BYTES_PER_TOKEN_MAX, FIRST_PROMPT_BYTES_MAX, INPUT_TOKENS_CREDIBLE_MIN,
 };
+use crate::mutex::lock;
 
 pub struct Known {
     pub dialect: Dialect,
@@ -41,7 +42,7 @@ impl SharedKnown {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -14,6 +14,7 @@ use crate::config::is_private;
 use crate::limits::model::{
     CONNECT_HEAD_START, LOCAL_LOOKUP_TIMEOUT, LOOKUPS_MAX, UNRESOLVED_KEPT, UNRESOLVED_NAMES_MAX,
 };
+use crate::mutex::lock;
 
 impl Url {
     /// Whether the host is this machine or on the local network: a `.local` name, or one whose
@@ -21,7 +22,7 @@ impl Url {
     pub async fn is_local(&self) -> bool {
         /// Names that the resolver was silent about, and when. Each request would wait again.
         static UNRESOLVED: Mutex<Vec<(String, Instant)>> = Mutex::new(Vec::new());
-        let unresolved = || UNRESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
+        let unresolved = || lock(&UNRESOLVED);
         if is_link_local_name(&self.host) {
             return true;
         }

@@ -6,7 +6,7 @@
 use std::future::{Future, poll_fn};
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, ready};
 
 use bytes::{BufMut, Bytes, BytesMut};
@@ -15,6 +15,7 @@ use serde::Serialize;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::limits::BODY_WAITING_BYTES;
+use crate::mutex::lock;
 
 type Producer = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
 
@@ -26,7 +27,7 @@ pub struct Sink {
 
 impl Sink {
     fn unsent(&self) -> MutexGuard<'_, BytesMut> {
-        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.unsent)
     }
 
     pub fn raw(&self, bytes: impl AsRef<[u8]>) {

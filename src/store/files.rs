@@ -1,13 +1,14 @@
 //! A thread's files: named, typed and bounded on their way into the store.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Store;
 use super::copy::digest;
 use crate::limits::{FILE_BYTES_MAX, FILE_NAME_BYTES_MAX, MIB};
+use crate::mutex::lock;
 use crate::record::{FileRef, Millis, ThreadKey, now};
 
 /// How much of a file's start tells its type.
@@ -55,7 +56,7 @@ pub async fn save_file(
 /// The time, as Iris's names begin with it, but never the same twice.
 fn fresh_stamp() -> Millis {
     static LAST: Mutex<Millis> = Mutex::new(0);
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = lock(&LAST);
     *last = now().max(*last + 1);
     *last
 }

@@ -1,6 +1,6 @@
 //! The running server's certificates, kept fresh without blocking it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use rustls::ServerConfig;
@@ -17,6 +17,7 @@ use super::{Settings, TlsError};
 use crate::limits::tls::{
     LOOK_AGE_MAX, LOOK_INTERVAL, LOOK_WAIT_MAX, RENEWAL_WAIT_MAX, SESSIONS_MAX,
 };
+use crate::mutex::lock;
 
 pub struct Certificates {
     settings: Settings,
@@ -95,7 +96,7 @@ impl Certificates {
     /// Sets the mDNS name, from the next check on.
     pub fn answer_also_to(&self, name: &str) {
         let alias = Name::parse(name).map(|name| name.to_string());
-        *self.alias.lock().unwrap_or_else(PoisonError::into_inner) = alias;
+        *lock(&self.alias) = alias;
     }
 
     pub fn status(&self) -> Status {
@@ -145,7 +146,7 @@ impl Certificates {
         last.at = Instant::now();
         let machine = &*self.current.machine;
         let mut settings = self.settings.clone();
-        settings.names.extend(self.alias.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        settings.names.extend(lock(&self.alias).clone());
         let gather = || Inputs::gather(&settings, machine).expect("`open` checked the names");
         let inputs = gather();
         let before = self.current.served().clone();
@@ -186,7 +187,7 @@ struct Current {
 
 impl Current {
     fn served(&self) -> MutexGuard<'_, Served> {
-        self.served.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.served)
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -11,6 +11,7 @@ use super::read::{Feed, MessageEvent, MessageFeed, Span, Thread};
 use super::writer::Writer;
 use crate::journal::TextReader;
 use crate::limits::{OBSERVED_RUNS_MAX, OBSERVED_TEXT_BYTES_MAX};
+use crate::mutex::lock;
 use crate::record::{Asks, Reason};
 
 /// Sees turns, whichever protocol began them. Register it with [`observe`].
@@ -76,7 +77,7 @@ enum Delivery {
 
 fn registered() -> MutexGuard<'static, Vec<Arc<Registered>>> {
     static ALL: Mutex<Vec<Arc<Registered>>> = Mutex::new(Vec::new());
-    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&ALL)
 }
 
 /// Registers `observer` for the whole process. It fails only if no thread can be started.

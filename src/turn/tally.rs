@@ -1,9 +1,10 @@
 //! What this process has done since it started.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::Serialize;
 
+use crate::mutex::lock;
 use crate::record::Usage;
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -20,11 +21,11 @@ pub struct Tally(Mutex<Counts>);
 
 impl Tally {
     pub fn counts(&self) -> Counts {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.0)
     }
 
     pub fn count(&self, change: impl FnOnce(&mut Counts)) {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        change(&mut lock(&self.0));
     }
 
     pub fn count_tokens(&self, usage: Usage) {

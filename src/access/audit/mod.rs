@@ -8,7 +8,7 @@ mod search;
 mod tests;
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -17,6 +17,7 @@ use super::Caller;
 use crate::limits::access::{
     AUDIT_BACKLOG_BYTES_MAX, AUDIT_DETAIL_JSON_BYTES_MAX, AUDIT_RETRY_PAUSE,
 };
+use crate::mutex::lock;
 use crate::record::{Millis, now};
 use crate::store::Store;
 
@@ -130,7 +131,7 @@ impl Audit {
 
 impl Shared {
     fn backlog(&self) -> MutexGuard<'_, Vec<Logged>> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.backlog)
     }
 
     /// Says whether all of it is written.

@@ -12,12 +12,13 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Reading;
 use super::call::{Call, Direction};
 use super::error::{Error, quoted};
-use super::{Reading, lock};
 use crate::access::Secrets;
 use crate::config::instruments::{Broker, Instrument, Point, Protocol, Topic};
 use crate::limits::instruments::{LINE_BYTES_MAX, RECONNECT_FIRST};
+use crate::mutex::lock;
 use session::{Login, Message, Outgoing, Session, State};
 
 #[derive(Default)]

@@ -16,8 +16,9 @@ use tokio::time::{Instant, interval_at, sleep, timeout};
 use super::packets::{Incoming, Packets};
 use crate::access::Secrets;
 use crate::config::instruments::Broker;
-use crate::instruments::{Error, lock};
+use crate::instruments::Error;
 use crate::limits::instruments::{PACKET_BYTES_MAX, PING_EVERY, RECONNECT_FIRST, RECONNECT_MAX};
+use crate::mutex::lock;
 use crate::net::{self, NetError, Stream};
 use crate::record::random_hex;
 

@@ -10,11 +10,12 @@ use std::time::Duration;
 use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::Error;
 use super::call::{Call, Direction, DriverThread};
 use super::lines::heard::Heard;
-use super::{Error, lock};
 use crate::config::instruments::{Instrument, Port, Serial};
 use crate::limits::instruments::{DISCARDED_BYTES_MAX, QUIET};
+use crate::mutex::lock;
 use wire::Wire;
 
 /// The lock that an instrument shares with the commands that name its device.

@@ -1,7 +1,7 @@
 //! A claim's lease: renewed while the claim lasts, and lost to any other write of its value.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::time::{Instant, sleep};
 
@@ -10,6 +10,7 @@ use super::place::{Place, subject};
 use super::status::{Holder, Status};
 use crate::journal::Signal;
 use crate::limits::nats::{APPENDS_PER_RENEWAL_MAX, LEASE_RENEWAL, LEASE_TRUSTED};
+use crate::mutex::lock;
 use crate::record::ThreadKey;
 use crate::store::jetstream::{Put, Revision};
 
@@ -51,7 +52,7 @@ impl Lease {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     async fn write(&self, is_last: bool) -> io::Result<bool> {

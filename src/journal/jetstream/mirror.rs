@@ -5,7 +5,7 @@ use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
@@ -14,6 +14,7 @@ use crate::journal::log::LogReader;
 use crate::journal::{Batch, Log, Parts};
 use crate::limits::COPY_CHUNK_BYTES;
 use crate::limits::nats::{MIRRORS_IDLE_BYTES_MAX, MIRRORS_IDLE_MAX};
+use crate::mutex::lock;
 use crate::record::{Seq, ThreadKey, fresh_id};
 use crate::store::jetstream::{Revision, Streams};
 use crate::store::{disk, on_disk};
@@ -43,7 +44,7 @@ impl Mirrors {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Arc<Mirror>>> {
-        self.all.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.all)
     }
 
     pub fn of(&self, key: &ThreadKey) -> Arc<Mirror> {
@@ -102,7 +103,7 @@ fn drop_oldest(all: &mut Vec<Arc<Mirror>>) {
 
 impl Mirror {
     fn copied(&self) -> MutexGuard<'_, (Place, u64)> {
-        self.copied.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.copied)
     }
 
     /// Takes what the holder has just appended after `before`, which saves fetching it.

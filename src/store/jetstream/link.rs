@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_nats::{Client, ConnectErrorKind, Event, HeaderMap, StatusCode, Subscriber};
 use bytes::Bytes;
@@ -16,6 +16,7 @@ use crate::limits::nats::{
     ATTEMPT_WAIT_MAX, DISCONNECTED_MAX, MESSAGE_BYTES, PING_INTERVAL, QUEUED_MESSAGES_MAX,
     READ_BUFFER_BYTES, RECONNECT_PAUSE, RETRY_PAUSE, UNANSWERED_MAX,
 };
+use crate::mutex::lock;
 
 pub struct Link {
     pub client: Client,
@@ -40,7 +41,7 @@ struct State {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn notice(&self, event: Event) {

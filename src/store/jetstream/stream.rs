@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
@@ -21,6 +21,7 @@ use tokio::time::Instant;
 
 use super::FORMAT;
 use super::link::{Link, Silence, away};
+use crate::mutex::lock;
 use crate::record::random_hex;
 use crate::store::disk::{NoRoom, refuse_newer};
 
@@ -231,7 +232,7 @@ impl Stream {
         let parse = |time| OffsetDateTime::parse(time, &Rfc3339).map_err(io::Error::other);
         let stored = parse(&message.time)?;
         let is_older_at = |now: OffsetDateTime| (now - stored).unsigned_abs() > age;
-        let clock = || self.clock.lock().unwrap_or_else(PoisonError::into_inner);
+        let clock = || lock(&self.clock);
         if clock().is_some_and(|(then, read)| !is_older_at(then + read.elapsed())) {
             return Ok(false);
         }

@@ -1,10 +1,11 @@
 //! A lock for each thread that a request is about. Threads never wait for one another.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use crate::mutex::lock;
 use crate::record::ThreadKey;
 
 /// It holds an entry for each request under way, at most.
@@ -17,7 +18,7 @@ impl Lanes {
     }
 
     fn of(&self, key: &ThreadKey) -> Arc<Mutex<()>> {
-        let mut lanes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lanes = lock(&self.0);
         lanes.retain(|_, lane| lane.strong_count() > 0);
         lanes.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let lane = Arc::default();

@@ -1,8 +1,9 @@
 //! The turn slots, each with its fixed buffer.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::limits::{DIRECT_TURNS_MAX, LIVE_TAIL_BYTES, TURNS_MAX};
+use crate::mutex::lock;
 
 pub type Buffer = heapless::String<LIVE_TAIL_BYTES>;
 type Free = heapless::Vec<Box<Buffer>, TURNS_MAX>;
@@ -26,7 +27,7 @@ impl Slots {
     }
 
     fn free(&self) -> MutexGuard<'_, Free> {
-        self.free.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.free)
     }
 
     pub fn busy(&self) -> usize {

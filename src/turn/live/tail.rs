@@ -1,13 +1,14 @@
 //! The live end of a claimed thread: how far readers may read, and the text not yet in the log.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::slots::Slot;
 use crate::changes::Changes;
+use crate::mutex::lock;
 use crate::record::{Channel, Ending, Seq, ThreadKey};
 
 pub struct Tail {
@@ -35,7 +36,7 @@ pub struct Live {
 
 impl Tail {
     pub fn live(&self) -> MutexGuard<'_, Live> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.live)
     }
 
     pub fn publish<T>(&self, change: impl FnOnce(&mut Live) -> T) -> T {
@@ -72,7 +73,7 @@ impl Tails {
     }
 
     fn all(&self) -> MutexGuard<'_, HashMap<ThreadKey, Arc<Tail>>> {
-        self.all.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.all)
     }
 
     pub fn get(&self, key: &ThreadKey) -> Option<Arc<Tail>> {

@@ -1,11 +1,12 @@
 //! What this box's sockets and session streams share.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
 use tokio::sync::broadcast;
 
 use crate::limits::web::{NOTICES_MAX, SESSION_STREAMS_MAX};
+use crate::mutex::lock;
 use crate::record::{Seq, ThreadKey};
 use crate::web::http::context::RequestContext;
 
@@ -46,7 +47,7 @@ impl Audience {
 
     /// The stream counts until this is dropped. `None` if its session has its limit of them.
     pub fn count_stream(&self, key: &ThreadKey) -> Option<Arc<ThreadKey>> {
-        let mut all = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.streams);
         all.retain(|stream| stream.strong_count() > 0);
         let on_session = all.iter().filter_map(Weak::upgrade).filter(|other| **other == *key);
         let counted = (on_session.count() < SESSION_STREAMS_MAX).then(|| Arc::new(key.clone()))?;
