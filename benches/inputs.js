@@ -85,6 +85,8 @@ const CHOSEN = [
   { way: 'PUT /api/config', text: 'prompts: HOLE', bytes: SMALL },
   { way: 'POST /api/runs', text: '{"tool":"box_status","arguments":{"rows":HOLE}}', bytes: SMALL },
   { way: 'POST /api/runs', text: '{"tool":"sink_take","arguments":{"rows":HOLE}}', bytes: SMALL },
+  { way: 'POST /mcp', text: '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sink_take","arguments":{"rows":HOLE}}}', bytes: SMALL },
+  { way: 'POST /mcp', text: '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"box_status","_meta":{"a":HOLE}}}', bytes: SMALL },
 ];
 
 /** They act on the machine, or end the login that the other rows use. */

@@ -11,7 +11,7 @@ pub use crate::net::fuzz::{sse, url};
 pub use crate::peers::fuzz::bridge;
 pub use crate::store::jetstream::fuzz::nats;
 pub use crate::tools::fuzz::{application, command, mcp};
-pub use crate::web::fuzz::{header, markdown, request};
+pub use crate::web::fuzz::{header, markdown, mcp_request, request};
 
 #[cfg(test)]
 mod tests {
@@ -59,5 +59,5 @@ mod tests {
 
     on_seeds!(application backup bridge command config journal markdown mcp model_reply);
     on_seeds!(lines modbus mqtt one_wire);
-    on_seeds!(header nats redact request script sse url);
+    on_seeds!(header mcp_request nats redact request script sse url);
 }

@@ -81,6 +81,7 @@ const ROWS = [
   ['GET /secret-drops', OWNER, 200],
   ['DELETE /secret-drops/{id}', OWNER, 404],
 
+  ['POST /mcp', ANYONE, 400],
   ['GET /metrics', ANYONE, 200],
   ['GET /api/me', ANYONE, 200],
   ['POST /api/password', ANYONE, 400],
@@ -221,4 +222,25 @@ test('every route lets in whom it should, and nobody else', async (t) => {
     }
   }
   assert.deepEqual(wrong, []);
+});
+
+test('a token with no approvals changes nothing that takes a person', async (t) => {
+  const box = await startBox(t);
+  const client = box.client({ token: await box.createToken('assistant', '--no-approvals') });
+  const allowed = [];
+  for (const [route] of ROWS.filter(([route, who]) => who === OWNER || (who === MEMBER && !route.startsWith('GET ')))) {
+    const [method, pattern] = route.split(' ');
+    // A name that is also the end of an allowed route.
+    const reply = await client.request(method, pattern.replace(/\{[^}]+\}/g, 'stop'));
+    if (reply.status !== 403) allowed.push(route);
+    reply.close();
+  }
+  assert.deepEqual(allowed.sort(), [
+    'POST /api/jobs/{name}/pause',
+    'POST /api/jobs/{name}/preview',
+    'POST /api/runs/stop',
+    'POST /api/runs/{id}/stop',
+    'POST /api/watches/{name}/readings',
+    'POST /api/watches/{name}/trial',
+  ]);
 });

@@ -41,7 +41,13 @@ impl Account {
     }
 
     pub fn caller(self) -> Caller {
-        Caller { account: self.id, name: self.name, role: self.role, token: None }
+        Caller {
+            account: self.id,
+            name: self.name,
+            role: self.role,
+            token: None,
+            no_approvals: false,
+        }
     }
 
     fn new(name: &str, role: Role, password_hash: Option<String>) -> Self {

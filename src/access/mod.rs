@@ -64,7 +64,13 @@ pub struct Caller {
     pub role: Role,
     /// The name of the token that was used. `None` for a login.
     pub token: Option<String>,
+    /// That token is an agent's, and decides nothing for its person.
+    pub no_approvals: bool,
 }
+
+/// Why such a token is refused.
+pub const NO_APPROVALS: &str =
+    "this token was made with no approvals; a person does that, in the console";
 
 /// What a request proves its caller with.
 #[derive(Clone)]

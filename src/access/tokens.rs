@@ -17,6 +17,8 @@ pub struct Token {
     pub account: String,
     /// A ceiling: the token never has more rights than its account has at the time.
     pub role: Role,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_approvals: bool,
     pub created: Millis,
     hash: String,
 }
@@ -32,6 +34,7 @@ impl Access {
         name: &str,
         account: &Account,
         role: Option<Role>,
+        no_approvals: bool,
     ) -> Result<String, AccessError> {
         if name.trim().is_empty()
             || name.chars().count() > NAME_CHARS_MAX
@@ -41,8 +44,13 @@ impl Access {
                 "a token's name is 1 to {NAME_CHARS_MAX} characters on one line"
             )));
         }
-        let role = role.unwrap_or(account.role);
-        if role > account.role {
+        let highest = if no_approvals { Role::Member } else { Role::Owner };
+        let role = role.unwrap_or(account.role.min(highest));
+        if role > highest {
+            let cause =
+                "a token with no approvals cannot be an owner's, which could remove the gates";
+            return Err(AccessError::Refused(cause.into()));
+        } else if role > account.role {
             return Err(AccessError::Refused(format!(
                 "{} is a {}, so no token of theirs can be a {role}",
                 account.name, account.role
@@ -53,6 +61,7 @@ impl Access {
             name: name.to_owned(),
             account: account.id.clone(),
             role,
+            no_approvals,
             created: now(),
             hash: sha256_hex(&[&secret]),
         };
@@ -112,6 +121,7 @@ impl Access {
         Ok(account.map(|account| Caller {
             role: account.role.min(token.role),
             token: Some(token.name),
+            no_approvals: token.no_approvals,
             ..account.caller()
         }))
     }

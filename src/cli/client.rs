@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::config::Proxy;
 use crate::limits::TEXT_BYTES_MAX;
 use crate::net::pipe::Pipe;
-use crate::net::{Client, NetError, Url};
+use crate::net::{Client, NetError, Response, Url};
 
 const TOKEN: &str = "BOTHY_TOKEN";
 
@@ -33,6 +33,20 @@ pub enum ClientError {
     Unreachable(#[from] NetError),
     #[error("{message}")]
     Refused { status: StatusCode, message: String },
+}
+
+impl ClientError {
+    pub fn refusal(status: StatusCode, body: &[u8]) -> Self {
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = match json["error"].as_str() {
+            _ if status == StatusCode::UNAUTHORIZED => {
+                format!("the box does not take this {TOKEN}")
+            }
+            Some(cause) => cause.into(),
+            None => format!("{status}: {:.200}", String::from_utf8_lossy(body).trim()),
+        };
+        Self::Refused { status, message }
+    }
 }
 
 pub struct BoxClient {
@@ -69,20 +83,22 @@ impl BoxClient {
         self.send(Method::POST, path, Pipe::whole(json)).await
     }
 
+    /// The response as it comes, whatever its status.
+    pub async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        mut headers: HeaderMap,
+        body: Pipe,
+    ) -> Result<Response, NetError> {
+        headers.extend(self.headers.clone());
+        self.client.send(method, &self.url.with_path(path), headers, body).await
+    }
+
     async fn send(&self, method: Method, path: &str, body: Pipe) -> Result<Value, ClientError> {
-        let url = self.url.with_path(path);
-        let mut response = self.client.send(method, &url, self.headers.clone(), body).await?;
+        let mut response = self.open(method, path, HeaderMap::new(), body).await?;
         let (status, body) = (response.status, response.whole(TEXT_BYTES_MAX).await?);
-        let message = match serde_json::from_slice::<Value>(&body) {
-            Ok(json) if status.is_success() => return Ok(json),
-            _ if status == StatusCode::UNAUTHORIZED => {
-                format!("the box does not take this {TOKEN}")
-            }
-            Ok(json) if json["error"].is_string() => {
-                json["error"].as_str().unwrap_or_default().into()
-            }
-            _ => format!("{status}: {:.200}", String::from_utf8_lossy(&body).trim()),
-        };
-        Err(ClientError::Refused { status, message })
+        let json = serde_json::from_slice(&body).ok().filter(|_| status.is_success());
+        json.ok_or_else(|| ClientError::refusal(status, &body))
     }
 }

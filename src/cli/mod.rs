@@ -8,6 +8,7 @@ mod check;
 mod client;
 mod journal;
 mod logging;
+mod mcp;
 mod owner;
 mod resident;
 mod restore;
@@ -66,6 +67,8 @@ enum Command {
     Serve(serve::Args),
     /// Run a tool on a box that is serving, and exit with its exit code
     Run(run::Args),
+    /// Be the MCP server of a box that is serving, on standard input and output
+    Mcp(client::Args),
     /// Validate the configuration and list the tools
     Check,
     /// Create, list and revoke bearer tokens
@@ -132,6 +135,7 @@ impl Command {
         }
         let done = match self {
             Self::Run(args) => return Ok(Box::pin(run::run(args)).await),
+            Self::Mcp(args) => Box::pin(mcp::run(args)).await,
             Self::Serve(args) => serve::run(args, &places).await,
             Self::Check => {
                 Ok(check::run(&places.config()?, &places.state_dir()?, places.local_store()?)

@@ -18,8 +18,11 @@ pub enum Action {
         /// Its rights, at most the user's [default: the user's]
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
+        /// For another agent: it can ask for runs, and answers and approves nothing
+        #[arg(long)]
+        no_approvals: bool,
     },
-    /// List the tokens: name, user, role and when each was made
+    /// List the tokens: name, user, role, when each was made, and whether it has no approvals
     List,
     /// End a token
     Revoke {
@@ -33,9 +36,9 @@ pub enum Action {
 pub async fn run(action: Action, places: &Places) -> Outcome {
     let access = Access::new(places.store().await?);
     match action {
-        Action::Create { name, user, role } => {
+        Action::Create { name, user, role, no_approvals } => {
             let account = access.account_named(user.as_deref()).await?;
-            let token = access.create_token(&name, &account, role).await?;
+            let token = access.create_token(&name, &account, role, no_approvals).await?;
             access.audit(WHO, "token.create", &format!("{name} for {}", account.name)).await;
             writeln!(io::stdout(), "{token}")?;
         }
@@ -48,10 +51,11 @@ pub async fn run(action: Action, places: &Places) -> Outcome {
                     .map_or("", |account| &account.name);
                 writeln!(
                     io::stdout(),
-                    "{}\t{user}\t{}\t{}",
+                    "{}\t{user}\t{}\t{}{}",
                     token.name,
                     token.role,
-                    rfc3339(token.created)
+                    rfc3339(token.created),
+                    if token.no_approvals { "\tno approvals" } else { "" }
                 )?;
             }
         }

@@ -56,3 +56,7 @@ pub const H2_CONNECTION_WINDOW_BYTES: u32 = 96 * KIB as u32;
 /// Every open stream may be on one browser's connection, with room left for plain requests.
 pub const H2_STREAMS_MAX: u32 = 100;
 const _: () = assert!(H2_STREAMS_MAX as usize > OPEN_STREAMS_MAX);
+
+/// What the other end has not acknowledged by then may not have reached it.
+pub const DELIVERY_WAIT_MAX: Duration = Duration::from_secs(3);
+pub const DELIVERY_CHECK: Duration = Duration::from_millis(10);

@@ -1,4 +1,4 @@
-//! Limits of MCP servers.
+//! Limits of MCP: first as a client of servers, then as a server.
 
 use std::time::Duration;
 
@@ -44,3 +44,16 @@ pub const RESUME_WAIT_MIN: Duration = Duration::from_millis(50);
 pub const RESUME_FAILURES_MAX: u32 = 3;
 /// For what only tidies up: a cancellation, a session's end, or a dead server's last words.
 pub const COURTESY_WAIT: Duration = Duration::from_secs(2);
+
+/// A call is answered by then, ended or not: clients give up after 60 s.
+pub const CALL_WAIT_MAX: Duration = Duration::from_secs(45);
+pub const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+/// A closed stream cancels its call, unless the client has sent that again within this.
+pub const REISSUE_GRACE: Duration = Duration::from_secs(2);
+/// How long a client may keep the list of tools, which changes with the configuration.
+pub const LIST_CACHED_FOR: Duration = Duration::from_secs(30);
+/// Requests that `bothy mcp` has under way, and how long it waits for the box.
+pub const RELAYED_MAX: usize = 32;
+pub const RELAY_WAIT_MAX: Duration = Duration::from_secs(55);
+
+const _: () = assert!(CALL_WAIT_MAX.as_secs() < RELAY_WAIT_MAX.as_secs());

@@ -14,6 +14,10 @@ pub const WAITING_RUNS_MAX: usize = 32;
 pub const WAITING_BYTES_MAX: usize = 256 * KIB;
 /// How long a run outside a chat waits for approval, and how long a yes waits for a second one.
 pub const APPROVAL_LIFE: Duration = Duration::from_secs(60 * 60);
+/// Ended runs whose results no MCP client has come for,
+pub const UNCOLLECTED_RUNS_MAX: usize = 32;
+/// and for how long the same call means such a run. No client retries later than this.
+pub const UNCOLLECTED_LIFE: Duration = Duration::from_secs(10 * 60);
 /// Later than this, whoever asked for a command no longer expects it to start.
 pub const LOCK_WAIT_MAX: Duration = Duration::from_secs(15 * 60);
 /// How often a model may make the same call for one prompt before a person is asked.

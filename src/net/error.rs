@@ -57,6 +57,11 @@ impl NetError {
         }
     }
 
+    /// Whether the server may have acted on the request.
+    pub fn may_have_arrived(&self) -> bool {
+        matches!(self, Self::Cut { .. } | Self::Request { .. })
+    }
+
     pub(super) fn unwritable(url: &Url, cause: hyper::http::Error) -> Self {
         Self::Request { server: url.authority().to_owned(), cause: cause.to_string() }
     }

@@ -16,6 +16,8 @@ pub struct WaitingMessage {
     /// The name of the token that sent it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_approvals: bool,
     pub via: Via,
 }
 

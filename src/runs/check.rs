@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::policy::{self, Denial, Grants, Verdict};
 use super::run::{Actor, Origin, Run};
 use crate::access::{Access, Role};
-use crate::limits::runs::{REQUESTED_RUNS_MAX, WAITING_RUNS_MAX};
+use crate::limits::runs::{REQUESTED_RUNS_MAX, UNCOLLECTED_RUNS_MAX, WAITING_RUNS_MAX};
 use crate::record::sha256_hex;
 use crate::tools::{Plan, PlanError, Prepared, Toolbox};
 
@@ -33,6 +33,10 @@ pub enum Refusal {
         "too many runs wait for approval (the limit is {WAITING_RUNS_MAX}); answer or stop some"
     )]
     TooManyWaiting,
+    #[error(
+        "not run: {UNCOLLECTED_RUNS_MAX} results wait to be collected; try again in some minutes"
+    )]
+    TooManyUncollected,
     #[error("the box is shutting down")]
     Draining,
     #[error(transparent)]

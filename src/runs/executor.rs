@@ -16,11 +16,10 @@ use super::recovery::Recovered;
 use super::register::{Register, Tracked};
 use super::run::{Actor, ChatQuestion, Origin, Run};
 use super::view::{NotTheirs, may_answer};
+use super::{room, uncollected};
 use crate::access::{Access, Caller, Secrets};
 use crate::instruments::Instruments;
-use crate::limits::runs::{
-    APPROVAL_LIFE, REQUESTED_READS_MAX, REQUESTED_RUNS_MAX, WAITING_BYTES_MAX, WAITING_RUNS_MAX,
-};
+use crate::limits::runs::APPROVAL_LIFE;
 use crate::record::{CleanupState, RunState, ThreadKey, now, random_hex, sha256_hex};
 use crate::shutdown::Shutdown;
 use crate::tools::{Plan, PlanError, SharedLock, Toolbox};
@@ -86,6 +85,7 @@ impl Executor {
                 executor.register.settle(&tracked, None, action);
             }
             executor.expire_in_time(&tracked);
+            uncollected::lapse_in_time(&executor.register, &tracked);
             executor.cleaner.keep_trying(tracked);
         }
         executor
@@ -179,6 +179,31 @@ impl Executor {
         repeat(self.submit(checked, id, Grants::default(), Surroundings::default()).await?)
     }
 
+    /// As [`Executor::request`], for an MCP client. Says whether the run is an earlier call's,
+    /// whose result is [`uncollected`].
+    pub async fn request_once(
+        self: &Arc<Self>,
+        actor: Actor,
+        tool: &str,
+        arguments: String,
+    ) -> Result<(Arc<Tracked>, bool), Refusal> {
+        let (checked, id) =
+            (self.checker.check_runnable(actor, tool, arguments).await?, random_hex::<16>());
+        let tracked = self
+            .submit(checked, Some(id.clone()), Grants::default(), Surroundings::default())
+            .await?;
+        let is_repeat = tracked.run().id != id;
+        if !is_repeat {
+            uncollected::lapse_in_time(&self.register, &tracked);
+        }
+        Ok((tracked, is_repeat))
+    }
+
+    /// Its result has reached its MCP client, so the same call now means a new run.
+    pub fn collect(&self, tracked: &Arc<Tracked>) {
+        uncollected::collect(&self.register, tracked);
+    }
+
     /// Starts a call that needs no approval or has it. Outside a chat, one that lacks it waits.
     /// With the `id` of an earlier run, it gives that run instead.
     pub async fn submit(
@@ -197,11 +222,16 @@ impl Executor {
             }
             return Ok(first);
         }
+        run.is_uncollected = matches!(run.actor.origin, Origin::Mcp) && !run.is_read();
+        if let Some(first) = uncollected::repeated_by(&self.register, &run) {
+            return Ok(first);
+        }
+        room::ensure_to_keep_result(&self.register, &run)?;
         run.approvals_needed = checked.approvals_needed(grants);
         if self.register.shutdown.draining.is_cancelled() && !in_chat {
             return Err(Refusal::Draining);
         } else if run.approvals_needed == 0 {
-            self.ensure_room_to_run(&run)?;
+            room::ensure_to_run(&self.register, &run)?;
             let tracked = self.register.add(run);
             self.launch(&tracked, checked, surroundings, is_keyed && !in_chat)?;
             return Ok(tracked);
@@ -209,7 +239,7 @@ impl Executor {
             return Err(Refusal::NotApproved);
         }
         (run.state, run.arguments) = (RunState::Waiting, Some(checked.arguments));
-        if self.crowding(&run).is_some() {
+        if room::crowding(&self.register, &run).is_some() {
             return Err(Refusal::TooManyWaiting);
         }
         let tracked = self.register.add(run);
@@ -243,7 +273,7 @@ impl Executor {
             None => {
                 let thread = run.actor.thread().expect("only a turn has a chat");
                 self.withdraw_in(&thread.key, Withdrawal::Dropped("the question changed"));
-                while let Some(oldest) = self.crowding(&run) {
+                while let Some(oldest) = room::crowding(&self.register, &run) {
                     self.withdraw(&oldest, Withdrawal::Expired);
                 }
                 run.state = RunState::Waiting;
@@ -436,29 +466,6 @@ impl Executor {
         };
         shutdown.tasks.spawn(execution.carry_out(checked, surroundings));
         Ok(())
-    }
-
-    /// Turns, watches and jobs have limits of their own.
-    fn ensure_room_to_run(&self, new: &Run) -> Result<(), Refusal> {
-        let is_requested = |run: &Run| matches!(run.actor.origin, Origin::Request);
-        let is_busy = |run: &Run| {
-            is_requested(run) && matches!(run.state, RunState::Queued | RunState::Running)
-        };
-        let is_full = self.matching(is_busy).len() >= REQUESTED_RUNS_MAX
-            || new.is_read()
-                && self.matching(|run| is_busy(run) && run.is_read()).len() >= REQUESTED_READS_MAX;
-        if is_requested(new) && is_full { Err(Refusal::Busy) } else { Ok(()) }
-    }
-
-    /// The oldest of the runs that wait where `new` would, if there is no room beside them.
-    fn crowding(&self, new: &Run) -> Option<Arc<Tracked>> {
-        let in_chat = |run: &Run| run.actor.thread().is_some();
-        let waiting =
-            self.matching(|run| run.state == RunState::Waiting && in_chat(run) == in_chat(new));
-        let size = |run: &Run| run.command.len() + run.arguments.as_ref().map_or(0, String::len);
-        let bytes = waiting.iter().map(|tracked| size(&tracked.run())).sum::<usize>() + size(new);
-        let is_full = waiting.len() >= WAITING_RUNS_MAX || bytes > WAITING_BYTES_MAX;
-        waiting.into_iter().next().filter(|_| is_full)
     }
 
     fn expire_in_time(self: &Arc<Self>, tracked: &Arc<Tracked>) {

@@ -83,7 +83,7 @@ impl Ledger {
         let torn_or_read = || read(&self.path(READS, id)).ok().flatten();
         let mut found = read(&self.path(ENDED, id))?.or_else(torn_or_read);
         if let Some(run) = &mut found {
-            (run.owed, run.needs_clearing) = (None, false);
+            (run.owed, run.needs_clearing, run.is_uncollected) = (None, false, false);
             if !run.state.has_ended() {
                 run.end(
                     RunState::Interrupted,

@@ -16,13 +16,15 @@ mod locks;
 mod policy;
 mod recovery;
 mod register;
+mod room;
 mod run;
+mod uncollected;
 mod view;
 
 pub use check::{Checked, Refusal};
 pub use execution::Surroundings;
 pub use executor::{AnswerError, Executor, Withdrawal};
-pub use policy::Grants;
+pub use policy::{Grants, may_use};
 pub use recovery::{Recovered, recover};
 pub use register::Tracked;
 pub use run::{Actor, ChatQuestion, Origin, Run};

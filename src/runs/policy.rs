@@ -39,13 +39,18 @@ pub fn decide(role: Option<Role>, terms: Terms, grants: Grants) -> Verdict {
     let is_stuck = can_repeat_harmfully(terms) && grants.repeats >= REPEATS_MAX;
     match (role, terms.gate) {
         (None, _) => Verdict::Deny(Denial::NoAccount),
-        (Some(Role::Viewer), _) if !is_read(terms) => Verdict::Deny(Denial::Viewer),
+        (Some(role), _) if !may_use(role, terms) => Verdict::Deny(Denial::Viewer),
         _ if grants.beforehand => Verdict::Run,
         (_, Gate::TwoPeople) => Verdict::Ask(2),
         (_, Gate::OnePerson) if !grants.always => Verdict::Ask(1),
         _ if is_stuck => Verdict::Ask(1),
         _ => Verdict::Run,
     }
+}
+
+/// A viewer approves nothing, so a gated tool is of no use to one.
+pub fn may_use(role: Role, terms: Terms) -> bool {
+    role > Role::Viewer || is_read(terms)
 }
 
 /// Whether a call only looks, and nobody needs to be asked.

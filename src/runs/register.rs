@@ -27,6 +27,8 @@ pub struct Tracked {
     pub ended: CancellationToken,
     /// And that is on record.
     pub settled: CancellationToken,
+    /// An MCP client's result is no longer kept for it.
+    pub(super) collected: CancellationToken,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -35,12 +37,12 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Tracked {
     pub(super) fn new(run: Run) -> Arc<Self> {
-        let [recorded, ended, settled] = [(); 3].map(|()| CancellationToken::new());
+        let [recorded, ended, settled, collected] = [(); 4].map(|()| CancellationToken::new());
         if run.state.has_ended() {
             [&recorded, &ended, &settled].into_iter().for_each(CancellationToken::cancel);
         }
         let (run, stop, writing) = (Mutex::new(run), Mutex::default(), Default::default());
-        Arc::new(Self { run, stop, writing, recorded, ended, settled })
+        Arc::new(Self { run, stop, writing, recorded, ended, settled, collected })
     }
 
     /// Do not hold it across a wait.

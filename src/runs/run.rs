@@ -27,6 +27,8 @@ pub struct Actor {
 pub enum Origin {
     /// A person or a script, outside any chat.
     Request,
+    /// Another agent, over MCP.
+    Mcp,
     Turn(Address),
     /// A poll. It is not listed, stored or audited.
     Watch,
@@ -36,13 +38,19 @@ pub enum Origin {
 
 impl Actor {
     pub fn user(caller: &Caller, origin: Origin) -> Self {
-        let Caller { account, name, role, token } = caller.clone();
+        let Caller { account, name, role, token, .. } = caller.clone();
         Self { name, account: Some(account), role, token, origin }
     }
 
+    /// It passes on what people have approved, so it may approve even if its token may not.
     pub fn caller(&self) -> Option<Caller> {
         let Self { name, account, role, token, .. } = self.clone();
-        Some(Caller { account: account?, name, role, token })
+        Some(Caller { account: account?, name, role, token, no_approvals: false })
+    }
+
+    /// Whether `caller` is the very token that made this call over MCP.
+    pub fn is_mcp_client(&self, caller: &Caller) -> bool {
+        matches!(self.origin, Origin::Mcp) && self.is(caller) && self.token == caller.token
     }
 
     pub fn is(&self, caller: &Caller) -> bool {
@@ -114,6 +122,9 @@ pub struct Run {
     pub needs_clearing: bool,
     /// It ended before the audit log could be reached.
     pub is_unlogged: bool,
+    /// Its result has yet to reach the MCP client that asked for it.
+    #[serde(default)]
+    pub is_uncollected: bool,
 
     #[serde(skip)]
     pub holder: Option<Holder>,
@@ -153,6 +164,7 @@ impl Run {
             cleanup_error: None,
             needs_clearing: false,
             is_unlogged: false,
+            is_uncollected: false,
             holder: None,
             is_cleaning: false,
             files: Vec::new(),
@@ -169,13 +181,16 @@ impl Run {
 
     /// Whether nothing more is to be done or seen.
     pub fn is_over(&self) -> bool {
-        self.state.has_ended() && self.owed.is_none() && !self.needs_clearing && !self.is_unlogged
+        let is_kept = self.needs_clearing || self.is_unlogged || self.is_uncollected;
+        self.state.has_ended() && self.owed.is_none() && !is_kept
     }
 
     pub fn end(&mut self, state: RunState, error: Option<String>) {
         assert!(state.has_ended() && !self.state.has_ended(), "a run ends once");
         (self.state, self.error, self.ended) = (state, error, Some(now()));
         (self.arguments, self.holder) = (None, None);
+        // What had no effect may be asked for anew, but a client must hear of a refusal.
+        self.is_uncollected &= self.has_started || state == RunState::Denied;
     }
 
     pub fn note_cleanup(&mut self, outcome: Result<(), String>) {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::run::Run;
-use crate::access::{Caller, Role};
+use super::run::{Origin, Run};
+use crate::access::{Caller, NO_APPROVALS, Role};
 use crate::record::{RunState, rfc3339};
 
 /// Why somebody's answer does not count.
@@ -15,12 +15,20 @@ pub enum NotTheirs {
     OtherAccount,
     #[error("the second approval must come from a person who is signed in, not from a token")]
     Token,
+    #[error("{NO_APPROVALS}")]
+    NoApprovals,
+    #[error(
+        "a token cannot answer for a call that it made over MCP; a person does, in the console"
+    )]
+    McpClient,
 }
 
 pub fn may_answer(run: &Run, caller: &Caller) -> Result<(), NotTheirs> {
     let is_second = run.approvals_needed > 1 && !run.actor.is(caller);
     match () {
         () if caller.role == Role::Viewer => Err(NotTheirs::Viewer),
+        () if caller.no_approvals => Err(NotTheirs::NoApprovals),
+        () if run.actor.is_mcp_client(caller) => Err(NotTheirs::McpClient),
         () if is_second && caller.token.is_some() => Err(NotTheirs::Token),
         () if is_second || run.is_answered_by(caller) => Ok(()),
         () => Err(NotTheirs::OtherAccount),
@@ -52,6 +60,7 @@ pub fn shown_to(run: &Run, caller: &Caller) -> Value {
         "id": run.id,
         "tool": run.tool,
         "by": run.actor.name,
+        "mcp_client": run.actor.token.as_ref().filter(|_| matches!(run.actor.origin, Origin::Mcp)),
         "since": rfc3339(run.since),
         "state": run.state,
         "ended": run.ended.map(rfc3339),

@@ -28,6 +28,11 @@ pub trait Kind: Send + Sync {
     fn plan_text(&self, tool: Offered<'_>, json: &str) -> Result<Plan<Box<dyn Action>>, String> {
         self.plan(tool, arguments::parse(json)?)
     }
+
+    /// Whether it works on a chat's own questions, files or memories, and so is not lent to other agents.
+    fn belongs_to_chats(&self) -> bool {
+        false
+    }
 }
 
 /// A tool as it is on offer now.

@@ -34,6 +34,6 @@ pub use cleanup::{Cleanup, CleanupProgram, SafeWrite};
 pub use folder::{ATTACHMENTS, remove_thread_folder, thread_folder};
 pub use kind::{Action, Delegation, End, Kind, Offered, Outcome, Plan, Scope, SharedLock};
 pub use process::abridged;
-pub use tool::{BUILT_IN, CONFIRM, Gate, READ_ONLY, Terms, Tool};
+pub use tool::{BUILT_IN, CONFIRM, Entry, Gate, READ_ONLY, Terms, Tool};
 pub use toolbox::{PlanError, Prepared, Toolbox};
 pub use whole_output::{WHOLE_OUTPUT_TITLE, WholeOutput};

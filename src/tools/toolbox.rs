@@ -10,7 +10,7 @@ use super::folder::thread_folder;
 use super::gather::{Gathered, gather};
 use super::kind::{Action, Host, Offered, Plan};
 use super::process::Environment;
-use super::tool::{Gate, Terms, Tool};
+use super::tool::{Entry, Gate, Terms, Tool};
 use super::{builtin, mcp};
 use crate::access::{Redactor, Secrets};
 use crate::config::{Builtin, Config, Memory, near_miss, suggest};
@@ -115,6 +115,10 @@ impl Toolbox {
     /// Replaces all the tools of `source`. One whose name is taken is left out.
     pub fn offer(&self, source: Source, tools: Vec<Tool>) {
         self.catalog.offer(source, tools);
+    }
+
+    pub fn entry(&self, name: &str) -> Option<Arc<Entry>> {
+        self.catalog.find(name).map(|(_, entry)| entry)
     }
 
     pub fn source_of(&self, name: &str) -> Option<Source> {

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::read::Feed;
-use crate::access::Caller;
+use crate::access::{Caller, NO_APPROVALS};
 use crate::journal::ClaimError;
 use crate::limits::{KIB, QUEUED_BYTES_MAX, TURNS_MAX};
 pub use crate::record::Address;
@@ -120,6 +120,8 @@ pub enum Refusal {
     Contrary,
     #[error("a viewer cannot approve or refuse a command")]
     Viewer,
+    #[error("{NO_APPROVALS}")]
+    NoApprovals,
     /// In Iris's words.
     #[error("Too many messages queued. Please wait.")]
     QueueFull,

@@ -333,7 +333,10 @@ impl State {
         let is_command =
             matches!(&message.prompt.text, Text::Inline(text) if text.starts_with('/'));
         message.when_busy == WhenBusy::Join
-            && !(is_command || message.read_only || message.prompt.agent.is_some())
+            && !(is_command
+                || message.read_only
+                || message.no_approvals
+                || message.prompt.agent.is_some())
             && self.carried.deferred.is_empty()
             && self.is_open()
             && !self.is_direct()

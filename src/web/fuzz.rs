@@ -22,6 +22,8 @@ use crate::web::http::failure::Failure;
 use crate::web::http::scan::{Scanner, Value};
 use crate::web::http::{auth, guard};
 
+pub use crate::web::mcp::fuzz::mcp_request;
+
 /// The scanner agrees with serde_json, and neither protocol's reader panics or hangs.
 pub fn request(input: &[u8]) {
     let input = &input[..input.len().min(SPOOL_MEMORY_BYTES / 2)];

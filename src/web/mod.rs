@@ -6,6 +6,7 @@ mod fisk;
 pub mod fuzz;
 mod http;
 mod iris;
+mod mcp;
 mod routes;
 
 use std::sync::Arc;
@@ -27,11 +28,13 @@ struct Server {
     app: Arc<App>,
     bodies: Arc<Bodies>,
     audience: Arc<iris::Audience>,
+    mcp_calls: Arc<mcp::OpenCalls>,
 }
 
 pub fn handler(app: Arc<App>) -> Handler {
     let bodies = Arc::new(Bodies::new(app.shutdown.draining.clone()));
-    let server = Arc::new(Server { app, bodies, audience: Arc::default() });
+    let server =
+        Arc::new(Server { app, bodies, audience: Arc::default(), mcp_calls: Arc::default() });
     Arc::new(move |request, peer| Box::pin(server.clone().answer(request, peer)))
 }
 
@@ -54,6 +57,7 @@ impl Server {
             Ok(Some(preflight)) => Ok(preflight),
             Ok(None) => {
                 request.extensions_mut().insert(self.audience.clone());
+                request.extensions_mut().insert(self.mcp_calls.clone());
                 let (bodies, params) = (self.bodies.clone(), Vec::new());
                 found.serve(RequestContext { app, bodies, request, peer, params }).await
             }

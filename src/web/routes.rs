@@ -13,6 +13,7 @@ use super::http::failure::Wording;
 use super::http::router::Serve::{For, Open};
 use super::http::router::{self, Found, Route};
 use super::iris::{self, bridge, secrets, sessions, socket};
+use super::mcp;
 use crate::access::Role::{Member, Owner, Viewer};
 use crate::config::lab::{Channel, Job, Watch};
 
@@ -81,6 +82,7 @@ static AT_ROOT: &[Route] = &[
     Route("POST", "/secret-drops", For(Owner, |ctx, caller| Box::pin(secrets::drops::create(ctx, caller)))),
     Route("GET", "/secret-drop/{token}", Open(|ctx| Box::pin(secrets::drops::show(ctx)))),
     Route("POST", "/secret-drop/{token}", Open(|ctx| Box::pin(secrets::drops::fill(ctx)))),
+    Route("POST", "/mcp", For(Viewer, |ctx, caller| Box::pin(mcp::post(ctx, caller)))),
     Route("GET", "/metrics", For(Viewer, |ctx, caller| Box::pin(metrics::get(ctx, caller)))),
     Route("GET", "/api/me", For(Viewer, |ctx, caller| Box::pin(api::me(ctx, caller)))),
     Route("POST", "/api/password", For(Viewer, |ctx, caller| Box::pin(login::change_password(ctx, caller)))),

@@ -10,6 +10,10 @@ pub struct Delegate {
 }
 
 impl Kind for Delegate {
+    fn belongs_to_chats(&self) -> bool {
+        true
+    }
+
     fn plan(&self, _: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
         let arguments = Arguments::check(&self.parameters, given)?;
         let agent = self.agents.iter().find(|agent| agent.name == arguments.text("agent"));

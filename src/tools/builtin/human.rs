@@ -28,6 +28,10 @@ pub fn schema(kind: QuestionKind) -> Value {
 }
 
 impl Kind for QuestionKind {
+    fn belongs_to_chats(&self) -> bool {
+        true
+    }
+
     fn plan(&self, _: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
         question(*self, &given).map(Plan::Ask)
     }

@@ -36,6 +36,10 @@ pub enum Native {
 pub struct NativeTool(pub Native, pub Vec<Parameter>);
 
 impl Kind for NativeTool {
+    fn belongs_to_chats(&self) -> bool {
+        !matches!(self.0, Native::BoxStatus)
+    }
+
     fn plan(&self, tool: Offered<'_>, given: Object) -> Result<Plan<Box<dyn Action>>, String> {
         let Self(native, parameters) = self;
         let arguments = Arguments::check(parameters, given)?;

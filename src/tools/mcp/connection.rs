@@ -7,15 +7,11 @@ use serde_json::{Value, json};
 
 use super::http::Http;
 use super::message::{Answer, Fault, Outgoing};
+use super::protocol::{CAPABILITIES_KEY, HANDSHAKE_VERSION, STATELESS_VERSION, VERSION_KEY};
 use super::routing;
 use super::stdio::Child;
 use crate::limits::MIB;
 use crate::limits::mcp::MESSAGE_BYTES_MAX;
-
-/// The last revision with a handshake. Tools are called alike in the earlier ones.
-const HANDSHAKE_VERSION: &str = "2025-11-25";
-/// The first without one: each request says who asks.
-const STATELESS_VERSION: &str = "2026-07-28";
 
 pub enum Transport {
     Stdio(Child),
@@ -120,8 +116,8 @@ impl Connection {
         if self.stateless {
             routing = routing::headers(method, &params, arguments);
             params["_meta"] = json!({
-                "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
-                "io.modelcontextprotocol/clientCapabilities": {},
+                VERSION_KEY: STATELESS_VERSION,
+                CAPABILITIES_KEY: {},
                 "io.modelcontextprotocol/clientInfo": client_info(),
             });
         }

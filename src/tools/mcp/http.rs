@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use super::farewell::Farewell;
 use super::message::{Answer, Fault, Incoming, Outgoing, sort};
+use super::protocol::VERSION_HEADER;
 use crate::config::Secret;
 use crate::limits::mcp::{
     COURTESY_WAIT, MESSAGE_BYTES_MAX, REFUSAL_BYTES_MAX, RESUME_FAILURES_MAX, RESUME_WAIT,
@@ -77,7 +78,7 @@ impl Http {
 
     /// Ends the handshake, which has also begun the session if the server keeps any.
     pub fn set_version(&mut self, version: &str) {
-        set(&mut self.headers, "mcp-protocol-version", version);
+        set(&mut self.headers, VERSION_HEADER, version);
         if self.session.get().is_some() && self.farewell.is_none() {
             let (target, headers) = (self.target.clone(), self.headers());
             self.farewell = Some(Farewell::new(async move {
@@ -212,7 +213,7 @@ impl From<NetError> for Fault {
     fn from(error: NetError) -> Self {
         match error {
             NetError::TooLong { .. } => Self::TooLong,
-            NetError::Cut { .. } | NetError::Request { .. } => Self::Lost(error.to_string()),
+            _ if error.may_have_arrived() => Self::Lost(error.to_string()),
             NetError::PlainHttp { .. } => {
                 Self::NotTaken(format!("{error}; use https, or set allow_http"))
             }

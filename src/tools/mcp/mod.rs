@@ -8,6 +8,7 @@ pub mod fuzz;
 mod http;
 mod listing;
 mod message;
+pub mod protocol;
 mod remote;
 mod result;
 mod routing;

@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::protocol::{METHOD_HEADER, NAME_HEADER, header_for};
 use crate::tools::arguments::word;
 
 const MARK: &str = "x-mcp-header";
-const ENCODED: &str = "=?base64?";
 
 /// `arguments` come with their tool's schema, which marks those to repeat.
 pub fn headers(
@@ -18,8 +16,8 @@ pub fn headers(
     params: &Value,
     arguments: Option<(&RawValue, &Value)>,
 ) -> Vec<(String, String)> {
-    let mut headers = vec![("mcp-method".to_owned(), method.to_owned())];
-    headers.extend(params["name"].as_str().map(|name| ("mcp-name".to_owned(), encode(name))));
+    let mut headers = vec![(METHOD_HEADER.to_owned(), method.to_owned())];
+    headers.extend(params["name"].as_str().map(|name| (NAME_HEADER.to_owned(), header_for(name))));
     arguments.into_iter().for_each(|(json, schema)| add_arguments(json, schema, &mut headers));
     headers
 }
@@ -46,15 +44,7 @@ fn add_arguments(json: &RawValue, schema: &Value, headers: &mut Vec<(String, Str
         _ => {
             let text = word(&serde_json::from_str(json.get()).unwrap_or_default());
             let name = schema[MARK].as_str();
-            headers.extend(name.map(|name| (format!("mcp-param-{name}"), encode(&text))));
+            headers.extend(name.map(|name| (format!("mcp-param-{name}"), header_for(&text))));
         }
-    }
-}
-
-fn encode(text: &str) -> String {
-    let is_printable = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-    match is_printable && text.trim() == text && !text.starts_with(ENCODED) {
-        true => text.to_owned(),
-        false => format!("{ENCODED}{}?=", STANDARD.encode(text)),
     }
 }

@@ -256,6 +256,7 @@ impl Agent {
             read_only: caller.role == Role::Viewer,
             is_owners: caller.role == Role::Owner,
             token: caller.token.clone(),
+            no_approvals: caller.no_approvals,
             via: envelope.via.clone(),
         }))
     }
@@ -280,6 +281,9 @@ fn check(request: &Request, exists: bool) -> Result<(), Refusal> {
                 && matches!(answer.answer, Some(Answer::Approve(_))) =>
         {
             Err(Refusal::Viewer)
+        }
+        Input::Answer(answer, _) if request.caller.no_approvals && answer.answer.is_some() => {
+            Err(Refusal::NoApprovals)
         }
         _ => Ok(()),
     }

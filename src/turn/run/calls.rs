@@ -85,7 +85,9 @@ async fn gate_and_run(
 ) -> Result<Settled, Halt> {
     let (state, prepared) = (&run.writer.state, &checked.prepared);
     let grants = Grants {
-        always: state.carried.allowed.contains(&prepared.definition_hash),
+        // A person's Always is for what they ask, and not for another agent that writes there.
+        always: !run.caller.no_approvals
+            && state.carried.allowed.contains(&prepared.definition_hash),
         repeats: checked.repeat_digest().map_or(0, |digest| state.times_started(digest)),
         beforehand: false,
     };

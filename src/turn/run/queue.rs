@@ -53,17 +53,18 @@ pub async fn go_on_after(run: &mut RunContext, ending: &Ending) -> io::Result<bo
     let only_notes = message.as_ref().is_none_or(|message| message.when_busy == WhenBusy::Note);
     run.moving_on = false;
     run.setup = run.services.configuration.fresh().await;
-    let prompt =
-        message.map(|WaitingMessage { prompt, read_only, is_owners, token, via, .. }| {
+    let prompt = message.map(
+        |WaitingMessage { prompt, read_only, is_owners, token, no_approvals, via, .. }| {
             run.caller.role = match (read_only, is_owners) {
                 (true, _) => Role::Viewer,
                 (_, false) => Role::Member,
                 (_, true) => Role::Owner,
             };
-            run.caller.token = token;
+            (run.caller.token, run.caller.no_approvals) = (token, no_approvals);
             run.via = via;
             prompt
-        });
+        },
+    );
     let model = run.setup.model.as_ref().map(|model| model.name().to_owned());
     let mut turn = run.writer.state.next_turn(Run { only_notes, ..Run::new(model) }, prompt);
     turn.queued_at = Some(seq);

@@ -33,7 +33,9 @@ impl From<Refusal> for Failure {
             Refusal::Denied(_) => Self::forbidden(message),
             Refusal::NotApproved | Refusal::Changed => Self::new(StatusCode::CONFLICT, message),
             Refusal::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, message),
-            Refusal::TooManyWaiting => Self::new(StatusCode::TOO_MANY_REQUESTS, message),
+            Refusal::TooManyWaiting | Refusal::TooManyUncollected => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, message)
+            }
             Refusal::Storage(cause) => cause.into(),
         }
     }

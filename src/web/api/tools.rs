@@ -4,22 +4,18 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::access::{Caller, Role};
-use crate::runs::{Actor, Origin};
-use crate::tools::Toolbox;
+use crate::access::Caller;
+use crate::runs::{Actor, Origin, may_use};
 use crate::web::http::context::{RequestContext, json, no_content};
 use crate::web::http::failure::Outcome;
-
-/// A viewer approves nothing, so a gated tool is of no use to one.
-fn may_use(caller: &Caller, toolbox: &Toolbox, name: &str) -> bool {
-    caller.role > Role::Viewer || toolbox.is_read_only(name) && toolbox.gate(name).is_none()
-}
 
 /// `GET /api/tools`
 pub async fn list(ctx: RequestContext, caller: Caller) -> Outcome {
     let toolbox = ctx.app.config.fresh().await.toolbox.clone();
     let definitions = toolbox.definitions();
-    let allowed = definitions.iter().filter(|tool| may_use(&caller, &toolbox, &tool.name));
+    let allowed = definitions.iter().filter(|tool| {
+        toolbox.entry(&tool.name).is_some_and(|entry| may_use(caller.role, entry.terms))
+    });
     let shown = allowed.map(|tool| {
         json!({
             "name": tool.name,

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use super::auth;
 use super::context::RequestContext;
 use super::failure::{Failure, Outcome, Wording};
-use crate::access::{Caller, Role};
+use crate::access::{Caller, NO_APPROVALS, Role};
 use Serve::{For, Open};
 
 type Serving = Pin<Box<dyn Future<Output = Outcome> + Send>>;
@@ -24,9 +24,21 @@ pub enum Serve {
 /// A method, a path and its handler. The first that matches is used.
 pub struct Route(pub &'static str, pub &'static str, pub Serve);
 
+impl Route {
+    /// Whatever a member changes counts as a person's decision, such as defining a job, which
+    /// approves its runs. The exceptions only look, report or make things safe.
+    fn takes_a_decision(&self) -> bool {
+        const EXCEPTIONS: [&str; 5] = ["/trial", "/preview", "/readings", "/stop", "/pause"];
+        let Self(method, pattern, serve) = self;
+        matches!(serve, For(role, _) if *role > Role::Viewer)
+            && *method != "GET"
+            && !EXCEPTIONS.iter().any(|end| pattern.ends_with(end))
+    }
+}
+
 pub struct Found {
     pub wording: Wording,
-    route: Result<(&'static Serve, Vec<String>), Failure>,
+    route: Result<(&'static Route, Vec<String>), Failure>,
 }
 
 /// Each table comes with the path to look for in it. The first one words a refusal.
@@ -38,10 +50,10 @@ pub fn find<'a>(
     let (mut allowed, mut first) = (Vec::new(), None);
     for (path, table, wording) in tables {
         first.get_or_insert(wording);
-        for Route(takes, pattern, serve) in table {
+        for route @ Route(takes, pattern, _) in table {
             match match_path(pattern, path) {
                 Some(params) if method == *takes => {
-                    return Found { wording, route: Ok((serve, params)) };
+                    return Found { wording, route: Ok((route, params)) };
                 }
                 Some(_) => allowed.push(*takes),
                 None => {}
@@ -74,14 +86,17 @@ fn match_path(pattern: &str, path: &str) -> Option<Vec<String>> {
 
 impl Found {
     pub async fn serve(self, ctx: RequestContext) -> Outcome {
-        if let Ok((Open(handle), params)) = self.route {
+        if let Ok((Route(_, _, Open(handle)), params)) = self.route {
             return handle(RequestContext { params, ..ctx }).await;
         }
         // Before 404, so that strangers learn nothing of the routes.
         let (caller, credential) = auth::identify(&ctx.app, &ctx.request).await?;
         ctx.peer.mark_authenticated();
         match self.route? {
-            (For(role, handle), params) if caller.role >= *role => {
+            (route, _) if caller.no_approvals && route.takes_a_decision() => {
+                Err(Failure::forbidden(NO_APPROVALS))
+            }
+            (Route(_, _, For(role, handle)), params) if caller.role >= *role => {
                 let access = ctx.app.access.clone();
                 let administers = *role == Role::Owner && !ctx.request.method().is_safe();
                 let changes = ctx.app.changes.clone();

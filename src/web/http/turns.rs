@@ -22,7 +22,7 @@ pub fn refused(app: &App, refusal: Refusal) -> Failure {
         Refusal::QueueFull => Failure::new(StatusCode::TOO_MANY_REQUESTS, message),
         Refusal::TooLongToWait => Failure::too_large(message),
         Refusal::Contrary | Refusal::Spent(_) => Failure::new(StatusCode::CONFLICT, message),
-        Refusal::Viewer => Failure::forbidden(message),
+        Refusal::Viewer | Refusal::NoApprovals => Failure::forbidden(message),
         Refusal::Storage(cause) => cause.into(),
     }
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::access::{Account, Caller, Role};
+use crate::access::{Account, Caller, NO_APPROVALS, Role};
 use crate::record::rfc3339;
 use crate::web::http::auth;
 use crate::web::http::context::{RequestContext, created, json, no_content};
@@ -16,7 +16,7 @@ pub async fn list(ctx: RequestContext, caller: Caller) -> Outcome {
         let user = accounts.iter().find(|account| account.id == token.account)?;
         (caller.role == Role::Owner || user.id == caller.account).then(|| {
             let created = rfc3339(token.created);
-            json!({ "name": token.name, "user": user.name, "role": token.role.min(user.role), "created": created })
+            json!({ "name": token.name, "user": user.name, "role": token.role.min(user.role), "no_approvals": token.no_approvals, "created": created })
         })
     });
     Ok(json(&json!({ "tokens": shown.collect::<Vec<_>>() })))
@@ -28,13 +28,21 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
     struct Form {
         name: String,
         role: Option<Role>,
+        #[serde(default)]
+        no_approvals: bool,
     }
-    let Form { name, role } = ctx.json_body().await?;
-    let (access, role) = (&ctx.app.access, role.unwrap_or(caller.role));
+    let Form { name, role, no_approvals } = ctx.json_body().await?;
+    if caller.no_approvals {
+        return Err(Failure::forbidden(NO_APPROVALS));
+    }
+    let highest = if no_approvals { Role::Member } else { Role::Owner };
+    let (access, role) = (&ctx.app.access, role.unwrap_or(caller.role.min(highest)));
     if role > caller.role {
         return Err(Failure::forbidden(format!("a {} cannot make a {role}'s token", caller.role)));
     }
-    let token = access.create_token(name.trim(), &own(&ctx, &caller).await?, Some(role)).await?;
+    let token = access
+        .create_token(name.trim(), &own(&ctx, &caller).await?, Some(role), no_approvals)
+        .await?;
     ctx.audit(&caller, "token.create", &format!("{} as {role}", name.trim())).await;
     Ok(created(&json!({ "token": token })))
 }
@@ -43,6 +51,9 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
 pub async fn revoke(ctx: RequestContext, caller: Caller) -> Outcome {
     let name = ctx.params.first().cloned().or_else(|| ctx.query("name").next());
     let name = &name.ok_or_else(|| Failure::bad_request("`name` is required"))?;
+    if caller.no_approvals {
+        return Err(Failure::forbidden(NO_APPROVALS));
+    }
     let access = &ctx.app.access;
     let user = ctx.query("user").find(|user| !user.is_empty());
     let account = match user {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{merged, range};
 use crate::access::{Caller, Role};
+use crate::app::App;
 use crate::config::lab::parse_span;
 use crate::lab::alarms::{Acknowledgement, Alarm, Board};
 use crate::lab::clock::{Moment, millis};
@@ -43,14 +44,18 @@ fn shown(alarm: &Alarm, board: &Board, now: Moment) -> Value {
 }
 
 pub async fn list(ctx: RequestContext, _: Caller) -> Outcome {
-    let alarms = &ctx.app.lab.alarms;
+    Ok(json(&listed(&ctx.app).await))
+}
+
+pub async fn listed(app: &App) -> Value {
+    let alarms = &app.lab.alarms;
     let list = |board: &mut Board, now| {
         Vec::from_iter(board.alarms().iter().map(|it| shown(it, board, now)))
     };
     let listed = alarms.change(list);
     // So that what is shown here is not lost by a crash.
     alarms.settle().await;
-    Ok(json(&json!({ "alarms": listed })))
+    json!({ "alarms": listed })
 }
 
 pub async fn acknowledge(ctx: RequestContext, caller: Caller) -> Outcome {

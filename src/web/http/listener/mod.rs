@@ -4,6 +4,7 @@
 //! and each of its requests is an [`exchange`]. [`plain`] holds all that is said without TLS.
 
 mod connection;
+mod delivery;
 mod exchange;
 mod plain;
 mod request_body;

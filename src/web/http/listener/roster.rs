@@ -7,11 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::limits::listener::{DESCRIPTORS_WANTED, NEWCOMER_GRACE, OPEN_STREAMS_MAX, REFUSALS_MAX};
+use super::delivery::Delivery;
+use crate::limits::listener::{
+    DELIVERY_CHECK, DELIVERY_WAIT_MAX, DESCRIPTORS_WANTED, NEWCOMER_GRACE, OPEN_STREAMS_MAX,
+    REFUSALS_MAX,
+};
 
 /// The other end of one connection.
 #[derive(Clone)]
@@ -21,6 +25,7 @@ struct Shared {
     remote: SocketAddr,
     streams: Arc<Semaphore>,
     activity: Mutex<Activity>,
+    delivery: Mutex<Delivery>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +62,23 @@ impl Peer {
     /// `None` when too many streams are open: answer 503.
     pub fn open_stream(&self) -> Option<StreamPermit> {
         Some(StreamPermit { _permit: self.0.streams.clone().try_acquire_owned().ok()? })
+    }
+
+    /// Whether the next `bytes` that are written to it arrive.
+    pub fn receives_next(&self, bytes: usize) -> impl Future<Output = bool> + Send + use<> {
+        let (peer, mark) = (self.clone(), self.delivery().written + bytes as u64);
+        let deadline = Instant::now() + DELIVERY_WAIT_MAX;
+        async move {
+            let has_arrived = || peer.delivery().received() >= mark;
+            while !has_arrived() && peer.delivery().is_open() && Instant::now() < deadline {
+                sleep(DELIVERY_CHECK).await;
+            }
+            has_arrived()
+        }
+    }
+
+    pub(super) fn delivery(&self) -> MutexGuard<'_, Delivery> {
+        self.0.delivery.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn activity(&self) -> MutexGuard<'_, Activity> {
@@ -143,7 +165,12 @@ impl Roster {
             authenticated: false,
         });
         let remote = SocketAddr::new(remote.ip().to_canonical(), remote.port());
-        let peer = Peer(Arc::new(Shared { remote, streams: self.streams.clone(), activity }));
+        let peer = Peer(Arc::new(Shared {
+            remote,
+            streams: self.streams.clone(),
+            activity,
+            delivery: Mutex::default(),
+        }));
         let seat = Seat {
             peer: peer.clone(),
             entries: self.entries.clone(),

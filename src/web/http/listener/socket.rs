@@ -2,6 +2,7 @@
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -38,15 +39,17 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream, seat: Seat) -> Self {
+        seat.peer.delivery().open(stream.as_raw_fd());
         Self { stream, seat, stall: None, linger: None }
     }
 
-    fn watch_for_stall(
+    fn after_write(
         &mut self,
         context: &mut Context<'_>,
         written: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
-        if written.is_ready() {
+        if let Poll::Ready(outcome) = &written {
+            self.seat.peer.delivery().written += *outcome.as_ref().unwrap_or(&0) as u64;
             self.stall = None;
             return written;
         }
@@ -72,6 +75,12 @@ impl Socket {
     }
 }
 
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.seat.peer.delivery().close();
+    }
+}
+
 impl AsyncRead for Socket {
     fn poll_read(
         mut self: Pin<&mut Self>,
@@ -89,7 +98,7 @@ impl AsyncWrite for Socket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.watch_for_stall(context, written)
+        self.after_write(context, written)
     }
 
     fn poll_write_vectored(
@@ -98,7 +107,7 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        self.watch_for_stall(context, written)
+        self.after_write(context, written)
     }
 
     fn is_write_vectored(&self) -> bool {
