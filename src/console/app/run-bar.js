@@ -13,7 +13,8 @@ import { onChange, store } from './store.js';
 function runEntry(run) {
   const isUnsafe = run.needs_clearing;
   const mark = run.state === 'running' ? h('span', 'spinner') : icon(isUnsafe ? 'info' : 'shield');
-  const state = h('small', '', `${run.by} · ${isUnsafe ? CLEANUP_FAILED : stateOf(run)}`);
+  const who = run.mcp_client ? `${run.by}’s assistant “${run.mcp_client}”` : run.by;
+  const state = h('small', '', `${who} · ${isUnsafe ? CLEANUP_FAILED : stateOf(run)}`);
   // Nobody approves what they cannot read.
   const command = run.can_answer && run.command && h('pre', { dir: 'ltr' }, unmask(run.command));
   const name = run.thread?.startsWith('w-') ? h('a', { href: `#/chat/${run.thread}` }, run.tool) : run.tool;

@@ -9,7 +9,8 @@ import { api, events, loadMe, me, request, statusOf, watchdog } from './api.js';
  * @typedef {{sessions: Row[], cursor?: string, partial?: boolean}} Listing
  * @typedef {{id: string, tool: string, by: string, since: string, state: string, command?: string, exit_code?: number,
  *   output?: string, error?: string, cleanup?: string, holder?: string, approvals?: string[], can_answer?: boolean,
- *   approvals_needed?: number, cleaning?: boolean, needs_clearing?: boolean, cleanup_error?: string, thread?: string}} Run
+ *   approvals_needed?: number, cleaning?: boolean, needs_clearing?: boolean, cleanup_error?: string, thread?: string,
+ *   mcp_client?: string}} Run
  * @typedef {{name: string, description: string, gated: boolean, read_only: boolean,
  *   schema: {properties?: Record<string, any>, required?: string[]}}} Tool
  * @typedef {{type: string, id?: string}} Change An event of the box's. With the type `all`, anything may have changed.

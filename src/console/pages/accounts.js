@@ -52,13 +52,13 @@ export async function accountPanels(again) {
         await again();
       },
     );
-  const rows = tokens.map(({ name, user, role, created }) => {
+  const rows = tokens.map(({ name, user, role, no_approvals: noApprovals, created }) => {
     const revoke = () => api('DELETE', `/api/tokens?${new URLSearchParams({ name, user })}`).then(again);
     const sure = () =>
       confirm('Revoke this token?', `Whatever uses “${name}” stops working at once.`, 'Revoke', revoke);
     return item(
       named(name, role),
-      `Acts for ${user} · made ${moment(created)}`,
+      `Acts for ${user}${noApprovals ? ', and approves nothing' : ''} · made ${moment(created)}`,
       iconButton('trash', `Revoke ${name}`, sure),
     );
   });

@@ -8,6 +8,7 @@ import { showPanels } from './panel.js';
 /** Each tab's code is fetched when it is opened. @type {Record<string, () => Promise<import('./panel.js').Panels>>} */
 const TABS = {
   Account: async () => (await import('./accounts.js')).accountPanels,
+  Connect: async () => (await import('./connect.js')).connectPanels(),
   Model: async () => (await import('./agent.js')).modelPanels,
   Agent: async () => (await import('./agent.js')).agentPanels,
   Commands: async () => (await import('./commands.js')).commandsPanels,
@@ -21,7 +22,7 @@ const TABS = {
 
 /** @param {import('../app/shell.js').Page} page @param {string} wanted */
 export async function showSettings(page, wanted) {
-  const tabs = me.role === 'owner' ? Object.keys(TABS) : ['Account'];
+  const tabs = me.role === 'owner' ? Object.keys(TABS) : ['Account', 'Connect'];
   const current = tabs.find((name) => name.toLowerCase() === wanted) ?? tabs[0];
   const links = tabs.map((name) =>
     h('a', { href: `#/settings/${name.toLowerCase()}`, 'aria-current': name === current && 'page' }, name),
