@@ -1,8 +1,8 @@
 // The frame around every page: the sidebar, which is a drawer on a phone, and the title bar.
 
-import { forgetDrafts } from '../chat/draft.js';
 import { agentName, api, me } from './api.js';
 import { fill, h, icon, iconButton, logo } from './dom.js';
+import { forgetDrafts } from './draft.js';
 import { runBar } from './run-bar.js';
 import { anyThread, listThreads, onChange, Resource, store } from './store.js';
 import { threadList } from './thread-list.js';

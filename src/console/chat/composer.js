@@ -2,11 +2,11 @@
 
 import { occupy } from '../app/buttons.js';
 import { arrange, fill, h, icon, iconButton, notice, pickFiles } from '../app/dom.js';
+import { loadDraft, saveDraft } from '../app/draft.js';
 import { explain } from '../app/format.js';
 import { menu } from '../app/overlays.js';
 import { isPassing } from '../app/store.js';
 import { fileLabel } from './cards.js';
-import { loadDraft, saveDraft } from './draft.js';
 import { smallCopy } from './photo.js';
 
 /** The box's limits, checked here so that a refusal comes before the upload. Base64 adds a third. */

@@ -2,6 +2,7 @@
 
 import { agentName, me, Refusal, request } from '../app/api.js';
 import { button, fill, h, iconButton, keyedList, notice } from '../app/dom.js';
+import { rescueDraft } from '../app/draft.js';
 import { explain, sentence } from '../app/format.js';
 import { confirm, menu, toast } from '../app/overlays.js';
 import { avatar, go } from '../app/shell.js';
@@ -10,7 +11,6 @@ import { threadActions } from '../app/threads.js';
 import { agentPicker } from './agents.js';
 import { Composer } from './composer.js';
 import { Conversation } from './conversation.js';
-import { rescueDraft } from './draft.js';
 import { drawn } from './markdown.js';
 import { describeTool, questionCard, tools } from './question.js';
 import { COMPACTED } from './transcript.js';

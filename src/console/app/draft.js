@@ -1,7 +1,7 @@
 // What was written and not yet sent. Its text stays on this device until its user signs out, and its files until a reload.
 
-import { me } from '../app/api.js';
-import { parsed } from '../app/format.js';
+import { me } from './api.js';
+import { parsed } from './format.js';
 
 /** @typedef {{id: string, text: string, files: File[]}} Draft The id is the message's, so that sending it twice runs it once. */
 
