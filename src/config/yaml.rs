@@ -2,6 +2,10 @@
 //!
 //! Scalars stay text until a key asks for a type, so `run: [relay, on, 007, 1.50]` reaches the
 //! program as it was typed.
+//!
+//! serde-saphyr 3.2, over the same parser, keeps a spelling only where serde asks for a string. In
+//! a job's `arguments`, whose types only the tool knows, it reads `007` as 7.0; an option mends that,
+//! but not `1.50` or `0x1F`. It also adds 0.7 MB of code.
 
 use std::collections::HashMap;
 
