@@ -1,11 +1,10 @@
 // What can be done to a thread from a menu.
 
 import { api, me, Refusal, statusOf } from './api.js';
-import { download, h } from './dom.js';
-import { explain } from './format.js';
-import { field, input, select } from './forms.js';
-import { ask, confirm, toast } from './overlays.js';
-import { listThreads, read, store } from './store.js';
+import { download } from './dom.js';
+import { field, input } from './forms.js';
+import { ask, confirm } from './overlays.js';
+import { listThreads, store } from './store.js';
 
 /** @typedef {[import('./dom.js').Icon, string, () => unknown]} Action */
 
@@ -28,25 +27,6 @@ export const exportActions = (id) => [
   ['download', 'Export as JSON', () => download(`/api/export/${id}?format=json`)],
 ];
 
-/** @param {string} id @param {string} title @param {number} revision */
-async function handOver(id, title, revision) {
-  /** @type {{users: {name: string, role: string}[]}} */
-  const { users } = await read('/api/colleagues');
-  if (!users.length) return toast('Nobody else has an account on this box. An owner can add users in Settings.');
-  const names = users.map(({ name, role }) => [name, role === 'viewer' ? `${name} (viewer)` : name]);
-  const colleague = select('to', [['', 'Choose…'], ...names]);
-  colleague.required = true;
-  const about = `They get a copy of “${title}” to continue, with its attachments and the files that its tools wrote. You keep yours, and cannot take theirs back.`;
-  const hint = 'Open questions, approvals and your memories stay with you.';
-  ask('Hand over chat', [h('p', '', about), field('Colleague', colleague, hint)], 'Send copy', async ({ to }) => {
-    const sent = await api('POST', `sessions/${id}/handover?revision=${revision}`, { to }).catch((error) => {
-      if (statusOf(error) === 404) throw new Error(`this chat or the account of ${to} has been deleted`);
-      reword(error);
-    });
-    toast(sent.repeat ? `${to} already has a copy of this chat as it is now.` : `Sent a copy to ${to}.`);
-  });
-}
-
 /** @param {import('./store.js').Row} row As the user saw it. @returns {(Action | false)[]} */
 export function threadActions({ id, title, revision }) {
   /** @param {Record<string, string>} values */
@@ -67,15 +47,12 @@ export function threadActions({ id, title, revision }) {
     if (location.hash.endsWith(id)) location.replace('#/chat');
     await store.chats.refresh();
   }
+  const handOver = async () => (await import('../pages/handover.js')).handOver(id, title, revision);
   const titleField = () => field('Title', input('title', { value: title, required: true, maxlength: 200 }));
   const warning = `“${title}” and its files will be gone for good.`;
   return [
     ['edit', 'Rename', () => ask('Rename chat', [titleField()], 'Rename', rename)],
-    me.role !== 'viewer' && [
-      'send',
-      'Hand over',
-      () => handOver(id, title, revision).catch((error) => toast(explain(error))),
-    ],
+    me.role !== 'viewer' && ['send', 'Hand over', handOver],
     ...exportActions(id),
     ['trash', 'Delete', () => confirm('Delete this chat?', warning, 'Delete', remove)],
   ];
