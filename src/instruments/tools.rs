@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, Purpose};
 use super::setting::Setting;
-use super::value::{self, Encoded, with_unit};
+use super::value::{self, Encoded, Reading, with_unit};
 use super::{Instruments, report, shared_device};
 use crate::config::instruments::{Instrument, Point, switch};
 use crate::config::{ParameterKind, suggest};
@@ -215,6 +215,10 @@ impl Action for Read {
         shared_device(&self.of.instrument).map(|name| SharedLock { name, is_long: false })
     }
 
+    fn redacts_itself(&self) -> bool {
+        true
+    }
+
     async fn run(
         self: Box<Self>,
         scope: &Scope,
@@ -235,11 +239,16 @@ impl Action for Read {
             Some(format!("{}.{}: {}", self.of.instrument.name, point.name, reading.as_ref().err()?))
         });
         let too_much = || output.is_empty().then(|| "it says too much; read one point".to_owned());
-        let Some(failure) = failure.or_else(too_much) else { return Ok(output).into() };
+        let failure = failure.or_else(too_much);
+        // A number holds no secret, so a poll is spared the read of the store.
+        if failure.is_none() && readings.iter().all(|it| matches!(it, Ok(Reading::Number(_)))) {
+            return Ok(output).into();
+        }
         // The points that could be read are still worth having.
         let output = if readings.iter().any(Result::is_ok) { &output } else { "" };
         let redactor = environment.redactor().await;
-        let end = End::Failed(redactor.redact(&failure).into_owned());
+        let end =
+            failure.map_or(End::Returned, |it| End::Failed(redactor.redact(&it).into_owned()));
         Outcome { output: redactor.redact(output).into_owned(), ..end.into() }
     }
 }

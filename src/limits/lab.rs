@@ -13,17 +13,26 @@ pub const BLOCK_READINGS_MAX: usize = 1024;
 /// Fewer stay in the shared log at a checkpoint: they are not worth a header and a sync.
 pub const BLOCK_READINGS_MIN: usize = 256;
 /// Readings of one series that wait uncoded in memory, at 16 bytes each.
-pub const LOOSE_READINGS_MAX: usize = 32;
+pub const LOOSE_READINGS_MAX: usize = 16;
 /// A checkpoint comes when one series has this many readings in the log,
 pub const LOGGED_READINGS_MAX: usize = 2 * BLOCK_READINGS_MAX;
 /// or when the log has grown by this much. Memory holds about an eighth of it.
-pub const LOG_GROWTH_BYTES_MAX: u64 = MIB as u64;
+pub const LOG_GROWTH_BYTES_MAX: u64 = 768 * KIB as u64;
+/// One reading in this many is logged in full, so damage to the log costs a series no more.
+pub const LOG_STEPS_MAX: usize = 64;
+/// A log that has taken this many readings one by one is busy,
+pub const LOG_BUSY_STEPS: u64 = 256;
+/// and is lengthened by this much at a time.
+pub const LOG_ROOM_BYTES: u64 = 64 * KIB as u64;
+/// Polled readings that wait for a stalling card: 40 s of 100 watches at 1 s. Further ones are lost,
+/// which is an alarm.
+pub const QUEUED_READINGS_MAX: usize = 4096;
 /// A segment is closed once it is this long. A reader holds one, and `keep` deletes whole ones.
 pub const SEGMENT_BYTES: u64 = 48 * KIB as u64;
 /// Series that the log knows. Past it all are written out, which forgets those of deleted watches.
 pub const SERIES_OPEN_MAX: usize = 2 * WATCHES_MAX;
-/// What a power cut can lose. The kernel would write the log out this often anyway.
-pub const SERIES_SYNC_DELAY: Duration = Duration::from_secs(30);
+/// What a power cut can lose. It leaves a slow card ten seconds of the minute that is promised.
+pub const SERIES_SYNC_DELAY: Duration = Duration::from_secs(50);
 /// Disk threads that plots and exports may hold.
 pub const SERIES_READERS_MAX: usize = 2;
 /// One for each pixel of a wide screen.
@@ -54,8 +63,9 @@ pub const READING_AGE_MAX: Duration = MINUTE.saturating_mul(5);
 pub const READING_MAGNITUDE_MAX: f64 = 1e30;
 /// A poll that takes longer than this and than its interval is stopped.
 pub const POLL_TIME_MAX: Duration = MINUTE;
-/// Between the first polls of watches that start together.
-pub const POLL_STAGGER: Duration = Duration::from_millis(50);
+/// Between the first polls of watches that start together. Those at 1 s then wake the box in ten
+/// groups: fewer would hold more runs in memory at once, and more would cost more wake-ups.
+pub const POLL_STAGGER: Duration = Duration::from_millis(100);
 /// After a start, how long a silent source has to report, unless its `stale_after` is shorter.
 pub const START_GRACE: Duration = MINUTE.saturating_mul(5);
 /// Readings from before a restart count towards an alarm's `for` if the last is this recent.

@@ -110,6 +110,7 @@ impl Execution {
         let Checked { prepared, toolbox, .. } = checked;
         self.register.count_start();
         let (sender, printed) = mpsc::channel(1);
+        let is_redacted = prepared.action.redacts_itself();
         let mut running = prepared.action.run(&scope, live.is_some().then_some(sender), &self.stop);
         let mut passing = pin!(self.pass_on(printed, live).fuse());
         let mut outcome = tokio::select! {
@@ -122,7 +123,7 @@ impl Execution {
         // Its last words, if there is room. The outcome has them too, and a cleanup may be due.
         let _ = passing.now_or_never();
         // A program's output is redacted as it comes, and its cleanup must not wait for the store.
-        if matches!(outcome.end, End::Returned) {
+        if matches!(outcome.end, End::Returned) && !is_redacted {
             outcome.output = toolbox.redactor().await.redact(&outcome.output).into_owned();
         }
         outcome

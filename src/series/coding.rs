@@ -9,6 +9,7 @@ use crate::limits::lab::BLOCK_READINGS_MAX;
 
 /// The largest power of ten that a float holds exactly.
 const DECIMALS_MAX: u8 = 22;
+const DECIMAL_COUNTS: u64 = DECIMALS_MAX as u64 + 1;
 /// A quotient this large is written as a plain 64-bit number instead.
 const ESCAPE: u32 = 24;
 
@@ -46,6 +47,23 @@ pub fn decode(bytes: &mut &[u8], out: &mut Vec<Reading>) -> Option<()> {
     take_column(bytes, new, |reading, correction| {
         reading.value = f64::from_bits(reading.value.to_bits().wrapping_add(correction as u64));
     })
+}
+
+/// One number that takes `before` to `value`: the difference in units of the last decimal, and
+/// which decimal that is. `None` if no such difference gives it bit for bit.
+pub fn change(before: f64, value: f64) -> Option<u64> {
+    (0..=DECIMALS_MAX).find_map(|decimals| {
+        let scale = scale(decimals);
+        let difference = split(value, scale).0.checked_sub(split(before, scale).0)?;
+        let change =
+            zigzag(difference).checked_mul(DECIMAL_COUNTS)?.checked_add(decimals.into())?;
+        (changed(before, change).to_bits() == value.to_bits()).then_some(change)
+    })
+}
+
+pub fn changed(before: f64, change: u64) -> f64 {
+    let scale = scale((change % DECIMAL_COUNTS) as u8);
+    split(before, scale).0.wrapping_add(unzigzag(change / DECIMAL_COUNTS)) as f64 / scale
 }
 
 /// Not `powi`, whose rounding may differ between the box that writes and the one that reads.
@@ -221,11 +239,11 @@ pub fn take_number(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
-fn zigzag(number: i64) -> u64 {
+pub fn zigzag(number: i64) -> u64 {
     ((number << 1) ^ (number >> 63)) as u64
 }
 
-fn unzigzag(code: u64) -> i64 {
+pub fn unzigzag(code: u64) -> i64 {
     (code >> 1) as i64 ^ -((code & 1) as i64)
 }
 

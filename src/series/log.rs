@@ -3,29 +3,41 @@
 //! The log says where each series' blocks end, and holds the readings that came since. A
 //! checkpoint writes those as blocks, then replaces the log in one step. If it is cut short, the
 //! old log still names the old ends, so no reading is lost or doubled.
+//!
+//! A busy log is written into zeros that were laid down beforehand. Its syncs then change no size
+//! and take no block, so they cost the card a page and not a commit of the file system's journal.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::coding::{self, put_number, take_number};
-use super::segment::{End, Segments, add_checksum, checked};
+use rustix::fs::{Advice, fadvise};
+
+use super::coding::{self, take_number};
+use super::frame::{self, Base, FRAME_BYTES_MAX, put_name, put_readings};
+use super::segment::{End, Segments};
 use super::{FORMAT, Reading};
 use crate::limits::lab::{
-    BLOCK_READINGS_MAX, BLOCK_READINGS_MIN, LOG_GROWTH_BYTES_MAX, LOGGED_READINGS_MAX,
-    LOOSE_READINGS_MAX, SERIES_OPEN_MAX,
+    BLOCK_READINGS_MAX, BLOCK_READINGS_MIN, LOG_BUSY_STEPS, LOG_GROWTH_BYTES_MAX, LOG_ROOM_BYTES,
+    LOG_STEPS_MAX, LOGGED_READINGS_MAX, LOOSE_READINGS_MAX, SERIES_OPEN_MAX,
 };
 use crate::store::disk;
 
-/// Above a block in which every code is an escape.
-const FRAME_BYTES_MAX: usize = 36 * BLOCK_READINGS_MAX;
+const PAGE_BYTES: u64 = 4096;
+/// Left after a torn frame, so that the next frame's first bytes cannot complete its checksum.
+const GAP_BYTES: u64 = 4;
 
 pub struct Log {
     root: PathBuf,
     file: File,
+    /// Where the next frame goes.
     bytes: u64,
-    /// Its length after the last checkpoint.
+    /// Where it went after the last checkpoint.
     bytes_carried: u64,
+    /// With the zeros that follow the frames.
+    file_bytes: u64,
+    /// Written since it was opened.
+    steps: u64,
     is_synced: bool,
     /// A checkpoint failed as it replaced the log, so `file` may no longer be the log.
     is_in_doubt: bool,
@@ -39,22 +51,36 @@ struct Logged {
     name: String,
     end: End,
     count: usize,
+    /// Blocks. The one at `short_block`, if any, is coded anew with the readings that follow it.
     coded: Vec<u8>,
+    short_block: usize,
     loose: Vec<Reading>,
+    base: Option<Base>,
 }
 
 impl Logged {
-    fn add(&mut self, readings: &[Reading]) {
+    /// `step` is the next base, if they came as one.
+    fn add(&mut self, readings: &[Reading], step: Option<Base>) {
+        let after_full = readings.last().map(|&reading| Base { reading, interval: 0 });
+        self.base = step.or(after_full).or(self.base);
         self.count += readings.len();
-        self.loose.extend_from_slice(readings);
-        if self.loose.len() >= LOOSE_READINGS_MAX {
-            let mut coded = Vec::new();
-            for block in std::mem::take(&mut self.loose).chunks(BLOCK_READINGS_MAX) {
-                coding::encode(block, &mut coded);
-            }
-            self.coded.reserve_exact(coded.len());
-            self.coded.extend(coded);
+        if self.loose.len() + readings.len() <= LOOSE_READINGS_MAX {
+            self.loose.reserve_exact(LOOSE_READINGS_MAX - self.loose.len());
+            return self.loose.extend_from_slice(readings);
         }
+        let (mut all, mut coded, start) = (Vec::new(), Vec::new(), self.short_block);
+        coding::decode(&mut &self.coded[start..], &mut all);
+        all.append(&mut self.loose);
+        all.extend_from_slice(readings);
+        for block in all.chunks(BLOCK_READINGS_MAX) {
+            coding::encode(block, &mut coded);
+            if block.len() >= BLOCK_READINGS_MIN {
+                self.short_block = start + coded.len();
+            }
+        }
+        self.coded.truncate(start);
+        self.coded.reserve_exact(coded.len());
+        self.coded.extend(coded);
     }
 
     fn readings(&self) -> Vec<Reading> {
@@ -65,43 +91,13 @@ impl Logged {
     }
 }
 
-/// A frame is its length; twice its series' number, plus one if it names that series; its content;
-/// and a checksum.
-fn put_frame(tag: usize, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    let (mut content, start) = (Vec::new(), out.len());
-    put_number(tag as u64, &mut content);
-    write(&mut content);
-    put_number(content.len() as u64, out);
-    out.extend(content);
-    add_checksum(out, start);
-}
-
-fn put_name(number: usize, name: &str, end: End, out: &mut Vec<u8>) {
-    put_frame(2 * number + 1, out, |content| {
-        put_number(end.segment, content);
-        put_number(end.bytes, content);
-        content.extend(name.as_bytes());
-    });
-}
-
-fn put_readings(number: usize, readings: &[Reading], out: &mut Vec<u8>) {
-    for block in readings.chunks(BLOCK_READINGS_MAX) {
-        put_frame(2 * number, out, |content| coding::encode(block, content));
-    }
-}
-
-/// The content of the sound frame that `bytes` begin with, and the frame's length.
-fn frame(bytes: &[u8]) -> Option<(&[u8], usize)> {
-    let mut rest = bytes;
-    let length = take_number(&mut rest).filter(|it| (1..FRAME_BYTES_MAX as u64).contains(it))?;
-    let start = bytes.len() - rest.len();
-    let whole = bytes.get(..start + length as usize + 4)?;
-    Some((&checked(whole)?[start..], whole.len()))
-}
-
 impl Log {
     pub fn open(root: &Path) -> io::Result<Self> {
         disk::open_versioned(root, FORMAT)?;
+        // Format 1 is this one without steps, which its readers would pass over as damage.
+        if fs::read_to_string(root.join("format"))?.trim() != FORMAT.to_string() {
+            disk::replace(&root.join("format"), format!("{FORMAT}\n").as_bytes())?;
+        }
         if !root.join("log").try_exists()? {
             disk::replace(&root.join("log"), &[])?;
         }
@@ -110,12 +106,15 @@ impl Log {
             file: Self::open_file(root)?,
             bytes: 0,
             bytes_carried: 0,
+            file_bytes: 0,
+            steps: 0,
             // After a kill, what was written may not be on the card yet.
             is_synced: false,
             is_in_doubt: false,
             series: Vec::new(),
         };
         log.replay()?;
+        log.drop_cache();
         Ok(log)
     }
 
@@ -123,21 +122,35 @@ impl Log {
         OpenOptions::new().read(true).write(true).open(root.join("log"))
     }
 
-    /// Frames stand alone, so those after a torn or damaged one still count.
+    /// What is read or written in bulk is cached in large pieces, and a small write dirties a whole one.
+    fn drop_cache(&self) {
+        let _ = fadvise(&self.file, 0, None, Advice::DontNeed);
+    }
+
+    /// The frames after a torn or damaged one still count.
     fn replay(&mut self) -> io::Result<()> {
         let (mut window, mut at, mut skipped, mut has_more) = (Vec::new(), 0, 0, true);
         loop {
+            let offset = self.file_bytes - (window.len() - at) as u64;
             if has_more && window.len() - at < FRAME_BYTES_MAX + 8 {
                 window.drain(..std::mem::take(&mut at));
+                window.reserve_exact(FRAME_BYTES_MAX);
                 let read = (&self.file).take(FRAME_BYTES_MAX as u64).read_to_end(&mut window)?;
-                (self.bytes, has_more) = (self.bytes + read as u64, read > 0);
+                (self.file_bytes, has_more) = (self.file_bytes + read as u64, read > 0);
             } else if at == window.len() {
                 break;
-            } else if let Some((content, length)) = frame(&window[at..]) {
+            } else if window[at] == 0 {
+                at += 1;
+            } else if let Some((number, step, length)) =
+                frame::take_step(&window[at..], |number| self.series.get(number)?.base)
+            {
+                self.series[number].add(&[step.reading], Some(step));
+                (at, self.bytes) = (at + length, offset + length as u64);
+            } else if let Some((content, length)) = frame::take_full(&window[at..]) {
                 skipped += self.apply(content).map_or(length, |()| 0);
-                at += length;
+                (at, self.bytes) = (at + length, offset + length as u64);
             } else {
-                (at, skipped) = (at + 1, skipped + 1);
+                (at, skipped, self.bytes) = (at + 1, skipped + 1, offset + 1 + GAP_BYTES);
             }
         }
         if skipped > 0 {
@@ -162,14 +175,14 @@ impl Log {
         }
         let mut readings = Vec::new();
         coding::decode(&mut content, &mut readings).filter(|()| !series.name.is_empty())?;
-        series.add(&readings);
+        series.add(&readings, None);
         Some(())
     }
 
     /// Once this returns, killing the process cannot lose them.
     pub fn append(&mut self, name: &str, readings: &[Reading]) -> io::Result<()> {
-        disk::ensure_room(&self.root, size_of_val(readings) as u64)?;
         if self.is_in_doubt || self.is_due() {
+            disk::ensure_room(&self.root, 0)?;
             self.checkpoint()?;
         }
         let (mut frames, known) = (Vec::new(), self.series.iter().position(|it| it.name == name));
@@ -179,19 +192,44 @@ impl Log {
             put_name(number, name, end, &mut frames);
             new = Some(Logged { name: name.to_owned(), end, ..Logged::default() });
         }
-        put_readings(number, readings, &mut frames);
-        if let Err(cause) = disk::write_at(&self.file, &frames, self.bytes) {
+        let series = self.series.get(number).filter(|it| !it.count.is_multiple_of(LOG_STEPS_MAX));
+        let step = match (series.and_then(|it| it.base), readings) {
+            (Some(base), [reading]) => frame::put_step(number, base, *reading, &mut frames),
+            _ => None,
+        };
+        match step {
+            Some(_) => self.steps += 1,
+            None => put_readings(number, readings, &mut frames),
+        }
+        if let Err(cause) = self.write(&frames) {
             // Or the part that was written would come back at the next start.
+            self.file_bytes = self.bytes;
             return self.file.set_len(self.bytes).and(Err(cause));
         }
         (self.bytes, self.is_synced) = (self.bytes + frames.len() as u64, false);
         self.series.extend(new);
-        self.series[number].add(readings);
+        self.series[number].add(readings, step);
         // They are stored, whatever comes of this. The next append tries again, and reports it.
         if self.is_due() {
             let _ = self.checkpoint();
         }
         Ok(())
+    }
+
+    fn write(&mut self, frames: &[u8]) -> io::Result<()> {
+        let end = self.bytes + frames.len() as u64;
+        if end > self.file_bytes {
+            let room = if self.steps >= LOG_BUSY_STEPS { LOG_ROOM_BYTES } else { 0 };
+            disk::ensure_room(&self.root, frames.len() as u64 + room)?;
+            // A page at a time, for the reason given at `drop_cache`.
+            self.file_bytes = end;
+            while self.file_bytes < end + room {
+                let zeros = vec![0; (PAGE_BYTES - self.file_bytes % PAGE_BYTES) as usize];
+                disk::write_at(&self.file, &zeros, self.file_bytes)?;
+                self.file_bytes += zeros.len() as u64;
+            }
+        }
+        disk::write_at(&self.file, frames, self.bytes)
     }
 
     fn is_due(&self) -> bool {
@@ -237,7 +275,9 @@ impl Log {
         disk::replace(&self.root.join("log"), &frames)?;
         self.file = Self::open_file(&self.root)?;
         (self.bytes, self.bytes_carried) = (frames.len() as u64, frames.len() as u64);
-        (self.is_synced, self.is_in_doubt) = (true, false);
+        (self.file_bytes, self.is_synced, self.is_in_doubt) = (self.bytes, true, false);
+        self.drop_cache();
+        self.series.iter_mut().for_each(|series| series.base = None);
         for (number, end) in written {
             let name = std::mem::take(&mut self.series[number].name);
             self.series[number] = Logged { name, end, ..Logged::default() };

@@ -6,6 +6,7 @@
 
 mod coding;
 mod cursor;
+mod frame;
 mod log;
 mod segment;
 mod summary;
@@ -14,20 +15,22 @@ mod tests;
 
 use std::io;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 
-use crate::limits::lab::{SERIES_READERS_MAX, SERIES_SYNC_DELAY};
+use crate::limits::lab::{QUEUED_READINGS_MAX, SERIES_READERS_MAX, SERIES_SYNC_DELAY};
+use crate::mutex::lock;
 use crate::record::Millis;
 use crate::store::disk::{self, on_disk};
 use cursor::Cursor;
 use log::Log;
 pub use summary::{Buckets, Summary, Totals};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// Below the state directory.
 const FOLDER: &str = "series";
 /// A backup must copy this before the rest of the folder.
@@ -45,11 +48,58 @@ pub struct Series(Arc<Shared>);
 
 struct Shared {
     root: Arc<Path>,
-    /// Opened at first use. It is locked before a disk thread is taken, so a sync holds only one.
-    log: Arc<Mutex<Option<Log>>>,
+    /// Opened at first use, and locked only on disk threads.
+    log: Mutex<Option<Log>>,
+    /// Taken before a disk thread, so that those who wait for a sync hold none.
+    log_turn: Arc<tokio::sync::Mutex<()>>,
+    queue: Mutex<Queue>,
     readers: Semaphore,
+    /// Whether anything was appended since the start.
+    is_used: AtomicBool,
     is_sync_planned: AtomicBool,
     damage: Arc<AtomicBool>,
+}
+
+/// Polled readings on their way to the log.
+#[derive(Default)]
+struct Queue {
+    readings: Vec<(String, Reading)>,
+    has_writer: bool,
+    /// Why some were lost, until the writer reports it.
+    failure: Option<io::Error>,
+}
+
+impl Shared {
+    /// `work` finds the queued readings in the log. Blocks.
+    fn with_log<T>(&self, work: impl FnOnce(&mut Log) -> io::Result<T>) -> io::Result<T> {
+        let mut log = lock(&self.log);
+        let queued = std::mem::take(&mut lock(&self.queue).readings);
+        let log = match &mut *log {
+            Some(log) => log,
+            None => log.insert(Log::open(&self.root)?),
+        };
+        for (name, reading) in queued {
+            if let Err(cause) = log.append(&name, &[reading]) {
+                lock(&self.queue).failure = Some(cause);
+            }
+        }
+        work(log)
+    }
+
+    /// Until the queue is empty. Blocks.
+    fn write_queue(&self, report: &dyn Fn(io::Result<()>)) {
+        loop {
+            // A panic must not leave the queue with no writer for good.
+            let written = catch_unwind(AssertUnwindSafe(|| self.with_log(|_| Ok(()))));
+            let written = written.unwrap_or_else(|_| Err(io::Error::other("bothy failed")));
+            let failure = lock(&self.queue).failure.take();
+            report(failure.map_or(written, Err));
+            let mut queue = lock(&self.queue);
+            if queue.readings.is_empty() && queue.failure.is_none() {
+                return queue.has_writer = false;
+            }
+        }
+    }
 }
 
 /// A range's readings, a block at a time.
@@ -62,8 +112,11 @@ impl Series {
     pub fn new(state_dir: &Path) -> Self {
         Self(Arc::new(Shared {
             root: state_dir.join(FOLDER).into(),
-            log: Arc::default(),
+            log: Mutex::default(),
+            log_turn: Arc::default(),
+            queue: Mutex::default(),
             readers: Semaphore::new(SERIES_READERS_MAX),
+            is_used: AtomicBool::default(),
             is_sync_planned: AtomicBool::default(),
             damage: Arc::default(),
         }))
@@ -79,16 +132,42 @@ impl Series {
         &self,
         work: impl FnOnce(&mut Log) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (mut log, root) = (self.0.log.clone().lock_owned().await, self.0.root.clone());
-        on_disk(move || match &mut *log {
-            Some(log) => work(log),
-            None => work(log.insert(Log::open(&root)?)),
-        })
-        .await
+        let (turn, shared) = (self.0.log_turn.clone().lock_owned().await, self.0.clone());
+        on_disk(move || (shared.with_log(work), drop(turn)).0).await
     }
 
     /// Once this returns, only a power cut within `SERIES_SYNC_DELAY` can lose them.
     pub async fn append(&self, name: &str, readings: Vec<Reading>) -> io::Result<()> {
+        self.plan_sync();
+        let name = name.to_owned();
+        self.with_log(move |log| log.append(&name, &readings)).await
+    }
+
+    /// As [`Series::append`], but nobody waits: a slow card holds up no poll, and the runtime is not
+    /// woken again. The write begins at once. `report` hears how it went, on any thread, and must
+    /// do the same for every caller, since readings that come together share one.
+    pub fn record(
+        &self,
+        name: &str,
+        reading: Reading,
+        report: impl Fn(io::Result<()>) + Send + 'static,
+    ) {
+        self.plan_sync();
+        let mut queue = lock(&self.0.queue);
+        if queue.readings.len() >= QUEUED_READINGS_MAX {
+            drop(queue);
+            return report(Err(io::Error::other("the disk does not keep up")));
+        }
+        queue.readings.push((name.to_owned(), reading));
+        if !std::mem::replace(&mut queue.has_writer, true) {
+            drop(queue);
+            let shared = self.0.clone();
+            disk::in_background(move || shared.write_queue(&report));
+        }
+    }
+
+    fn plan_sync(&self) {
+        self.0.is_used.store(true, Ordering::Relaxed);
         if !self.0.is_sync_planned.swap(true, Ordering::Relaxed) {
             let series = self.clone();
             tokio::spawn(async move {
@@ -99,13 +178,11 @@ impl Series {
                 }
             });
         }
-        let name = name.to_owned();
-        self.with_log(move |log| log.append(&name, &readings)).await
     }
 
     pub async fn sync(&self) -> io::Result<()> {
-        let is_open = self.0.log.lock().await.is_some();
-        if is_open { self.with_log(Log::sync).await } else { Ok(()) }
+        let is_used = self.0.is_used.load(Ordering::Relaxed);
+        if is_used { self.with_log(Log::sync).await } else { Ok(()) }
     }
 
     /// Whether a reader has met damage since this was last asked.

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use super::segment::Segments;
 use super::*;
-use crate::limits::lab::SERIES_OPEN_MAX;
+use crate::limits::lab::{LOG_STEPS_MAX, QUEUED_READINGS_MAX, SERIES_OPEN_MAX};
 use crate::store::power_cut::{self, Chance, Crash, Film, WATCHER};
 use crate::testing::seeded;
 
@@ -80,6 +80,18 @@ proptest! {
     }
 
     #[test]
+    fn any_step_comes_back_bit_for_bit(before in any_reading(), reading in any_reading(), interval in 0..3u64) {
+        let (base, mut bytes) = (frame::Base { reading: before, interval: interval * 1000 }, Vec::new());
+        if frame::put_step(300, base, reading, &mut bytes).is_some() {
+            let (number, back, length) = frame::take_step(&bytes, |_| Some(base)).unwrap();
+            prop_assert_eq!((number, length, back.reading.time), (300, bytes.len(), reading.time));
+            prop_assert_eq!(back.reading.value.to_bits(), reading.value.to_bits());
+        } else {
+            prop_assert!(bytes.is_empty());
+        }
+    }
+
+    #[test]
     fn a_block_that_is_cut_short_is_refused(readings in vec(any_reading(), 1..20), cut in 1..999usize) {
         let mut bytes = Vec::new();
         coding::encode(&readings, &mut bytes);
@@ -94,6 +106,65 @@ fn a_probe_takes_under_a_byte_and_a_half_a_reading() {
     readings.chunks(100).for_each(|some| log.append("a", some).unwrap());
     assert_eq!(stored(&Log::open(folder.path()).unwrap(), "a"), readings);
     assert!(bytes_in(folder.path()) < 30_000, "{}", bytes_in(folder.path()));
+}
+
+/// The log without the zeros at its end.
+fn frames_in(folder: &Path) -> Vec<u8> {
+    let mut bytes = fs::read(folder.join("log")).unwrap();
+    bytes.truncate(bytes.iter().rposition(|byte| *byte != 0).unwrap() + 1);
+    bytes
+}
+
+#[test]
+fn a_poll_takes_under_nine_bytes_of_the_log_and_seldom_lengthens_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut log, readings) = (Log::open(folder.path()).unwrap(), walk(2000, 1));
+    let mut lengths = Vec::from_iter(readings.iter().map(|reading| {
+        log.append("a", &[*reading]).unwrap();
+        folder.path().join("log").metadata().unwrap().len()
+    }));
+    lengths.drain(..300);
+    lengths.dedup();
+    assert_eq!(lengths.len(), 1);
+    assert!(frames_in(folder.path()).len() < 9 * readings.len());
+    assert_eq!(stored(&log, "a"), readings);
+    assert_eq!(stored(&Log::open(folder.path()).unwrap(), "a"), readings);
+}
+
+#[test]
+fn damage_to_the_log_costs_a_few_readings_and_invents_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut log, readings) = (Log::open(folder.path()).unwrap(), walk(400, 9));
+    readings.iter().for_each(|reading| log.append("a", &[*reading]).unwrap());
+    let (sound, mut chance) = (frames_in(folder.path()), Chance(2));
+    for _ in 0..100 {
+        let mut bytes = sound.clone();
+        // Past the frame that names the series.
+        bytes[10 + chance.below(sound.len() - 10)] ^= 1 << chance.below(8);
+        fs::write(folder.path().join("log"), bytes).unwrap();
+        let found = stored(&Log::open(folder.path()).unwrap(), "a");
+        assert!((400 - LOG_STEPS_MAX..400).contains(&found.len()), "{}", found.len());
+        assert!(found.iter().all(|it| readings.contains(it)));
+    }
+}
+
+#[tokio::test]
+async fn polls_queue_behind_a_stalling_card_up_to_a_limit() {
+    let folder = tempfile::tempdir().unwrap();
+    let (series, readings) = (Series::new(folder.path()), walk(QUEUED_READINGS_MAX + 1, 1));
+    let failures = Arc::new(Mutex::new(Vec::new()));
+    let stall = series.0.log.lock().unwrap();
+    for reading in &readings {
+        let failures = failures.clone();
+        series.record("a", *reading, move |stored| failures.lock().unwrap().extend(stored.err()));
+    }
+    drop(stall);
+    let mut found = Vec::new();
+    let mut export = series.export("a", ALL).await.unwrap();
+    while let Some(some) = export.next().await.unwrap() {
+        found.extend(some);
+    }
+    assert_eq!((&found[..], failures.lock().unwrap().len()), (&readings[..QUEUED_READINGS_MAX], 1));
 }
 
 #[test]
@@ -191,7 +262,7 @@ fn a_log_that_was_copied_before_its_blocks_opens_as_it_was_then() {
 fn a_newer_format_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join(FOLDER)).unwrap();
-    fs::write(folder.path().join("series/format"), "2\n").unwrap();
+    fs::write(folder.path().join("series/format"), "3\n").unwrap();
     assert!(Series::check_format(folder.path()).unwrap_err().to_string().contains("newer bothy"));
     assert!(Log::open(&folder.path().join(FOLDER)).is_err());
     assert_eq!(bytes_in(folder.path()), 2);
@@ -215,8 +286,13 @@ fn a_crash_anywhere_loses_only_what_was_not_promised() {
     for step in 0..10 {
         for (index, readings) in all.iter().enumerate() {
             let some = readings.chunks(readings.len() / 10).nth(step).unwrap();
-            log.append(names[index], some).unwrap();
-            promised.lock().unwrap()[0][index] += some.len();
+            // The slow one is polled until the log is busy, and then mostly pushed.
+            let polled = [0, if step < 7 { some.len() } else { 2 }][index];
+            let (pushed, polled) = some.split_at(some.len() - polled);
+            for some in pushed.chunks(some.len()).chain(polled.chunks(1)) {
+                log.append(names[index], some).unwrap();
+                promised.lock().unwrap()[0][index] += some.len();
+            }
         }
         if step % 2 == 1 {
             log.sync().unwrap();
@@ -229,7 +305,10 @@ fn a_crash_anywhere_loses_only_what_was_not_promised() {
 
     let ((film, promises), mut chance) = (&*life.lock().unwrap(), Chance(1));
     assert!(promises.len() > 50 && root.join("fast.blocks/00000001").exists());
-    for (at, [appended, synced]) in promises.iter().enumerate() {
+    // Of a run of polls, a few stand for all.
+    let is_poll = |at: usize| at > 0 && promises[at][0][1] == promises[at - 1][0][1] + 1;
+    let moments = promises.iter().enumerate().filter(|(at, _)| !is_poll(*at) || at % 10 == 0);
+    for (at, [appended, synced]) in moments {
         for crash in [Crash::Kill, Crash::Lose, Crash::Tear] {
             power_cut::restore(&film.image(at, crash, None, &mut chance), folder.path());
             let mut log = Log::open(&root).unwrap();
@@ -243,7 +322,9 @@ fn a_crash_anywhere_loses_only_what_was_not_promised() {
                 let is_real =
                     |it: &Reading| all[index][((it.time - START) / 10_000) as usize] == *it;
                 assert!(found.iter().all(is_real) && found.is_sorted_by(|a, b| a.time < b.time));
-                log.append(name, &all[1][..300]).unwrap();
+                for some in [&all[1][..1], &all[1][1..2], &all[1][2..300]] {
+                    log.append(name, some).unwrap();
+                }
                 found.extend(&all[1][..300]);
                 assert!(stored(&Log::open(&root).unwrap(), name) == found, "{crash:?} at {at}");
             }

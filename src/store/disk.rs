@@ -10,14 +10,23 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::limits::{DISK_FREE_BYTES_MIN, DISK_THREAD_WAIT_MAX, MIB, SPARE_DISK_THREADS_MAX};
 
+/// One type for all work: tokio makes some 4 KiB of code for each type of task.
+type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
+
 /// Runs `work` on a disk thread. It finishes even if the caller stops waiting.
 pub async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    // One type for all work: tokio makes some 4 KiB of code for each type of task.
-    type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
     let outcome = tokio::task::spawn_blocking::<Work, _>(Box::new(|| Box::new(work()))).await?;
     *outcome.downcast().expect("it is what `work` returned")
+}
+
+/// As [`on_disk`], for work that nobody waits for.
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    tokio::task::spawn_blocking::<Work, _>(Box::new(|| {
+        work();
+        Box::new(())
+    }));
 }
 
 /// A small file, if it is there. When syncs to a stalling card hold every disk thread, a spare

@@ -1,5 +1,6 @@
 //! The tools on offer. Those of an MCP server come and change while the box runs.
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::tool::{Entry, Tool};
@@ -25,6 +26,17 @@ pub struct Catalog {
     listing: Mutex<Listing>,
 }
 
+/// A tool's definition. It is not copied, since every poll looks one up.
+pub struct Found(Arc<[ToolDefinition]>, usize);
+
+impl Deref for Found {
+    type Target = ToolDefinition;
+
+    fn deref(&self) -> &ToolDefinition {
+        &self.0[self.1]
+    }
+}
+
 impl Catalog {
     pub fn new(confirm_tags: Vec<String>) -> Self {
         Self { confirm_tags, listing: Mutex::default() }
@@ -38,10 +50,10 @@ impl Catalog {
         self.listing().definitions.clone()
     }
 
-    pub fn find(&self, name: &str) -> Option<(ToolDefinition, Arc<Entry>)> {
+    pub fn find(&self, name: &str) -> Option<(Found, Arc<Entry>)> {
         let listing = self.listing();
         let at = listing.definitions.iter().position(|tool| tool.name == name)?;
-        Some((listing.definitions[at].clone(), listing.entries[at].1.clone()))
+        Some((Found(listing.definitions.clone(), at), listing.entries[at].1.clone()))
     }
 
     pub fn source_of(&self, name: &str) -> Option<Source> {

@@ -91,6 +91,11 @@ pub trait Action: Send + Sync {
         false
     }
 
+    /// Whether it takes the secrets out of what it returns, so that the executor need not.
+    fn redacts_itself(&self) -> bool {
+        false
+    }
+
     /// The locks that it names.
     fn locks(&self) -> Vec<String> {
         Vec::new()

@@ -191,7 +191,8 @@ fn instrument(field: Field) -> Result<Instrument, Fault> {
         name: name.to_owned(),
         description: field.get("description").text()?,
         tags: field.get("tags").texts()?,
-        points: points.collect::<Result<_, _>>()?,
+        // By way of a slice, which has no spare room.
+        points: points.collect::<Result<Box<[_]>, _>>()?.into(),
         definition: definition.to_string(),
         place: field.place(),
         timeout,

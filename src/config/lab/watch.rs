@@ -186,6 +186,7 @@ fn rules(field: &Field) -> Result<Vec<Rule>, Fault> {
         }
         rules.push(rule);
     }
+    rules.shrink_to_fit();
     Ok(rules)
 }
 

@@ -13,7 +13,7 @@ use super::monitor::{Finding, Monitor};
 use super::readings::Readings;
 use super::{Shared, action};
 use crate::config::lab::{Poll, Rule, Side, Watch};
-use crate::lab::alarms::{Cause, Kind, Telling};
+use crate::lab::alarms::{Alarms, Cause, Kind, Telling};
 use crate::lab::clock::{Moment, millis};
 use crate::lab::definitions::Defined;
 use crate::lab::words;
@@ -135,15 +135,17 @@ impl Watcher {
                     let reading =
                         Reading { time: now.wall / POLL_TIME_STEP * POLL_TIME_STEP, value };
                     self.judge(reading, now.steady);
-                    let _ = self.store(vec![reading]).await;
+                    let alarms = self.shared.alarms.clone();
+                    let report = move |stored| note_storing(&alarms, &stored);
+                    self.shared.series.record(self.defined.name(), reading, report);
                 }
                 Err(error) => {
                     if self.live().error.replace(error.clone()).is_none() {
                         tracing::warn!(watch = self.defined.name(), error, "A poll failed");
                     }
-                    self.shared.changes.announce("readings", Some(self.defined.name()));
                 }
             }
+            self.shared.changes.announce("readings", Some(self.defined.name()));
         }
     }
 
@@ -180,24 +182,12 @@ impl Watcher {
                 judged += 1;
             }
         }
-        let stored = self.store(readings).await;
-        self.shared.alarms.settle().await;
-        stored.map(|()| judged)
-    }
-
-    async fn store(&self, readings: Vec<Reading>) -> io::Result<()> {
         let Shared { series, alarms, changes, .. } = &*self.shared;
         let stored = series.append(self.defined.name(), readings).await;
-        match &stored {
-            Ok(()) => alarms.clear(STORING_KEY, "Readings are stored again."),
-            Err(cause) => {
-                let text =
-                    format!("Readings cannot be stored, though their alarms still work: {cause}");
-                alarms.raise(Cause::of_box(STORING_KEY, text));
-            }
-        }
+        note_storing(alarms, &stored);
         changes.announce("readings", Some(self.defined.name()));
-        stored
+        alarms.settle().await;
+        stored.map(|()| judged)
     }
 
     /// It comes before storing, so that no alarm waits for the disk.
@@ -310,6 +300,17 @@ impl Watcher {
 
     pub fn readings(&self) -> Readings {
         Readings { series: self.shared.series.clone(), watch: self.defined.definition.clone() }
+    }
+}
+
+fn note_storing(alarms: &Alarms, stored: &io::Result<()>) {
+    match stored {
+        Ok(()) => alarms.clear(STORING_KEY, "Readings are stored again."),
+        Err(cause) => {
+            let text =
+                format!("Readings cannot be stored, though their alarms still work: {cause}");
+            alarms.raise(Cause::of_box(STORING_KEY, text));
+        }
     }
 }
 

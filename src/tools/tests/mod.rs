@@ -78,7 +78,7 @@ impl Lab {
     }
 
     fn definition(&self, name: &str) -> ToolDefinition {
-        self.tools.catalog.find(name).unwrap().0
+        self.tools.catalog.find(name).unwrap().0.clone()
     }
 
     fn prepare(&self, name: &str, arguments: Value) -> Prepared {
