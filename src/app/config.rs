@@ -19,7 +19,6 @@ use crate::turn::{Configuration, Setup};
 
 const SETTINGS: &str = "settings";
 
-/// Settings that do not fit the file are left out with a warning, so that the box still starts.
 pub async fn load_setup(
     file: Config,
     state_dir: Arc<Path>,
@@ -27,6 +26,17 @@ pub async fn load_setup(
     instruments: &Arc<Instruments>,
 ) -> Result<Setup, String> {
     let settings = stored_settings(&*store).await.map_err(|cause| cause.to_string())?;
+    Box::pin(setup_with(file, settings, state_dir, store, instruments)).await
+}
+
+/// Settings that do not fit the file are left out with a warning, so that the box still starts.
+pub async fn setup_with(
+    file: Config,
+    settings: Settings,
+    state_dir: Arc<Path>,
+    store: Arc<dyn Store>,
+    instruments: &Arc<Instruments>,
+) -> Result<Setup, String> {
     let mut config = file.with_settings(&settings).unwrap_or_else(|cause| {
         let mut config = file.clone();
         config.warnings.push(format!("the console's settings are not in use: {cause}"));

@@ -24,7 +24,7 @@ use crate::store::Store;
 use crate::tls::Certificates;
 use crate::turn::{Agent, Services, Setup, Tally, Threads};
 
-pub use config::{LiveConfig, load_setup};
+pub use config::{LiveConfig, load_setup, setup_with};
 use health::Health;
 
 pub struct App {

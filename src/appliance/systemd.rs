@@ -1,5 +1,6 @@
 //! Telling systemd that the server is ready and alive, only while it is.
 
+use std::io;
 use std::net::SocketAddr;
 
 use sd_notify::NotifyState;
@@ -7,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::probe;
 use crate::access::Access;
-use crate::limits::appliance::{PROBE_RETRY, PROBE_WAIT_MAX, PROBES_PER_WATCHDOG};
+use crate::limits::appliance::{PROBE_RETRY, PROBE_WAIT_MAX, PROBES_PER_WATCHDOG, START_EXTENSION};
 use crate::shutdown::Shutdown;
 
 pub fn is_supervising() -> bool {
@@ -17,6 +18,11 @@ pub fn is_supervising() -> bool {
 /// For `systemctl status`, and the image's report.
 pub fn show_status(text: &str) {
     notify(NotifyState::Status(text));
+}
+
+/// A box that watches the lab while it waits for NATS must not be restarted for being slow.
+pub fn extend_start() {
+    notify(NotifyState::ExtendTimeoutUsec(START_EXTENSION.as_micros() as u32));
 }
 
 fn notify(state: NotifyState) {
@@ -48,7 +54,11 @@ async fn keep_reporting(listen: SocketAddr, access: &Access) {
 async fn is_healthy(listen: SocketAddr, access: &Access) -> bool {
     let look = async {
         probe::ask_health(listen).await?;
-        access.accounts().await
+        match access.accounts().await {
+            // A restart would not bring NATS back, and would cut short what the lab is doing.
+            Err(cause) if cause.kind() == io::ErrorKind::NotConnected => Ok(()),
+            read => read.map(drop),
+        }
     };
     let outcome = timeout(PROBE_WAIT_MAX, Box::pin(look)).await;
     let outcome = outcome.unwrap_or_else(|late| Err(late.into()));

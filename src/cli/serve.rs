@@ -6,17 +6,19 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio::time::timeout;
+
 use super::banner::Banner;
 use super::storage::Storage;
 use super::{Outcome, Places, logging, resident, signals};
 use crate::access::Secrets;
-use crate::app::{App, load_setup};
+use crate::app::{App, load_setup, setup_with};
 use crate::appliance::{backup, mdns, systemd};
-use crate::config::{Config, Overrides, Provider};
+use crate::config::{Config, Overrides, Provider, Settings};
 use crate::instruments::Instruments;
 use crate::journal::local::lock_state_dir;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
-use crate::limits::nats::SWEEP_INTERVAL;
+use crate::limits::nats::{START_WAIT_MAX, SWEEP_INTERVAL};
 use crate::runs::{self, Recovered};
 use crate::store::LocalStore;
 use crate::tls::Certificates;
@@ -60,7 +62,8 @@ pub async fn run(
     let (config, recovered) = (config?, recovered?);
     // Each stage of the start runs other code, which would add up to the peak of the whole run.
     resident::release_code();
-    let storage = places.storage(config.nats.as_ref()).await?;
+    let mut storage = places.storage(config.nats.as_ref())?;
+    let is_ready = timeout(START_WAIT_MAX, storage.ready()).await.ok().transpose()?.is_some();
     if let Err(error) = backup::note_served_file(&state_dir, &yaml) {
         tracing::warn!(%error, "Could not note where the YAML is, so give `backup` a --config");
     }
@@ -68,9 +71,22 @@ pub async fn run(
     resident::release_code();
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
-    let app = start(config, recovered, &state_dir, &storage, certificates.clone()).await?;
+    let app = start(config, recovered, &state_dir, &storage, is_ready, &certificates).await?;
 
     signals::drain_on_them(app.clone())?;
+    if !is_ready {
+        tracing::warn!("Watching the lab without NATS; nothing is served until it answers");
+        let caught_up = Box::pin(catch_up(&app, &mut storage));
+        match app.shutdown.draining.run_until_cancelled(caught_up).await {
+            Some(Ok(())) => {}
+            ended => {
+                app.shutdown.draining.cancel();
+                close_lab(&app).await;
+                return ended.unwrap_or(Ok(()));
+            }
+        }
+    }
+    app.runs.log_recovered();
     tokio::spawn(certificates.clone().keep_fresh());
     let (listen, http_listen) = (listener.local_addr(), plain.as_ref().map(Listener::local_addr));
     if let Some(plain) = plain {
@@ -104,11 +120,9 @@ pub async fn run(
     let serving = tokio::spawn(listener.serve(certificates, handler, app.shutdown.closing.clone()));
 
     app.shutdown.draining.cancelled().await;
-    app.shutdown.drained().await;
-    app.instruments.hold_pins(&[]).await;
-    Box::pin(app.lab.close()).await;
+    close_lab(&app).await;
     // A reader that is behind loses nothing by being cut off: the journal has the rest.
-    let _ = tokio::time::timeout(READERS_DRAIN_WAIT_MAX, serving).await;
+    let _ = timeout(READERS_DRAIN_WAIT_MAX, serving).await;
     crate::tools::mcp::end_sessions().await;
     storage.journal.close().await?;
     Ok(app.maintenance.restart.finish()?)
@@ -138,15 +152,21 @@ async fn start(
     recovered: Recovered,
     state_dir: &Arc<Path>,
     Storage { journal, store, .. }: &Storage,
-    certificates: Arc<Certificates>,
+    is_ready: bool,
+    certificates: &Arc<Certificates>,
 ) -> Result<Arc<App>, Box<dyn Error>> {
-    let setup =
-        load_setup(config, state_dir.clone(), store.clone(), &recovered.instruments).await?;
+    let (state_dir, instruments) = (state_dir.clone(), &recovered.instruments);
+    let setup = match is_ready {
+        true => load_setup(config, state_dir, store.clone(), instruments).await?,
+        false => {
+            setup_with(config, Settings::default(), state_dir, store.clone(), instruments).await?
+        }
+    };
     for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
         tracing::warn!("{warning}");
     }
     let is_shared = setup.config.nats.is_some();
-    let app = App::new(setup, recovered, journal.clone(), store.clone(), certificates)?;
+    let app = App::new(setup, recovered, journal.clone(), store.clone(), certificates.clone())?;
     app.instruments.adopt(&app.config.current().file.instruments, &app.secrets).await;
     match is_shared {
         true => drop(tokio::spawn(keep_recovering(app.clone()))),
@@ -154,6 +174,22 @@ async fn start(
     }
     Box::pin(app.lab.start()).await?;
     Ok(app)
+}
+
+/// Waits for NATS, and takes in the settings and secrets that the box started without.
+async fn catch_up(app: &App, storage: &mut Storage) -> Outcome {
+    storage.ready().await?;
+    let file = Config::clone(&app.config.current().file);
+    let setup =
+        load_setup(file, app.state_dir.clone(), app.store.clone(), &app.instruments).await?;
+    app.config.adopt_file(setup).await;
+    Ok(())
+}
+
+async fn close_lab(app: &App) {
+    app.shutdown.drained().await;
+    app.instruments.hold_pins(&[]).await;
+    Box::pin(app.lab.close()).await;
 }
 
 /// Where boxes share a journal, another may die at any time.

@@ -39,3 +39,5 @@ const _: () = assert!(WORK_FACTOR <= WORK_FACTOR_MAX);
 pub const SEALED_HEADER_BYTES_MAX: u64 = 4 * KIB as u64;
 /// Stored values that a backup reads at one moment. Any beyond are read as it reaches them.
 pub const FROZEN_BYTES_MAX: u64 = 32 * MIB as u64;
+/// How much longer systemd is asked to wait, at each try to reach NATS.
+pub const START_EXTENSION: Duration = Duration::from_secs(10 * 60);

@@ -35,6 +35,8 @@ pub const PING_INTERVAL: Duration = Duration::from_secs(2);
 pub const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// How often `serve` tries again when it starts before NATS does.
 pub const START_RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// After this it watches the lab without NATS, and goes on trying.
+pub const START_WAIT_MAX: Duration = Duration::from_secs(5);
 
 /// Messages that wait in the client, each way: one for every connection and stream.
 pub const QUEUED_MESSAGES_MAX: usize = 256;

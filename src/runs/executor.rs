@@ -72,23 +72,29 @@ impl Executor {
         });
         let admitting = Mutex::default();
         let executor = Arc::new(Self { register, checker, cleaner, locks, admitting, notes });
-        for mut run in runs {
-            let was_unlogged = std::mem::take(&mut run.is_unlogged);
-            let action = match (run.has_started, run.needs_clearing && run.owed.is_none()) {
-                (false, _) => "tool.not_run",
-                (true, false) => "tool.end",
-                (true, true) => "tool.cleanup",
-            };
+        for run in runs {
             let tracked = executor.register.add(run);
             tracked.recorded.cancel();
-            if was_unlogged {
-                executor.register.settle(&tracked, None, action);
-            }
             executor.expire_in_time(&tracked);
             uncollected::lapse_in_time(&executor.register, &tracked);
             executor.cleaner.keep_trying(tracked);
         }
         executor
+    }
+
+    /// Audits what became of the runs that the last stop cut short. Call it once the store answers.
+    pub fn log_recovered(&self) {
+        for tracked in self.matching(|run| run.is_unlogged) {
+            let action = self.register.change(&tracked, |run| {
+                run.is_unlogged = false;
+                match (run.has_started, run.needs_clearing && run.owed.is_none()) {
+                    (false, _) => "tool.not_run",
+                    (true, false) => "tool.end",
+                    (true, true) => "tool.cleanup",
+                }
+            });
+            self.register.settle(&tracked, None, action);
+        }
     }
 
     /// Every later call is held against these, whenever its turn or its wait began.

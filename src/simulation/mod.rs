@@ -96,6 +96,7 @@ impl Lab {
             runs::recover(&state, &Secrets::new(store.clone(), &state), Arc::default(), &[]).await;
         let setup = load_setup(config, state, store.clone(), &recovered.instruments).await?;
         let app = App::new(setup, recovered, journal.clone(), store, self.certificates.clone())?;
+        app.runs.log_recovered();
         app.threads.recover_all().await?;
         Ok((app, journal))
     }
