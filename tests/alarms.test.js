@@ -7,7 +7,8 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { test } from 'node:test';
-import { atEnd, waitFor } from './support/index.js';
+import { insertCard } from './support/card.js';
+import { atEnd, createBox, waitFor } from './support/index.js';
 import { startHook, startLab } from './support/lab.js';
 
 async function labWithHook(t, config, options) {
@@ -152,4 +153,21 @@ test('a damaged file costs only itself, and is an alarm', async (t) => {
   await hook.until(({ text }) => /alarms.json is damaged/.test(text));
   await lab.push('w', -60);
   await lab.until('watches', ({ state }) => state === 'alarm');
+});
+
+test('a disk that is getting full is an alarm, and so are readings that it cannot take', async (t) => {
+  const [hook, box] = [await startHook(t), createBox(t)];
+  const card = await insertCard(t, box, 192);
+  const commands = [{ name: 'probe', run: ['echo', '1'], tags: ['ai:read_only'] }];
+  card.fill(100 << 20);
+  await box.start({ config: { commands, watches: [{ name: 'w', tool: 'probe', every: '1s' }], notify: [{ name: 'hook', webhook: hook.url }] } });
+  const told = (wanted, pattern) => hook.until(({ event, text }) => event === wanted && pattern.test(text));
+  await told('raised', /disk is nearly full: 9\d MiB are free/);
+  card.fill(8 << 20);
+  await told('raised', /Readings cannot be stored/);
+  card.free();
+  await told('cleared', /Readings are stored again/);
+  // It looks at the disk at each start, and then once a minute.
+  await box.restart();
+  await told('cleared', /disk has room again/);
 });

@@ -61,6 +61,13 @@ test('looking after a freezer from the console', async (t) => {
     await page.locator('.chart svg').hover();
     await see(page.locator('.readout'), '°C');
     await button(page, 'Edit').click();
+    await field(dialog, 'Label').fill('Stale');
+    await lab.define('watches/freezer', { ...(await box.api.json('/api/watches/freezer')).definition, label: 'From another desk' });
+    await button(dialog, 'Save').click();
+    await see(dialog, /has changed the watch/);
+    await button(dialog, 'Cancel').click();
+    await see(page, 'From another desk');
+    await button(page, 'Edit').click();
     await field(dialog, 'Label').fill('Freezer');
     await button(dialog, 'Save').click();
     await lab.until('watches', ({ label }) => label === 'Freezer');

@@ -3,9 +3,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { addUser } from './support/browser.js';
-import { call, gate, startModel, waitFor } from './support/index.js';
+import { call, createBox, gate, startModel, waitFor } from './support/index.js';
 import { labCommands, startHook, startLab } from './support/lab.js';
-import { startBoxes, startNats } from './support/nats.js';
+import { onJetStream, startBoxes, startNats } from './support/nats.js';
 
 const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString();
 
@@ -41,6 +41,48 @@ test('after an outage a tool is reported and not made up, and a prompt runs once
   assert.deepEqual(after.map(({ last }) => last.state), ['missed', 'done']);
   assert.equal(Date.parse(after[0].next) - Date.parse(next), 3 * 3_600_000);
   assert.deepEqual([lab.marks(), model.requests.length, (await box.api.json('sessions')).sessions.length], [[], 1, 1]);
+});
+
+test('a restore does not bring back a due time that has run since the backup', async (t) => {
+  const [model, env] = [(await startModel(t)).always('A quiet night.'), { BOTHY_PASSPHRASE: 'correct horse battery' }];
+  const { box, ...lab } = await startLab(t, { model, clock: true, config: { jobs: [{ name: 'report', every: '1h', prompt: 'Sum up the night.' }] } });
+  await box.stop();
+  assert.equal((await box.run(['backup', box.path('backup')], { env })).code, 0);
+  async function runsAt(offset) {
+    lab.setClock(offset);
+    await box.start();
+    await lab.until('jobs', ({ last }) => last?.state === 'done');
+    await box.stop();
+  }
+  await runsAt('+90m');
+  assert.equal((await box.run(['restore', box.path('backup')], { env })).code, 0);
+  await box.start();
+  await lab.until('alarms', ({ text }) => /report leaves out its run of .* may have run then/.test(text));
+  await box.stop();
+  assert.equal(model.requests.length, 1);
+  await runsAt('+150m');
+  assert.equal(model.requests.length, 2);
+});
+
+test('a box that starts without NATS watches and raises alarms meanwhile, and runs its jobs once NATS is there', async (t) => {
+  const [nats, hook] = [await startNats(t), await startHook(t)];
+  const box = createBox(t, { config: onJetStream({ url: nats.url }), files: { probe: '-60\n' } });
+  box.token = await box.createToken('test');
+  await nats.kill();
+  const watches = [{ name: 'w', tool: 'probe', every: '1s', alarms: [{ above: -70 }] }];
+  const lab = { commands: labCommands(box), watches, notify: [{ name: 'hook', webhook: hook.url }], jobs: [{ name: 'j', every: '1s', tool: 'probe', notify: ['hook'] }] };
+  box.launch({ config: onJetStream({ url: nats.url }, lab) });
+  await hook.until(({ event, watch }) => event === 'raised' && watch === 'w');
+  await hook.until(({ text }) => /job j cannot run.*NATS/.test(text));
+  assert.equal((await box.stop()).code, 0);
+
+  const starting = box.start({ files: { probe: '-80\n' } });
+  await hook.until(({ event, watch }) => event === 'cleared' && watch === 'w');
+  assert.ok(!hook.events().includes('job'));
+  await nats.start();
+  await starting;
+  await hook.until(({ event }) => event === 'job');
+  assert.match(await (await box.api.get('/api/watches/w/readings.csv')).text(), /,-60\n.*,-80\n/s);
 });
 
 test('a run that kill -9 cuts short is reported, and not run again', async (t) => {

@@ -1,10 +1,11 @@
 // Watches and their readings.
 
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { createBox, seededRandom, startBox, waitFor } from './support/index.js';
+import { BINARY, createBox, seededRandom, startBox, waitFor } from './support/index.js';
 import { startPeer } from './support/instruments.js';
 import { labCommands, startHook, startLab } from './support/lab.js';
 
@@ -138,9 +139,9 @@ test('a box with nothing defined makes no file for the lab; a newer one’s file
   await (await box.api.request('PUT', '/api/watches/w', { json: {} })).expect(200);
   await box.stop();
   for (const format of ['lab/format', 'series/format'].map((name) => join(box.stateDir, name))) {
-    writeFileSync(format, '2\n');
+    writeFileSync(format, '99\n');
     await assert.rejects(box.start(), /newer bothy/);
-    assert.equal(readFileSync(format, 'utf8'), '2\n');
+    assert.equal(readFileSync(format, 'utf8'), '99\n');
     writeFileSync(format, '1\n');
   }
 });
@@ -160,4 +161,57 @@ test('readings, definitions, alarms and the outbox of format 1 open whole', asyn
   await hook.until(({ event }) => event === 'cleared');
   assert.deepEqual(hook.events().slice(0, 2), ['raised', 'cleared']);
   assert.equal((await box.api.json('/api/history')).events.find(({ id }) => id === alarm.id).kind, 'above');
+
+  // New frames go after the old ones, and an older bothy is kept from misreading them.
+  for (const value of [1.5, 2.5]) await lab.push('w', value);
+  await box.restart();
+  const later = await lab.csv('w');
+  assert.deepEqual([later.slice(0, -2), later.slice(-2).map(([, value]) => value)], [readings, ['1.5', '2.5']]);
+  assert.equal(readFileSync(join(box.stateDir, 'series/format'), 'utf8'), '2\n');
+});
+
+test('kill -9 loses no polled reading, as an ordinary user too', async (t) => {
+  const counts = {};
+  const peer = await startPeer(t, (query) => `${(counts[query] = (counts[query] ?? 0) + 1) / 10}\n`);
+  const names = Array.from({ length: 100 }, (_, at) => `p${at}`);
+  const instruments = [{ name: 'rig', protocol: 'lines', tcp: peer.tcp, timeout: '30s', points: Object.fromEntries(names.map((name) => [name, { read: name }])) }];
+  const box = createBox(t, { config: { instruments, watches: names.map((name) => ({ name, point: `rig.${name}`, every: '1s' })) } });
+  // Another user may not be able to reach the build.
+  copyFileSync(BINARY, box.path('bothy'));
+  const isRoot = process.getuid() === 0;
+  if (isRoot) execFileSync('chown', ['-R', '4242:4242', box.folder]);
+  await box.start({ binary: box.path('bothy'), runner: isRoot ? ['setpriv', '--reuid=4242', '--regid=4242', '--clear-groups'] : [] });
+  await waitFor('the log to be busy', () => names.every((name) => counts[name] > 5));
+  peer.answer = undefined;
+  const isShown = ({ name, value }) => value === counts[name] / 10;
+  await waitFor('the last readings', async () => (await box.api.json('/api/watches')).watches.every(isShown));
+  await box.restart();
+  for (const name of names) {
+    const csv = await (await box.api.get(`/api/watches/${name}/readings.csv`)).text();
+    assert.deepEqual(csv.match(/(?<=Z,).*/g).map(Number), Array.from({ length: counts[name] }, (_, at) => (at + 1) / 10));
+  }
+});
+
+test('a save that names a revision loses to a change or a removal since', async (t) => {
+  const lab = await startLab(t);
+  const kinds = { watches: (word) => ({ label: word }), jobs: (word) => ({ every: '1h', tool: 'mark', arguments: { word } }), notify: (word) => ({ webhook: `http://127.0.0.1:9/${word}` }) };
+  for (const [kind, definition] of Object.entries(kinds)) {
+    const read = async () => (kind === 'watches' ? lab.box.api.json('/api/watches/a') : (await lab.list(kind))[0]);
+    await lab.define(`${kind}/a`, definition('first'));
+    const { revision } = await read();
+    const saves = await Promise.all(['ada', 'bo'].map((word) => lab.put(`${kind}/a?revision=${revision}`, definition(word))));
+    assert.deepEqual(saves.map(({ status }) => status).sort(), [200, 409]);
+    const kept = await read();
+    assert.deepEqual(kept.definition, { name: 'a', ...definition(saves[0].status === 200 ? 'ada' : 'bo') });
+    await (await lab.box.api.delete(`/api/${kind}/a`)).expect(200);
+    await (await lab.put(`${kind}/a?revision=${kept.revision}`, definition('late'))).expect(409, /removed/);
+  }
+});
+
+test('`check` lists the tools that the server offers, the lab’s among them', async (t) => {
+  const { box, ...lab } = await startLab(t);
+  await lab.define('watches/w', {});
+  const listed = (await box.run(['check'])).stdout.match(/^\S+/gm);
+  assert.deepEqual(listed, (await box.api.json('/api/tools')).tools.map(({ name }) => name));
+  assert.ok(['watch_read', 'watch_set', 'job_set', 'lab_remove'].every((name) => listed.includes(name)));
 });

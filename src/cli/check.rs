@@ -16,6 +16,7 @@ pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Re
     let added = instruments::tools::all(&Arc::default(), &config.instruments)?;
     let tools = Toolbox::load(config, added, state_dir, store).await?;
     crate::lab::worker::check_file(config, &tools)?;
+    crate::lab::tools::offer_for_listing(config, state_dir, &tools);
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
     let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();
     warnings.extend(notes);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::config::Config;
 use crate::config::lab::{Channel, Definition, Job, Watch};
 use crate::limits::KIB;
 use crate::limits::lab::DEFINITIONS_BYTES_MAX;
+use crate::record::sha256_hex;
 
 const FILE: &str = "definitions.json";
 
@@ -57,6 +59,11 @@ impl<T> Clone for Defined<T> {
 impl<T: Definition> Defined<T> {
     pub fn name(&self) -> &str {
         &self.definition.head().name
+    }
+
+    /// Changes with the definition.
+    pub fn revision(&self) -> String {
+        sha256_hex(&[&self.definition.head().source])
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
@@ -124,6 +131,11 @@ impl Stored {
             Loaded::Sound(stored) => (stored, None),
             Loaded::Damaged(text) => (Self::default(), Some(text)),
         })
+    }
+
+    /// For a command, which must change nothing. Blocks.
+    pub fn peek(state_dir: &Path) -> Self {
+        Folder::unchecked(state_dir).peek(FILE)
     }
 
     /// Blocks.

@@ -25,11 +25,22 @@ pub enum Loaded<T> {
 impl Folder {
     /// Refuses what a newer bothy wrote.
     pub fn open(state_dir: &Path) -> io::Result<Self> {
-        let folder = Self(state_dir.join(NAME));
+        let folder = Self::unchecked(state_dir);
         if folder.0.exists() {
             folder.make()?;
         }
         Ok(folder)
+    }
+
+    /// For [`Folder::peek`].
+    pub fn unchecked(state_dir: &Path) -> Self {
+        Self(state_dir.join(NAME))
+    }
+
+    /// Changes nothing. What is missing or damaged is the default.
+    pub fn peek<T: DeserializeOwned + Default>(&self, name: &str) -> T {
+        let bytes = fs::read(self.0.join(name)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
     fn make(&self) -> io::Result<()> {

@@ -48,6 +48,8 @@ use rounds::Rounds;
 use watches::Watches;
 use worker::Worker;
 
+const RESTORED_FILE: &str = "restored.json";
+
 pub struct Lab {
     pub watches: Watches,
     pub alarms: Arc<Alarms>,
@@ -91,6 +93,11 @@ pub fn check_format(state_dir: &Path) -> io::Result<()> {
     Series::check_format(state_dir).and_then(|()| Folder::open(state_dir).map(drop))
 }
 
+/// For a restore, which takes the jobs' records back to the time of the backup. Blocks.
+pub fn note_restore(state_dir: &Path) -> io::Result<()> {
+    Folder::open(state_dir)?.save(RESTORED_FILE, now().to_string().as_bytes())
+}
+
 impl Lab {
     /// Nothing runs until [`Lab::start`]. Blocks.
     pub fn open(
@@ -116,6 +123,7 @@ impl Lab {
                 worker.clone(),
                 shutdown.clone(),
                 changes.clone(),
+                folder.peek(RESTORED_FILE),
             ),
             notifier: Notifier::new(
                 alarms.clone(),
@@ -249,15 +257,25 @@ impl Lab {
     }
 
     /// Stores a definition and puts it in force. A caller who leaves does not cut that short.
+    /// With a `revision`, it replaces only the definition that has it.
     pub async fn put<T: Listed>(
         self: &Arc<Self>,
         name: &str,
         json: Value,
         maker: &Caller,
+        revision: Option<String>,
     ) -> Result<(), LabError> {
         let (lab, name, maker) = (self.clone(), name.to_owned(), maker.clone());
         let putting = self.services.shutdown.tasks.spawn(Box::pin(async move {
             let _alone = lab.changing.lock().await;
+            let present = lab.catalog().find::<T>(&name).ok().map(Defined::revision);
+            if revision.is_some() && revision != present {
+                let what = if present.is_some() { "changed" } else { "removed" };
+                return Err(LabError::Conflict(format!(
+                    "someone has {what} the {} `{name:.64}` since you opened it; open it again",
+                    T::NOUN
+                )));
+            }
             let Checked { definition, json, .. } = lab.check::<T>(&name, json)?;
             let mut approved = BTreeMap::new();
             for (call, _) in definition.calls() {

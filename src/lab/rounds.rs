@@ -116,3 +116,27 @@ impl Rounds {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lab::folder::Folder;
+
+    #[tokio::test]
+    async fn a_step_of_the_clock_is_noted_either_way_and_its_drift_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let (alarms, _) = Alarms::load(Folder::open(folder.path()).unwrap()).unwrap();
+        let series = Series::new(folder.path());
+        let mut rounds = Rounds::new(alarms.clone(), series, folder.path().into()).await;
+        let (start, hour) = (1_700_000_000_000, 3_600_000);
+        for (steady, ahead) in (0..).step_by(60_000).zip([0, 2000, 2000 + 2 * hour, 2000 + hour]) {
+            rounds.note_clock_step(Moment { wall: start + steady + ahead, steady });
+        }
+        let (notes, _) = alarms.history(0..2 * start, None).await.unwrap();
+        let mut texts = Vec::from_iter(notes.iter().map(|it| it.text.split('.').next().unwrap()));
+        texts.sort_unstable();
+        let (back, forward) = (words::span(hour), words::span(2 * hour));
+        let expected = [format!("back by {back}"), format!("forward by {forward}")];
+        assert_eq!(texts, expected.map(|how| format!("The clock was set {how}")));
+    }
+}

@@ -51,7 +51,7 @@ fn a_due_time_runs_once_or_is_reported() {
             due = now() + 1000;
             let job =
                 json!({"at": rfc3339(due), "tool": "gated", "arguments": {"word": "job-dose"}});
-            match client.app.lab.put::<Job>("dose", job, &client.caller).await {
+            match client.app.lab.put::<Job>("dose", job, &client.caller, None).await {
                 Err(LabError::Refused(cause)) if cause.contains("never run") => {}
                 stored => stored?,
             }

@@ -87,6 +87,7 @@ fn move_in(state_dir: &Path, yaml: &Path) -> io::Result<()> {
         discard(&state_dir.join(&name))?;
         rename(&moving_in.join(&name), &state_dir.join(&name))?;
     }
+    crate::lab::note_restore(state_dir)?;
     // Last, since the YAML may name what has just come.
     configuration::install(&moving_in.join(CONFIGURATION), yaml, state_dir)?;
     discard(&moving_in)

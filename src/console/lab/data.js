@@ -3,7 +3,7 @@
 import { me } from '../app/api.js';
 
 /**
- * @typedef {{name: string, locked: boolean, by: string | null, definition?: any, about?: string}} Defined
+ * @typedef {{name: string, locked: boolean, by: string | null, definition?: any, revision?: string, about?: string}} Defined
  * @typedef {{above?: number, below?: number}} Limit
  * @typedef {Defined & {label: string, unit: string, value: number | null, time: string | null, state: string,
  *   alarm: boolean, error: string | null, limits: Limit[], every_ms: number | null, stale_after_ms: number | null}} Watch

@@ -93,9 +93,12 @@ export function channelField(legend, channels, chosen) {
   return { element, value };
 }
 
-/** A new definition never takes an old one's place. @param {'watches' | 'jobs' | 'notify'} kind @param {string} name @param {object} definition @param {boolean} isNew */
-export function save(kind, name, definition, isNew) {
-  if (!isNew) return api('PUT', pathOf(kind, name), definition);
+/**
+ * It replaces no definition but `earlier`, as that was when the form opened.
+ * @param {'watches' | 'jobs' | 'notify'} kind @param {string} name @param {object} definition @param {import('./data.js').Defined} [earlier]
+ */
+export function save(kind, name, definition, earlier) {
+  if (earlier) return api('PUT', `${pathOf(kind, name)}?revision=${earlier.revision}`, definition);
   const body = new Blob([JSON.stringify(definition)], { type: 'application/json' });
   return upload('PUT', pathOf(kind, name), body, { headers: { 'if-none-match': '*' } });
 }

@@ -138,7 +138,7 @@ export async function editWatch(earlier) {
       'watches',
       name.value,
       given({ ...definition, ...text.values(), ...reading(), notify: notify.value(), alarms }),
-      !earlier,
+      earlier,
     );
   });
   preview(source, trial, async () => {
@@ -220,7 +220,7 @@ export async function editJob(earlier) {
       'jobs',
       name.value,
       given({ ...definition, ...text.values(), ...work, notify: notify.value() }),
-      !earlier,
+      earlier,
     );
   });
   preview(schedule, next, async () => {
@@ -273,6 +273,6 @@ export function editChannel(earlier) {
   ask(earlier ? `Edit ${earlier.name}` : 'Add a channel', fields, 'Save', () => {
     const values = text.values();
     const to = values.to && values.to.split(/\s*[,;]\s*/).filter(Boolean);
-    return save('notify', name.value, given({ ...definition, ...values, to }), !earlier);
+    return save('notify', name.value, given({ ...definition, ...values, to }), earlier);
   });
 }

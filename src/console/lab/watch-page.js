@@ -45,7 +45,8 @@ export async function showWatch({ body, actions, title, signal }, name) {
       isEditable && ['trash', 'Stop watching', remove],
     ]),
   );
-  fill(actions, isEditable && button('Edit', () => editWatch(watch)), more);
+  // A copy, so that the form keeps the revision that it was filled from.
+  fill(actions, isEditable && button('Edit', () => editWatch({ ...watch })), more);
 
   /** @param {Data} data */
   function shown({ events = [], ...data }) {

@@ -13,6 +13,7 @@ use super::alarms::Alarms;
 use super::definitions::{Catalog, LabError};
 use super::worker::Worker;
 use crate::changes::Changes;
+use crate::record::Millis;
 use crate::shutdown::Shutdown;
 use crate::store::Store;
 pub use runner::Runner;
@@ -29,6 +30,8 @@ struct Shared {
     worker: Arc<Worker>,
     shutdown: Shutdown,
     changes: Changes,
+    /// When a backup was last restored. It does not know which due times ran after it was made.
+    restored: Option<Millis>,
 }
 
 impl Jobs {
@@ -38,8 +41,9 @@ impl Jobs {
         worker: Arc<Worker>,
         shutdown: Shutdown,
         changes: Changes,
+        restored: Option<Millis>,
     ) -> Self {
-        let shared = Shared { store, alarms, worker, shutdown, changes };
+        let shared = Shared { store, alarms, worker, shutdown, changes, restored };
         Self { shared: shared.into(), runners: Mutex::default() }
     }
 

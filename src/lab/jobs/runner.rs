@@ -107,6 +107,11 @@ impl Runner {
 
     pub(super) async fn start(self: Arc<Self>, cut_short: &[String]) {
         let was_cut_short = cut_short.contains(&self.key());
+        let is_loaded = self.load(was_cut_short).await.is_ok();
+        tokio::spawn(self.keep_time(is_loaded, was_cut_short));
+    }
+
+    async fn load(&self, was_cut_short: bool) -> io::Result<()> {
         let loaded = self.update(|progress| {
             if let Some(last) =
                 progress.last.as_mut().filter(|it| was_cut_short && it.state == LastState::Running)
@@ -114,8 +119,7 @@ impl Runner {
                 last.state = LastState::Interrupted;
             }
         });
-        let is_loaded = loaded.await.is_ok();
-        tokio::spawn(self.keep_time(is_loaded));
+        loaded.await
     }
 
     pub(super) fn stop(&self) {
@@ -158,12 +162,15 @@ impl Runner {
         Ok(())
     }
 
-    async fn keep_time(self: Arc<Self>, mut is_loaded: bool) {
+    async fn keep_time(self: Arc<Self>, mut is_loaded: bool, was_cut_short: bool) {
         let (name, alarms) = (self.defined.name(), &self.shared.alarms);
         let held = format!("{HELD}{name}");
         self.stop.run_until_cancelled(wait_for_time_server(alarms.clock.uptime())).await;
         while !self.stop.is_cancelled() {
-            let looked = Box::pin(self.look(is_loaded)).await;
+            let looked = match is_loaded {
+                true => Box::pin(self.look()).await,
+                false => Box::pin(self.load(was_cut_short)).await,
+            };
             let (progress, now) = (self.progress(), now());
             is_loaded |= looked.is_ok();
             let behind = progress.handled.saturating_sub(now);
@@ -185,12 +192,21 @@ impl Runner {
         }
     }
 
-    async fn look(self: &Arc<Self>, is_loaded: bool) -> io::Result<()> {
+    async fn look(self: &Arc<Self>) -> io::Result<()> {
         let (progress, job) = (self.progress(), self.job());
-        let is_due = progress.upcoming(job, 0).next().is_some_and(|next| next <= now());
-        if !is_loaded || self.is_held.load(Relaxed) || is_due && progress.is_paused {
+        let due = progress.upcoming(job, 0).next().filter(|next| *next <= now());
+        let is_due = due.is_some();
+        if self.is_held.load(Relaxed) || is_due && progress.is_paused {
             return self.refresh().await;
         } else if !is_due {
+            return Ok(());
+        }
+        if let Some(restored) = self.shared.restored.filter(|it| due <= Some(*it) && *it <= now()) {
+            if let Some(skipped) = self.update(|it| it.skip_until(job, restored)).await? {
+                let (name, runs) = (self.defined.name(), self.describe(skipped));
+                let why = "that is between the backup and its restore, so it may have run then";
+                self.report("missed", format!("The job {name} leaves out {runs}: {why}."));
+            }
             return Ok(());
         }
         let _tracked = self.shared.shutdown.tasks.token();
@@ -229,12 +245,16 @@ impl Runner {
         self.shared.alarms.settle().await;
     }
 
-    fn report_missed(&self, [first, last]: [Millis; 2], was_busy: bool) {
-        let (name, time) = (self.defined.name(), |time| words::time(time, &self.job().zone));
-        let runs = match first == last {
+    fn describe(&self, [first, last]: [Millis; 2]) -> String {
+        let time = |time| words::time(time, &self.job().zone);
+        match first == last {
             true => format!("its run of {}", time(first)),
             false => format!("its runs from {} to {}", time(first), time(last)),
-        };
+        }
+    }
+
+    fn report_missed(&self, missed: [Millis; 2], was_busy: bool) {
+        let (name, runs) = (self.defined.name(), self.describe(missed));
         let why = if was_busy {
             "the run before had not ended"
         } else {

@@ -139,6 +139,14 @@ impl Progress {
         }
     }
 
+    /// Gives up the due times up to `end`, and returns the first and the last of them.
+    pub fn skip_until(&mut self, job: &Job, end: Millis) -> Option<[Millis; 2]> {
+        let first =
+            self.after(job, self.handled).filter(|first| *first <= end && !self.is_paused)?;
+        self.handled = self.last_until(job, first, end);
+        Some([first, self.handled])
+    }
+
     /// Due times that passed during the pause are not owed.
     pub fn resume(&mut self, now: Millis) {
         if std::mem::take(&mut self.is_paused) {

@@ -165,11 +165,12 @@ impl Define {
                     let value = lab.worker.read(&name, poll).await.map_err(unread)?;
                     said += &format!(" It reads {} now.", words::quantity(value, &watch.unit));
                 }
-                lab.put::<Watch>(&name, json, &caller).await.map(|()| said)
+                lab.put::<Watch>(&name, json, &caller, None).await.map(|()| said)
             }
-            Change::Job(json) => {
-                lab.put::<Job>(&name, json, &caller).await.map(|()| format!("Done. {sentence}"))
-            }
+            Change::Job(json) => lab
+                .put::<Job>(&name, json, &caller, None)
+                .await
+                .map(|()| format!("Done. {sentence}")),
             Change::RemoveWatch => {
                 lab.remove::<Watch>(&name, &caller).await.map(|()| "Removed.".into())
             }

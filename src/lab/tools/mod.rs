@@ -4,12 +4,14 @@
 mod define;
 mod read;
 
+use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use serde_json::{Map, Value, json};
 
 use super::Lab;
-use crate::config::suggest;
+use super::definitions::{Catalog, Stored};
+use crate::config::{Config, suggest};
 use crate::tools::{Action, Kind, Offered, Plan};
 use crate::tools::{BUILT_IN, CONFIRM, Gate, READ_ONLY, Source, Tool, Toolbox};
 
@@ -35,8 +37,16 @@ impl Kind for LabTool {
 
 /// Replaces the lab's tools in `toolbox`.
 pub fn offer(lab: &Arc<Lab>, toolbox: &Toolbox) {
-    let catalog = lab.catalog();
+    offer_for(&Arc::downgrade(lab), &lab.catalog(), toolbox);
+}
 
+/// Adds the tools that a server would offer, only to be listed. Blocks.
+pub fn offer_for_listing(config: &Config, state_dir: &Path, toolbox: &Toolbox) {
+    let (catalog, _) = Stored::peek(state_dir).catalog(config, &Catalog::default());
+    offer_for(&Weak::new(), &catalog, toolbox);
+}
+
+fn offer_for(lab: &Weak<Lab>, catalog: &Catalog, toolbox: &Toolbox) {
     let equipment = toolbox.terms_of_own_tools();
     let has_probe = equipment.iter().any(|it| it.read_only && it.gate == Gate::Open);
     let has_stored = catalog.watches.iter().any(|it| it.maker.is_some())
@@ -61,7 +71,7 @@ pub fn offer(lab: &Arc<Lab>, toolbox: &Toolbox) {
             tags: vec![tag.into()],
             effect: String::new(),
             origin: BUILT_IN.into(),
-            kind: Box::new(LabTool(Arc::downgrade(lab), planner)),
+            kind: Box::new(LabTool(lab.clone(), planner)),
         });
     };
     let is_wanted = toolbox.offers_lab;

@@ -19,6 +19,7 @@ pub async fn list(ctx: RequestContext, caller: Caller) -> Outcome {
         let mut state = json!({ "type": kind, "waiting": waiting, "error": error });
         if caller.role == Role::Owner {
             state["definition"] = source(channel);
+            state["revision"] = channel.revision().into();
         }
         merged(heading(channel), state)
     });

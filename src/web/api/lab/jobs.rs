@@ -28,7 +28,7 @@ fn shown(runner: &Runner, caller: &Caller) -> Value {
         .as_ref()
         .map(|last| json!({ "time": rfc3339(last.time), "state": last.state }));
     let details = (caller.role > Role::Viewer).then(
-        || json!({ "about": words::job(runner.job()), "definition": source(&runner.defined) }),
+        || json!({ "about": words::job(runner.job()), "definition": source(&runner.defined), "revision": runner.defined.revision() }),
     );
     let parts =
         [times(runner.job(), &progress), json!({ "paused": progress.is_paused, "last": last })];

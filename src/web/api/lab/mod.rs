@@ -38,7 +38,8 @@ pub async fn put<T: Listed>(mut ctx: RequestContext, caller: Caller) -> Outcome 
         let cause = format!("there is a {} `{}` already", T::NOUN, ctx.params[0]);
         return Err(Failure::new(StatusCode::PRECONDITION_FAILED, cause));
     }
-    ctx.app.lab.put::<T>(&ctx.params[0], definition, &caller).await?;
+    let revision = ctx.query("revision").next();
+    ctx.app.lab.put::<T>(&ctx.params[0], definition, &caller, revision).await?;
     Ok(ok())
 }
 

@@ -51,7 +51,7 @@ pub async fn list(ctx: RequestContext, _: Caller) -> Outcome {
 pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {
     let watcher = ctx.app.lab.watches.find(&ctx.params[0])?;
     let details = (caller.role > Role::Viewer)
-        .then(|| json!({ "about": words::watch(watcher.watch()), "definition": source(&watcher.defined) }));
+        .then(|| json!({ "about": words::watch(watcher.watch()), "definition": source(&watcher.defined), "revision": watcher.defined.revision() }));
     Ok(json(&merged(shown(&watcher), details.unwrap_or_default())))
 }
 
