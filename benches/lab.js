@@ -2,40 +2,31 @@
 // Readings: their size on disk, the time to plot them, the memory to export them, and what a busy lab writes.
 
 import assert from 'node:assert/strict';
-import { readdirSync, statSync } from 'node:fs';
+import { readFileSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inScope, seededRandom, startBox } from '../tests/support/index.js';
-import { writtenBytes } from './proc.js';
+import { inScope, startBox } from '../tests/support/index.js';
+import { INTERVAL_MS, POINTS, YEAR_READINGS, plot, probe, pushHistory, startEquipment } from './equipment.js';
+import { deviceBytes, writtenBytes } from './proc.js';
 import { median, mib, table } from './report.js';
 
-const INTERVAL_MS = 10_000;
-const YEAR_READINGS = (365 * 86_400_000) / INTERVAL_MS;
-const DAY_READINGS = YEAR_READINGS / 365;
-const BATCH = 10_000;
+const DAY_MS = 86_400_000;
+const DAY_READINGS = DAY_MS / INTERVAL_MS;
 const START = Date.parse('2010-01-01T00:00:00Z');
-const WATCHES = 100;
-const POLLED_MS = 120_000;
+/** Until the start's writes are over and the log is busy. */
+const WARM_UP_MS = 130_000;
+/** About the time from one lengthening of the log to the next. */
+const POLLED_MS = Number(process.env.BOTHY_SECONDS ?? 800) * 1000;
 /** As in src/limits/lab.rs: either brings a checkpoint. */
-const [LOG_GROWTH_BYTES, LOGGED_READINGS] = [2 ** 20, 2048];
+const [LOG_GROWTH_BYTES, LOGGED_READINGS] = [768 * 1024, 2048];
 
 /** @typedef {Awaited<ReturnType<typeof startBox>>} Box */
 
 /** @param {string} folder */
-const bytesIn = (folder) =>
+export const bytesIn = (folder) =>
   readdirSync(folder, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .reduce((sum, entry) => sum + statSync(join(entry.parentPath, entry.name)).size, 0);
-
-/** A probe that wanders by up to 0.2 from one reading to the next, in hundredths. */
-function probe() {
-  const below = seededRandom(1);
-  let hundredths = -8000;
-  return () => (hundredths += below(41) - 20) / 100;
-}
-
-/** @param {Box} box @param {string} name @param {object[]} readings */
-const push = async (box, name, readings) => (await box.api.post(`/api/watches/${name}/readings`, readings)).expect(202);
 
 /** @param {object} scope @param {number[]} years */
 async function history(scope, years) {
@@ -44,21 +35,16 @@ async function history(scope, years) {
   const row = table('Readings', columns);
   let count = 0;
   for (const total of years.map((years) => Math.round(years * YEAR_READINGS))) {
-    while (count < total) {
-      const reading = () => ({ time: new Date(START + count++ * INTERVAL_MS), value: next() });
-      await push(box, 'w', Array.from({ length: Math.min(BATCH, total - count) }, reading));
-    }
+    await pushHistory(box, 'w', START + count * INTERVAL_MS, total - count, next);
+    count = total;
     await box.restart();
     /** @param {number} readings The latest. */
     async function plotMs(readings) {
-      const [from, to] = [count - readings, count].map((index) => new Date(START + index * INTERVAL_MS).toISOString());
       const times = [];
       for (let round = 0; round < 5; round += 1) {
         const began = performance.now();
-        /** @type {{buckets: {count: number}[]}} */
-        const { buckets } = await box.api.json(`/api/watches/w/readings?from=${from}&to=${to}&buckets=1000`);
+        await plot(box.api, 'w', START + (count - readings) * INTERVAL_MS, readings);
         times.push(performance.now() - began);
-        assert.equal(buckets.reduce((sum, bucket) => sum + bucket.count, 0), readings);
       }
       return median(times).toFixed(0);
     }
@@ -74,41 +60,57 @@ async function history(scope, years) {
   }
 }
 
-/**
- * A day's writes have two parts: the log's appends and syncs, which go by the clock, and the
- * checkpoints, which go by the number of readings. One of those is measured by pushing what the log would hold.
- * @param {object} scope
- */
-async function wear(scope) {
-  const names = Array.from({ length: WATCHES }, (_, index) => `w${index}`);
-  const commands = [{ name: 'probe', run: ['date', '+-80.%2N'], tags: ['ai:read_only'] }];
-  const watches = names.map((name) => ({ name, tool: 'probe', every: `${INTERVAL_MS}ms`, alarms: [{ above: -70 }] }));
-  const polled = await startBox(scope, { config: { commands, watches } });
-  await sleep(2 * INTERVAL_MS);
-  const logBytes = () => statSync(join(polled.stateDir, 'series/log')).size;
-  let before = writtenBytes(polled.pid);
-  const logBefore = logBytes();
-  await sleep(POLLED_MS);
-  const logged = ((writtenBytes(polled.pid) - before) * 86_400_000) / POLLED_MS;
-  assert.ok(logged > 0, `${polled.folder} is on no disk; set TMPDIR to a folder that is`);
-  const rounds = Math.round((LOG_GROWTH_BYTES / (logBytes() - logBefore)) * (POLLED_MS / INTERVAL_MS));
-  const peak = mib(polled.memoryKiB());
-  await polled.kill();
+/** What the process wrote, and what its disk was sent. @param {Box} box */
+const written = (box) => [writtenBytes(box.pid), deviceBytes(box.stateDir)];
 
-  const [pushed, next] = [await startBox(scope, { config: { watches: names.map((name) => ({ name })) } }), probe()];
-  /** @param {number} length */
-  const readings = (length) => Array.from({ length }, (_, index) => ({ time: new Date(START + index * INTERVAL_MS + 100 * (index ** 2 % 3)), value: next() }));
-  for (const name of names) await push(pushed, name, readings(rounds));
-  before = writtenBytes(pushed.pid);
-  await push(pushed, names[0], readings(LOGGED_READINGS));
-  assert.equal(readdirSync(join(pushed.stateDir, 'series')).filter((name) => name.endsWith('.blocks')).length, WATCHES);
-  const checkpoints = ((writtenBytes(pushed.pid) - before) * DAY_READINGS) / rounds;
-  const row = table(`${WATCHES} watches at 10 s`, ['Log, MB a day', 'Checkpoints, MB a day', 'Peak RSS, MiB']);
-  row((logged / 1e6).toFixed(0), (checkpoints / 1e6).toFixed(0), peak);
+/** The log's bytes a day, and how many readings of each watch it takes between checkpoints. @param {object} scope */
+async function logWrites(scope) {
+  const { instruments, watches } = await startEquipment(scope, `${INTERVAL_MS}ms`);
+  const box = await startBox(scope, { config: { instruments, watches } });
+  await sleep(WARM_UP_MS);
+  function counts() {
+    const log = readFileSync(join(box.stateDir, 'series/log'));
+    return [log.findLastIndex((byte) => byte !== 0), log.length, ...written(box)];
+  }
+  const before = counts();
+  await sleep(POLLED_MS);
+  const [frames, growth, ...bytes] = counts().map((count, at) => count - before[at]);
+  assert.ok(bytes[0] > 0, `${box.folder} is on no disk; set TMPDIR to a folder that is`);
+  // The log is lengthened with zeros a few times an hour, in the long run by as much as its frames take.
+  const daily = bytes.map((bytes) => ((bytes - growth + frames) * DAY_MS) / POLLED_MS);
+  return { daily, rounds: Math.round((LOG_GROWTH_BYTES / frames) * (POLLED_MS / INTERVAL_MS)) };
+}
+
+/** The checkpoints' bytes a day. They are hours apart, so what the log would hold is pushed. @param {object} scope @param {number} rounds */
+async function checkpointWrites(scope, rounds) {
+  const names = Array.from({ length: POINTS }, (_, index) => `w${index}`);
+  const [box, next] = [await startBox(scope, { config: { watches: names.map((name) => ({ name })) } }), probe()];
+  const [MEASURED, total] = [4, [0, 0]];
+  // The first is left out, since it makes the folders.
+  for (let checkpoint = 0; checkpoint <= MEASURED; checkpoint += 1) {
+    for (const name of names) await pushHistory(box, name, START, rounds, next);
+    const before = written(box);
+    await pushHistory(box, names[0], START, LOGGED_READINGS, next);
+    assert.ok(statSync(join(box.stateDir, 'series/log')).size < 10_000, 'there was no checkpoint');
+    if (checkpoint > 0) written(box).forEach((bytes, at) => (total[at] += bytes - before[at]));
+  }
+  return total.map((bytes) => ((bytes / MEASURED) * DAY_READINGS) / rounds);
+}
+
+/**
+ * A day's writes have two parts: the log's, which go by the clock, and the checkpoints', which go by the number of
+ * readings. The device's figure has the file system's journal too, and means something only with TMPDIR on an idle disk.
+ */
+export async function card() {
+  const { daily, rounds } = await inScope(logWrites);
+  const checkpoints = await inScope((/** @type {object} */ scope) => checkpointWrites(scope, rounds));
+  const row = table(`${POINTS} watches at 10 s, MB a day`, ['Counted at', 'Log', 'Checkpoints', 'In all']);
+  for (const [at, where] of ['The process', 'The device'].entries()) {
+    row(where, ...[daily[at], checkpoints[at], daily[at] + checkpoints[at]].map((bytes) => (bytes / 1e6).toFixed(1)));
+  }
 }
 
 /** `BOTHY_YEARS` chooses other lengths of history. */
 export async function lab() {
   await inScope((/** @type {object} */ scope) => history(scope, (process.env.BOTHY_YEARS ?? '1,10').split(',').map(Number)));
-  await inScope(wear);
 }

@@ -5,6 +5,7 @@ import { PROTOCOLS, inScope } from '../tests/support/index.js';
 import { measureBothy } from './bothy.js';
 import { CASES } from './cases.js';
 import { mib, table } from './report.js';
+import { WHOLE_LAB, WHOLE_LAB_LIMIT_KIB, measureWholeLab } from './whole-lab.js';
 
 const LIMIT_KIB = 8 * 1024;
 /** How far a heavy case may rise above the one that it is compared with. */
@@ -32,6 +33,12 @@ export async function memory(isWanted) {
       peaksKiB[chosen.name].push(peakKiB);
     }
     row(chosen.name, ...peaksKiB[chosen.name].map((peakKiB) => mib(peakKiB)));
+  }
+  if (isWanted(WHOLE_LAB)) {
+    /** @type {number[]} */
+    const labKiB = (await inScope(measureWholeLab)).map((/** @type {{peakKiB: number}} */ { peakKiB }) => peakKiB);
+    row(WHOLE_LAB.name, ...labKiB.map((peakKiB) => mib(peakKiB)));
+    if (!(Math.max(...labKiB) <= WHOLE_LAB_LIMIT_KIB)) excesses.push(`${WHOLE_LAB.name}: ${Math.max(...labKiB)} KiB is over ${WHOLE_LAB_LIMIT_KIB} KiB`);
   }
   return excesses;
 }

@@ -1,7 +1,7 @@
 // @ts-check
 // What Linux has counted for a process, over all its threads.
 
-import { readFileSync, readdirSync } from 'node:fs';
+import { existsSync, readFileSync, readdirSync, statSync } from 'node:fs';
 
 /** The unit of CPU time in /proc, on every architecture that bothy is built for. */
 const TICK_MICROS = 10_000;
@@ -22,6 +22,16 @@ export const peakKiB = (pid) => field(`/proc/${pid}/status`, 'VmHWM');
  * @param {number} pid
  */
 export const writtenBytes = (pid) => field(`/proc/${pid}/io`, 'write_bytes');
+
+/**
+ * All that was written to the device that holds `path`, by any process and by the file system itself.
+ * @param {string} path
+ */
+export function deviceBytes(path) {
+  const { dev } = statSync(path);
+  const stat = `/sys/dev/block/${(dev >> 8) & 0xfff}:${(dev & 0xff) | ((dev >> 12) & 0xfff00)}/stat`;
+  return existsSync(stat) ? Number(readFileSync(stat, 'utf8').trim().split(/\s+/)[6]) * 512 : NaN;
+}
 
 /**
  * User and system time.
