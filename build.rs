@@ -11,8 +11,14 @@ const CONSOLE: &str = "src/console";
 fn main() -> io::Result<()> {
     // It only saves memory, in optimised static builds.
     println!("cargo::rerun-if-changed=cross/layout.ld");
-    if variable("CARGO_CFG_TARGET_ENV") == "musl" && variable("PROFILE") == "release" {
-        println!("cargo::rustc-link-arg-bins=-T{}/cross/layout.ld", variable("CARGO_MANIFEST_DIR"));
+    let layout = format!("{}/cross/layout.ld", variable("CARGO_MANIFEST_DIR"));
+    match (variable("PROFILE").as_str(), variable("CARGO_CFG_TARGET_ENV").as_str()) {
+        ("release", "musl") => println!("cargo::rustc-link-arg-bins=-T{layout}"),
+        ("release", _) => println!(
+            "cargo::warning=this build has no linker layout, so it takes some MiB more memory \
+             than the static one from cross/build"
+        ),
+        _ => {}
     }
     pack_console()
 }

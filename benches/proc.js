@@ -17,6 +17,9 @@ function field(path, name) {
 /** @param {number} pid */
 export const peakKiB = (pid) => field(`/proc/${pid}/status`, 'VmHWM');
 
+/** What no file backs: the heap, the stacks and changed data. @param {number} pid */
+export const anonymousKiB = (pid) => field(`/proc/${pid}/status`, 'RssAnon');
+
 /**
  * Whole pages that the process made dirty. The file system's own journal is not among them.
  * @param {number} pid

@@ -35,8 +35,8 @@ async function measure(scope, count, nats) {
   await Promise.all([...reading, together.reached(count * TURNS).then(() => together.open())]);
 
   const all = meters.map((meter) => meter.figures());
-  const worst = (/** @type {'peakKiB' | 'cpuMicros' | 'firstDeltaMs'} */ name) => Math.max(...all.map((figures) => figures[name]));
-  return { peakKiB: worst('peakKiB'), cpuMicros: worst('cpuMicros'), firstDeltaMs: worst('firstDeltaMs'), delaysMs: all.flatMap(({ delaysMs }) => delaysMs) };
+  const worst = (/** @type {'peakKiB' | 'anonymousKiB' | 'cpuMicros' | 'firstDeltaMs'} */ name) => Math.max(...all.map((figures) => figures[name]));
+  return { peakKiB: worst('peakKiB'), anonymousKiB: worst('anonymousKiB'), cpuMicros: worst('cpuMicros'), firstDeltaMs: worst('firstDeltaMs'), delaysMs: all.flatMap(({ delaysMs }) => delaysMs) };
 }
 
 export const shared = () =>

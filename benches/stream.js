@@ -4,13 +4,14 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DELTA, DELTAS, TURNS } from './cases.js';
-import { cpuMicros, peakKiB } from './proc.js';
+import { anonymousKiB, cpuMicros, peakKiB } from './proc.js';
 
 /** @typedef {import('../tests/support/reply.js').Reply} Reply */
 
 /**
  * @typedef {object} Figures
  * @property {number} peakKiB
+ * @property {number} anonymousKiB The most that was seen; Linux keeps no peak of it.
  * @property {number} cpuMicros Per delta.
  * @property {number[]} delaysMs From the model's write to the client's read.
  * @property {number} firstDeltaMs From the requests to the first delta of the slowest turn.
@@ -18,6 +19,8 @@ import { cpuMicros, peakKiB } from './proc.js';
 
 /** A turn's prompt is its thread's id, by which the model tells the streams apart. */
 export const THREADS = Array.from({ length: TURNS }, (_, index) => `bench-${index}`);
+
+const SAMPLE_MS = 25;
 
 export class Meter {
   /** @type {Map<string, number[]>} */
@@ -28,11 +31,17 @@ export class Meter {
   #firstDeltaMs = 0;
   #pid;
   #cpuBefore;
+  #anonymousKiB = 0;
+  #sampling = setInterval(() => this.#sample(), SAMPLE_MS).unref();
 
   /** @param {number} pid The server to measure, from now on. */
   constructor(pid) {
     this.#pid = pid;
     this.#cpuBefore = cpuMicros(this.#pid);
+  }
+
+  #sample() {
+    this.#anonymousKiB = Math.max(this.#anonymousKiB, anonymousKiB(this.#pid));
   }
 
   /** @param {string} thread */
@@ -78,8 +87,11 @@ export class Meter {
 
   /** @returns {Figures} */
   figures() {
+    clearInterval(this.#sampling);
+    this.#sample();
     return {
       peakKiB: peakKiB(this.#pid),
+      anonymousKiB: this.#anonymousKiB,
       cpuMicros: (cpuMicros(this.#pid) - this.#cpuBefore) / (TURNS * DELTAS),
       delaysMs: this.#delays,
       firstDeltaMs: this.#firstDeltaMs,
