@@ -1,7 +1,8 @@
 //! One JetStream stream: conditional writes, and reads that its leader answers.
 //!
-//! The API's few requests are written out here. The library's typed layer would add its whole
-//! schema and a regex engine to the binary, and mapped code counts as memory.
+//! The API's few requests are written out here, because async-nats 0.53's own JetStream layer never
+//! forgets a request that got no reply. Each keeps about 400 bytes, so memory would grow without
+//! bound over a server's outages.
 
 use std::collections::BTreeMap;
 use std::io;
