@@ -3,6 +3,7 @@
 
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isRunning } from '../tests/support/box.js';
 import { DELTA, DELTAS, TURNS } from './cases.js';
 import { anonymousKiB, cpuMicros, peakKiB } from './proc.js';
 
@@ -41,6 +42,7 @@ export class Meter {
   }
 
   #sample() {
+    if (!isRunning(this.#pid)) return clearInterval(this.#sampling);
     this.#anonymousKiB = Math.max(this.#anonymousKiB, anonymousKiB(this.#pid));
   }
 
