@@ -1,4 +1,5 @@
-// Mixed turns, stops and disconnects leave nothing behind. BOTHY_SOAK_MINUTES=30 makes it a soak.
+// Mixed turns, stops, disconnects, watches, jobs, instruments and MCP calls leave nothing behind.
+// BOTHY_SOAK_MINUTES=30 makes it a soak.
 
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
@@ -8,11 +9,17 @@ import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import WebSocket from 'ws';
 import { PROTOCOLS, call, cutOff, delay, fail, gate, promptBody, reasoning, seededRandom, sessionId, startBox, startModel, waitFor } from './support/index.js';
+import { startPeer } from './support/instruments.js';
+import { startHook } from './support/lab.js';
+import { begin, resultOf, send, textOf } from './support/mcp.js';
 
 const SEED = Number(process.env.BOTHY_SEED ?? 1);
 const MINUTES = Number(process.env.BOTHY_SOAK_MINUTES ?? 0);
 const USERS = 5;
 const THREADS_EACH = 8;
+/** Until caches and buffers have their sizes. Their heap is not compared. */
+const WARM_UP_ROUNDS = 2;
+const ROUNDS_MIN = 6;
 /** How far the heap at rest may rise from the first third of a soak to its last. */
 const GROWTH_KIB_MAX = 256;
 
@@ -49,7 +56,40 @@ async function ends(reply, reason) {
 
 const atRest = (box, thread) => waitFor('the turn to end', async () => !(await box.api.json(`sessions?id=${sessionId(thread)}`)).sessions[0].running);
 
-/** Each leaves its thread at rest. */
+const define = async (client, path, json) => (await client.request('PUT', `/api/${path}`, { json })).expect(200, /./);
+const remove = async (client, path) => (await client.delete(`/api/${path}`)).expect(200, /./);
+const hasRead = (client, name) => waitFor(`a reading of ${name}`, async () => {
+  const { time, error } = await client.json(`/api/watches/${name}`);
+  return time !== null && error === null;
+});
+
+const instrument = (name, peer) => ({ name, protocol: 'lines', tcp: peer.tcp, timeout: '30s', points: { level: { read: 'LEVEL?' } } });
+
+/** The watches and the job that are at work all the while, with any `guests` among the instruments. */
+function labConfig({ rig, hook }, guests = []) {
+  const instruments = [instrument('rig', rig), ...guests];
+  return {
+    commands,
+    instruments,
+    watches: instruments.map(({ name }) => ({ name, point: `${name}.level`, every: '1s', stale_after: '1h', alarms: [{ above: 100 }] })),
+    jobs: [{ name: 'tick', every: '2s', tool: 'rig_read' }],
+    notify: [{ name: 'hook', webhook: hook.url }],
+  };
+}
+
+/** An instrument is added, loses its connection, is read again and is removed. */
+async function visit(box, lab) {
+  const save = async (config) => (await box.api.request('PUT', '/api/config', { body: JSON.stringify(config) })).expect(200, /./);
+  await save(labConfig(lab, [instrument('guest', lab.guest)]));
+  for (const hangsUp of [true, false]) {
+    lab.guest.heard.length = 0;
+    await waitFor('a poll of the guest', () => lab.guest.heard.length > 0);
+    if (hangsUp) for (const peer of [lab.guest, lab.rig]) peer.sockets.splice(0).forEach((socket) => socket.destroy());
+  }
+  await save(labConfig(lab));
+}
+
+/** Each leaves its thread at rest. `own` is a name that no other user has. */
 const ACTS = {
   talk: ({ client, thread }) => ends(client.turn(thread, 'talk!'), 'stop'),
   tool: ({ client, thread }) => ends(client.turn(thread, 'probe!'), 'stop'),
@@ -124,6 +164,40 @@ const ACTS = {
     watcher.close();
     await (await client.delete(`/sessions/${id}`)).expect(200, /./);
   },
+  async watch({ client, own }) {
+    const events = await client.get('/api/events');
+    await define(client, `watches/${own}`, { point: 'rig.level', every: '1s', stale_after: '1h' });
+    await events.until(({ type, id }) => type === 'readings' && id === own);
+    await hasRead(client, own);
+    assert.ok((await client.json(`/api/watches/${own}/readings?buckets=100`)).buckets.length > 0);
+    await (await client.get(`/api/watches/${own}/readings.csv`)).expect(200, /,21\.5\n/);
+    await remove(client, `watches/${own}`);
+    events.close();
+  },
+  async alarm({ client, own, lab }) {
+    const name = `${own}-pushed`;
+    const push = async (value) => (await client.post(`/api/watches/${name}/readings`, [{ value }])).expect(202, /./);
+    const told = (wanted) => lab.hook.until(({ event, watch }) => event === wanted && watch === name);
+    await define(client, `watches/${name}`, { alarms: [{ above: 0 }] });
+    await push(1);
+    await told('raised');
+    const { id } = (await client.json('/api/alarms')).alarms.find(({ watch }) => watch === name);
+    await (await client.post(`/api/alarms/${id}/ack`)).expect(200, /./);
+    await push(-1);
+    await told('cleared');
+    await remove(client, `watches/${name}`);
+  },
+  async job({ client, own, lab }) {
+    await define(client, `jobs/${own}`, { every: '1h', tool: 'valve', notify: ['hook'] });
+    assert.ok((await client.post(`/api/jobs/${own}/run`)).status < 300);
+    await lab.hook.until(({ event, label }) => event === 'job' && label === own);
+    await remove(client, `jobs/${own}`);
+  },
+  async mcp({ client }) {
+    assert.ok((await resultOf(send(client, 'tools/list'))).tools.some(({ name }) => name === 'rig_read'));
+    assert.match(textOf(await resultOf(begin(client, 'rig_read'))), /21\.5/);
+    assert.match(textOf(await resultOf(begin(client, 'probe'))), /20000/);
+  },
   async browse({ client, thread }) {
     await client.say(thread, 'hello');
     await client.json('sessions?order=newest&q=word');
@@ -171,11 +245,18 @@ async function assertAtRest(box, fresh) {
 
 test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED})`, async (t) => {
   const model = (await startModel(t)).always(script);
-  const box = await startBox(t, { model, config: { commands } });
+  const [rig, guest] = [await startPeer(t, () => '21.5\n'), await startPeer(t, () => '4\n')];
+  const lab = { rig, guest, hook: await startHook(t, { connection: 'close' }) };
+  // With one arena, the debug build's heap does not depend on which thread did what.
+  const box = await startBox(t, { model, config: labConfig(lab), env: { MALLOC_ARENA_MAX: '1' } });
   const below = seededRandom(SEED);
   // The first command opens the descriptors by which the runtime hears of children.
   await box.api.say('first', '/probe');
-  const fresh = { descriptors: descriptors(box), processes: [] };
+  await waitFor('a stored reading', async () => (await box.api.json('/api/watches/rig/readings')).buckets.length > 0);
+  // The job opens files now and then, so it takes the fewest of a few looks.
+  const looks = [];
+  while (looks.length < 10) looks.push((await sleep(20), descriptors(box)));
+  const fresh = { descriptors: looks.sort((a, b) => a.length - b.length)[0], processes: [] };
   const heapsKiB = [];
   let done = 0;
 
@@ -184,7 +265,7 @@ test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED
     const waiting = Object.keys(ACTS);
     while (waiting.length > 0) {
       const [name] = waiting.splice(below(waiting.length), 1);
-      await ACTS[name]({ box, client, thread: `t${user}-${below(THREADS_EACH)}` }).catch((cause) => assert.fail(`${name}: ${cause.stack}`));
+      await ACTS[name]({ box, client, lab, own: `u${user}`, thread: `t${user}-${below(THREADS_EACH)}` }).catch((cause) => assert.fail(`${name}: ${cause.stack}`));
       model.requests.length = 0;
       done += 1;
     }
@@ -193,14 +274,15 @@ test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED
 
   const end = performance.now() + MINUTES * 60_000;
   do {
-    await Promise.all(Array.from({ length: USERS }, (_, user) => use(user)));
+    await Promise.all([visit(box, lab), ...Array.from({ length: USERS }, (_, user) => use(user))]);
     await assertAtRest(box, fresh);
     heapsKiB.push(box.memoryKiB('RssAnon'));
+    lab.hook.requests.length = rig.heard.length = 0;
     if (MINUTES) await sleep(2000);
-  } while (performance.now() < end);
+  } while (performance.now() < end || heapsKiB.length < WARM_UP_ROUNDS + ROUNDS_MIN);
 
   assert.equal((await box.run(['journal', 'verify'])).code, 0);
-  if (!MINUTES) return;
+  heapsKiB.splice(0, WARM_UP_ROUNDS);
   const third = Math.ceil(heapsKiB.length / 3);
   const thirds = [0, 1, 2].map((index) => Math.max(...heapsKiB.slice(index * third, (index + 1) * third)));
   t.diagnostic(`${done} acts in ${heapsKiB.length} rounds; highest heap at rest in each third: ${thirds.join(', ')} KiB; peak RSS ${box.memoryKiB()} KiB`);

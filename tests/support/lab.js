@@ -43,15 +43,15 @@ export async function startLab(t, { config = {}, clock = false, ...options } = {
   };
 }
 
-/** Takes any request while `isUp`. A GET of a `/json` stream stays open, in `streams`. */
-export async function startHook(t) {
+/** Takes any request while `isUp`, and answers with `headers`. A GET of a `/json` stream stays open, in `streams`. */
+export async function startHook(t, headers = {}) {
   const hook = { isUp: true, refused: 0, requests: [], streams: [], url: '' };
   const server = createServer(async (request, response) => {
     const body = await text(request);
     if (!hook.isUp) return ((hook.refused += 1), response.writeHead(503).end());
     if (request.url.includes('/json')) return (response.write('{"event":"open"}\n'), hook.streams.push(response));
     hook.requests.push({ path: request.url, headers: request.headers, body, ...(body.startsWith('{') && JSON.parse(body)) });
-    response.end();
+    response.writeHead(200, headers).end();
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   atEnd(t, () => (server.closeAllConnections(), server.close()));
