@@ -105,7 +105,9 @@ export async function useLab(box, model, { hook, start, count }, protocol) {
 export async function measureWholeLab(scope) {
   const model = await startModel(scope);
   const box = await startBox(scope, { model });
-  const [lab, figures] = [await prepareLab(scope, box), []];
+  const lab = await prepareLab(scope, box);
+  /** @type {{peakKiB: number, anonymousKiB: number}[]} */
+  const figures = [];
   for (const [round, protocol] of PROTOCOLS.entries()) {
     await box.restart({ config: lab.config(round) });
     await useLab(box, model, lab, protocol);
