@@ -43,8 +43,8 @@ export async function startEquipment(scope, every = '1s') {
 }
 
 /** A probe that wanders by up to 0.2 from one reading to the next, in hundredths. */
-export function probe() {
-  const below = seededRandom(1);
+export function probe(seed = 1) {
+  const below = seededRandom(seed);
   let hundredths = -8000;
   return () => (hundredths += below(41) - 20) / 100;
 }
