@@ -1,28 +1,18 @@
 // Counts what the real binary allocates while it streams.
 
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { test } from 'node:test';
-import { PROTOCOLS, PROVIDERS, createBox, gate, startModel } from './support/index.js';
+import { startCounted } from './support/allocations.js';
+import { PROTOCOLS, PROVIDERS, gate, startModel } from './support/index.js';
 
 const DELTAS = 100;
 /** rustls makes a buffer for each record that it encrypts, and a list for a chunk that comes in slices. */
 const BY_RUSTLS = { h2: 1, 'http/1.1': 2 };
 
-async function startCounted(t, model) {
-  const box = createBox(t, { model, files: { allocations: Buffer.alloc(8) } });
-  box.token = await box.createToken('test');
-  execFileSync('cc', ['-shared', '-fPIC', '-o', box.path('count.so'), join(import.meta.dirname, 'support/count-allocations.c')]);
-  await box.start({ env: { LD_PRELOAD: box.path('count.so'), ALLOCATIONS: box.path('allocations') } });
-  return { box, allocations: () => Number(readFileSync(box.path('allocations')).readBigUInt64LE()) };
-}
-
 for (const provider of PROVIDERS) {
   test(`a delta allocates only what rustls needs (${provider})`, async (t) => {
     const model = await startModel(t, { provider });
-    const { box, allocations } = await startCounted(t, model);
+    const { box, allocations } = await startCounted(t, { model });
 
     for (const protocol of PROTOCOLS) {
       // One delta at a time, or several would share a record.

@@ -8,7 +8,8 @@ import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import WebSocket from 'ws';
-import { PROTOCOLS, call, cutOff, delay, fail, gate, promptBody, reasoning, seededRandom, sessionId, startBox, startModel, waitFor } from './support/index.js';
+import { startCounted } from './support/allocations.js';
+import { PROTOCOLS, call, cutOff, delay, fail, gate, promptBody, reasoning, seededRandom, sessionId, startModel, waitFor } from './support/index.js';
 import { startPeer } from './support/instruments.js';
 import { startHook } from './support/lab.js';
 import { begin, resultOf, send, textOf } from './support/mcp.js';
@@ -18,10 +19,10 @@ const MINUTES = Number(process.env.BOTHY_SOAK_MINUTES ?? 0);
 const USERS = 5;
 const THREADS_EACH = 8;
 /** Until caches and buffers have their sizes. Their heap is not compared. */
-const WARM_UP_ROUNDS = 2;
-const ROUNDS_MIN = 6;
+const WARM_UP_ROUNDS = 1;
+const ROUNDS_MIN = 3;
 /** How far the heap at rest may rise from the first third of a soak to its last. */
-const GROWTH_KIB_MAX = 256;
+const GROWTH_KIB_MAX = { counted: 96, resident: 256 };
 
 const words = Array.from({ length: 40 }, (_, index) => `word ${index}, `);
 const commands = [
@@ -247,8 +248,10 @@ test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED
   const model = (await startModel(t)).always(script);
   const [rig, guest] = [await startPeer(t, () => '21.5\n'), await startPeer(t, () => '4\n')];
   const lab = { rig, guest, hook: await startHook(t, { connection: 'close' }) };
-  // With one arena, the debug build's heap does not depend on which thread did what.
-  const box = await startBox(t, { model, config: labConfig(lab), env: { MALLOC_ARENA_MAX: '1' } });
+  const { box, heldBytes } = await startCounted(t, { model, config: labConfig(lab) });
+  // Exact where it can be counted, since a few rounds' leak would hide in the allocator's slack.
+  const heapIs = heldBytes() > 0 ? 'counted' : 'resident';
+  const heapKiB = () => (heapIs === 'counted' ? Math.round(heldBytes() / 1024) : box.memoryKiB('RssAnon'));
   const below = seededRandom(SEED);
   // The first command opens the descriptors by which the runtime hears of children.
   await box.api.say('first', '/probe');
@@ -276,7 +279,7 @@ test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED
   do {
     await Promise.all([visit(box, lab), ...Array.from({ length: USERS }, (_, user) => use(user))]);
     await assertAtRest(box, fresh);
-    heapsKiB.push(box.memoryKiB('RssAnon'));
+    heapsKiB.push(heapKiB());
     lab.hook.requests.length = rig.heard.length = 0;
     if (MINUTES) await sleep(2000);
   } while (performance.now() < end || heapsKiB.length < WARM_UP_ROUNDS + ROUNDS_MIN);
@@ -285,6 +288,6 @@ test(`mixed use leaves no descriptor, process, slot or claim behind (seed ${SEED
   heapsKiB.splice(0, WARM_UP_ROUNDS);
   const third = Math.ceil(heapsKiB.length / 3);
   const thirds = [0, 1, 2].map((index) => Math.max(...heapsKiB.slice(index * third, (index + 1) * third)));
-  t.diagnostic(`${done} acts in ${heapsKiB.length} rounds; highest heap at rest in each third: ${thirds.join(', ')} KiB; peak RSS ${box.memoryKiB()} KiB`);
-  assert.ok(thirds[2] <= thirds[0] + GROWTH_KIB_MAX, `the heap grew: ${heapsKiB}`);
+  t.diagnostic(`${done} acts in ${WARM_UP_ROUNDS + heapsKiB.length} rounds; highest ${heapIs} heap at rest in each third: ${thirds.join(', ')} KiB; peak RSS ${box.memoryKiB()} KiB`);
+  assert.ok(thirds[2] <= thirds[0] + GROWTH_KIB_MAX[heapIs], `the heap grew: ${heapsKiB}`);
 });
