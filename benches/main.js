@@ -7,6 +7,7 @@ import { cpus, release } from 'node:os';
 import { parseArgs } from 'node:util';
 import { BINARY } from '../tests/support/index.js';
 import { compare } from './compare.js';
+import { folder } from './folder.js';
 import { instruments } from './instruments.js';
 import { card, lab } from './lab.js';
 import { memory } from './memory.js';
@@ -24,7 +25,7 @@ const { values: options, positionals } = parseArgs({
 const only = new RegExp(options.only);
 
 /** @type {Record<string, () => Promise<string[] | void>>} */
-const PARTS = { memory: () => memory(({ name, quick }) => (options.quick ? quick === true : only.test(name))), worst: () => worst(({ way, text, quick }) => (options.quick ? quick === true : only.test(`${way} ${text}`))), speed: () => speed(only), shared, scale, stop, wear, lab, card, compare: () => compare(only), instruments };
+const PARTS = { memory: () => memory(({ name, quick }) => (options.quick ? quick === true : only.test(name))), worst: () => worst(({ way, text, quick }) => (options.quick ? quick === true : only.test(`${way} ${text}`))), speed: () => speed(only), shared, scale, stop, wear, lab, card, compare: () => compare(only), instruments, folder };
 const parts = positionals.length > 0 ? positionals : Object.keys(PARTS);
 for (const part of parts) if (!Object.hasOwn(PARTS, part)) throw new Error(`${part} is none of ${Object.keys(PARTS).join(', ')}`);
 

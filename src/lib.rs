@@ -6,6 +6,7 @@ mod appliance;
 mod changes;
 mod cli;
 mod config;
+mod folder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod instruments;

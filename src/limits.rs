@@ -6,6 +6,7 @@ pub mod access;
 pub mod appliance;
 pub mod config;
 pub mod file;
+pub mod folder;
 pub mod instruments;
 pub mod lab;
 pub mod listener;

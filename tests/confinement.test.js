@@ -104,7 +104,7 @@ for (const user of Object.keys(USERS)) {
       renameSync(box.path('state/store'), box.path('moved'));
       symlinkSync(box.path('moved'), box.path('state/store'));
       await box.start();
-      assert.equal(await run('sh', 'cat new.csv; LC_ALL=C ls -A . ~/moved | grep -v "^/" | xargs'), '3\n.: .local new.csv old.csv scripts threads\n');
+      assert.equal(await run('sh', 'cat new.csv; LC_ALL=C ls -A . ~/moved | grep -v "^/" | xargs'), '3\n.: .local lab-folder new.csv old.csv scripts threads\n');
     });
   });
 }
@@ -131,7 +131,7 @@ test('a cleanup that a crash left owed is confined, even if the YAML no longer l
   await box.kill();
   box.launch({ config: 'commands: [' });
   assert.equal((await box.exited()).code, 1);
-  assert.equal(read('saw'), 'threads\n');
+  assert.equal(read('saw'), 'lab-folder\nthreads\n');
 });
 
 test('a cleanup runs even if it cannot be confined, and a command does not', async (t) => {

@@ -124,6 +124,11 @@ const ROWS = [
   ['PUT /api/notify/{name}', OWNER, 400],
   ['DELETE /api/notify/{name}', OWNER, 404],
   ['POST /api/notify/{name}/test', OWNER, 404],
+  ['GET /api/folder', ANYONE, 200],
+  ['GET /api/folder/search', ANYONE, 400],
+  ['GET /api/folder/files/{path...}', ANYONE, 404],
+  ['DELETE /api/folder/files/{path...}', MEMBER, 404],
+  ['PUT /api/folder/files/{path...}', MEMBER, 200, 'text'],
   ['POST /api/tokens', ANYONE, 400],
   ['DELETE /api/tokens', ANYONE, 400],
   ['DELETE /api/tokens/{name}', ANYONE, 404],
@@ -192,7 +197,7 @@ async function person(box, role, name = role) {
       .replace('{id}', sessionId(name))
       .replace('{channel}', `WEBUI-${name}`)
       .replace(/(files\/.*)\{name\}/, `$1${file}`)
-      .replace(/\{\w+\}/g, 'nothing');
+      .replace(/\{[\w.]+\}/g, 'nothing');
   return { name, role, client, email, pathOf };
 }
 

@@ -37,7 +37,7 @@ test("a tool gets no variable that is not named, and the model gets a tool's dat
   const { use } = await lab(t, config, { env });
   const [result] = await use([call('env')]);
   const lines = JSON.parse(result).output.trimEnd().split('\n');
-  assert.deepEqual(lines.map((line) => line.split('=')[0]).sort(), ['FISK_AI', 'HOME', 'LAB_OWNER', 'LLMFORMAT', 'PATH', 'PYTHONUNBUFFERED']);
+  assert.deepEqual(lines.map((line) => line.split('=')[0]).sort(), ['BOTHY_LAB_FOLDER', 'FISK_AI', 'HOME', 'LAB_OWNER', 'LLMFORMAT', 'PATH', 'PYTHONUNBUFFERED']);
   assert.ok(lines.includes('LAB_OWNER=ann@lab.example'));
 });
 

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use crate::access::Secrets;
 use crate::config::{Config, Secret, Settings};
+use crate::folder::LabFolder;
 use crate::instruments::{self, Instruments};
 use crate::lab::{self, Lab};
 use crate::model::Model;
@@ -24,9 +25,10 @@ pub async fn load_setup(
     state_dir: Arc<Path>,
     store: Arc<dyn Store>,
     instruments: &Arc<Instruments>,
+    lab_folder: Arc<LabFolder>,
 ) -> Result<Setup, String> {
     let settings = stored_settings(&*store).await.map_err(|cause| cause.to_string())?;
-    Box::pin(setup_with(file, settings, state_dir, store, instruments)).await
+    Box::pin(setup_with(file, settings, state_dir, store, instruments, lab_folder)).await
 }
 
 /// Settings that do not fit the file are left out with a warning, so that the box still starts.
@@ -36,6 +38,7 @@ pub async fn setup_with(
     state_dir: Arc<Path>,
     store: Arc<dyn Store>,
     instruments: &Arc<Instruments>,
+    lab_folder: Arc<LabFolder>,
 ) -> Result<Setup, String> {
     let mut config = file.with_settings(&settings).unwrap_or_else(|cause| {
         let mut config = file.clone();
@@ -48,7 +51,7 @@ pub async fn setup_with(
     }
     let model = Model::new(&config.llm, state_dir.clone()).map_err(|cause| cause.to_string())?;
     let added = instruments::tools::all(instruments, &config.instruments)?;
-    let toolbox = Arc::new(Toolbox::load(&config, added, &state_dir, store).await?);
+    let toolbox = Arc::new(Toolbox::load(&config, added, &state_dir, store, lab_folder).await?);
     lab::worker::check_file(&config, &toolbox)?;
     Ok(Setup { config, model, toolbox, file: Arc::new(file), settings, state_dir })
 }
@@ -134,7 +137,8 @@ impl LiveConfig {
             true => old.toolbox.clone(),
             false => {
                 let added = instruments::tools::all(self.runs.instruments(), &config.instruments)?;
-                Arc::new(Toolbox::load(&config, added, &old.state_dir, self.store.clone()).await?)
+                let (store, folder) = (self.store.clone(), old.toolbox.lab_folder().clone());
+                Arc::new(Toolbox::load(&config, added, &old.state_dir, store, folder).await?)
             }
         };
         let (file, state_dir) = (old.file.clone(), old.state_dir.clone());

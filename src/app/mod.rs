@@ -2,6 +2,7 @@
 
 pub mod chat_runs;
 mod config;
+pub mod folder;
 pub mod health;
 
 use std::io;
@@ -14,6 +15,7 @@ use crate::access::{Access, Secrets};
 use crate::appliance::Restart;
 use crate::changes::Changes;
 use crate::config::Web;
+use crate::folder::LabFolder;
 use crate::instruments::Instruments;
 use crate::journal::Journal;
 use crate::lab::worker::Worker;
@@ -33,6 +35,7 @@ pub struct App {
     pub runs: Arc<Executor>,
     pub instruments: Arc<Instruments>,
     pub lab: Arc<Lab>,
+    pub folder: Arc<LabFolder>,
     pub access: Access,
     pub secrets: Secrets,
     pub store: Arc<dyn Store>,
@@ -70,7 +73,7 @@ impl App {
         let (shutdown, tally) = (Shutdown::default(), Arc::new(Tally::default()));
         let (access, secrets) =
             (Access::new(store.clone()), Secrets::new(store.clone(), &state_dir));
-        let toolbox = setup.toolbox.clone();
+        let (toolbox, folder) = (setup.toolbox.clone(), setup.toolbox.lab_folder().clone());
         let runs =
             Executor::new(recovered, toolbox, access.clone(), secrets.clone(), shutdown.clone());
         let changes = Changes::default();
@@ -125,6 +128,7 @@ impl App {
         Ok(Arc::new(Self {
             instruments: runs.instruments().clone(),
             lab,
+            folder,
             agent,
             threads,
             runs,

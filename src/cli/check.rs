@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::Config;
+use crate::folder::LabFolder;
 use crate::instruments;
 use crate::store::Store;
 use crate::store::jetstream::Address;
@@ -14,7 +15,8 @@ use crate::tools::Toolbox;
 pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Result<(), String> {
     config.nats.as_ref().map(Address::of).transpose().map_err(|cause| cause.to_string())?;
     let added = instruments::tools::all(&Arc::default(), &config.instruments)?;
-    let tools = Toolbox::load(config, added, state_dir, store).await?;
+    let folder = LabFolder::new(store.clone(), state_dir);
+    let tools = Toolbox::load(config, added, state_dir, store, folder).await?;
     crate::lab::worker::check_file(config, &tools)?;
     crate::lab::tools::offer_for_listing(config, state_dir, &tools);
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();

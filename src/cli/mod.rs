@@ -32,6 +32,7 @@ use crate::config::{Config, Overrides};
 use crate::limits::{DISK_THREAD_IDLE_MAX, DISK_THREADS_MAX};
 use crate::store::disk;
 use crate::tls;
+use crate::tools::documents;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -91,6 +92,12 @@ enum Command {
     Restore(restore::Args),
     /// Install a signed update of bothy's image, and reboot
     Update(update::Args),
+    /// For the server: index, read or search documents
+    #[command(hide = true)]
+    Documents { order: String },
+    /// For the server: turn the document on standard input into text
+    #[command(hide = true)]
+    Convert { mode: String },
 }
 
 /// Runs the `bothy` command line with this process's arguments.
@@ -148,6 +155,8 @@ impl Command {
             Self::Journal(action) => journal::run(action, &places).await,
             Self::Backup(args) => backup::run(args, &places),
             Self::Restore(args) => restore::run(args, &places).await,
+            Self::Documents { order } => Ok(Box::pin(documents::work(&order)).await?),
+            Self::Convert { mode } => return Ok(documents::convert_input(&mode)),
             Self::Update(args) => update::run(args).await,
         };
         done.map(|()| ExitCode::SUCCESS)

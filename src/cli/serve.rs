@@ -15,6 +15,7 @@ use crate::access::Secrets;
 use crate::app::{App, load_setup, setup_with};
 use crate::appliance::{backup, mdns, systemd};
 use crate::config::{Config, Overrides, Provider, Settings};
+use crate::folder::LabFolder;
 use crate::instruments::Instruments;
 use crate::journal::local::lock_state_dir;
 use crate::limits::READERS_DRAIN_WAIT_MAX;
@@ -155,11 +156,16 @@ async fn start(
     is_ready: bool,
     certificates: &Arc<Certificates>,
 ) -> Result<Arc<App>, Box<dyn Error>> {
+    let folder = LabFolder::new(store.clone(), state_dir);
+    if let Err(error) = folder.make() {
+        tracing::warn!(%error, "Could not open the lab folder");
+    }
     let (state_dir, instruments) = (state_dir.clone(), &recovered.instruments);
     let setup = match is_ready {
-        true => load_setup(config, state_dir, store.clone(), instruments).await?,
+        true => load_setup(config, state_dir, store.clone(), instruments, folder).await?,
         false => {
-            setup_with(config, Settings::default(), state_dir, store.clone(), instruments).await?
+            setup_with(config, Settings::default(), state_dir, store.clone(), instruments, folder)
+                .await?
         }
     };
     for warning in setup.config.warnings.iter().chain(&setup.toolbox.warnings()) {
@@ -173,6 +179,7 @@ async fn start(
         false => app.threads.recover_all().await?,
     }
     Box::pin(app.lab.start()).await?;
+    tokio::spawn(crate::app::folder::keep_current(app.clone()));
     Ok(app)
 }
 
@@ -180,8 +187,14 @@ async fn start(
 async fn catch_up(app: &App, storage: &mut Storage) -> Outcome {
     storage.ready().await?;
     let file = Config::clone(&app.config.current().file);
-    let setup =
-        load_setup(file, app.state_dir.clone(), app.store.clone(), &app.instruments).await?;
+    let setup = load_setup(
+        file,
+        app.state_dir.clone(),
+        app.store.clone(),
+        &app.instruments,
+        app.folder.clone(),
+    )
+    .await?;
     app.config.adopt_file(setup).await;
     Ok(())
 }

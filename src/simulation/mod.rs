@@ -94,7 +94,9 @@ impl Lab {
             (Arc::new(LocalJournal::open(&state)?), Arc::new(LocalStore::open(&state)?));
         let recovered =
             runs::recover(&state, &Secrets::new(store.clone(), &state), Arc::default(), &[]).await;
-        let setup = load_setup(config, state, store.clone(), &recovered.instruments).await?;
+        let folder = crate::folder::LabFolder::new(store.clone(), &state);
+        let setup =
+            load_setup(config, state, store.clone(), &recovered.instruments, folder).await?;
         let app = App::new(setup, recovered, journal.clone(), store, self.certificates.clone())?;
         app.runs.log_recovered();
         app.threads.recover_all().await?;

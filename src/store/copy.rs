@@ -5,7 +5,7 @@ use std::io;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
-use super::Store;
+use super::{LAB_FOLDER, Store};
 use crate::limits::{COPY_CHUNK_BYTES, VALUE_BYTES_MAX};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +31,9 @@ pub async fn copy(
     }
     let Some(mut blob) = from.open_blob(key, 0).await? else { return Ok(None) };
     // A file on disk does not say which it is, but a value can also be opened as a blob.
-    if key.starts_with("files/") || blob.bytes > VALUE_BYTES_MAX as u64 {
+    if matches!(key.split_once('/'), Some(("files" | LAB_FOLDER, _)))
+        || blob.bytes > VALUE_BYTES_MAX as u64
+    {
         to.put_blob(key, &mut blob.reader).await?;
     } else {
         let mut value = Vec::new();

@@ -205,6 +205,8 @@ pub fn ensure_room(folder: &Path, bytes: u64) -> io::Result<()> {
         return Ok(());
     }
     let mib = free / MIB as u64;
-    Err(NoRoom(format!("the box's disk is nearly full ({mib} MiB free); delete some threads"))
-        .into())
+    Err(NoRoom(format!(
+        "the box's disk is nearly full ({mib} MiB free); delete some threads or files"
+    ))
+    .into())
 }

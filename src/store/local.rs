@@ -122,6 +122,10 @@ impl Store for LocalStore {
         on_disk(move || Ok(disk::settled_at(&path))).await.ok()?
     }
 
+    fn path_on_disk(&self, folder: &str) -> Option<PathBuf> {
+        self.path(folder).ok()
+    }
+
     async fn folders(&self, folder: &str, prefix: &str) -> io::Result<Vec<String>> {
         let (path, prefix) = (self.path(folder)?, prefix.to_owned());
         on_disk(move || {

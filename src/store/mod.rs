@@ -35,12 +35,22 @@ pub use spool::{ReadSeek, Spool};
 /// The version of the store's layout and of the JSON values in it.
 const FORMAT: u32 = 1;
 
+/// The keys of the lab folder's files are their paths below this one.
+pub const LAB_FOLDER: &str = "folder";
+
 pub type Reader = dyn AsyncRead + Send + Unpin;
 
 pub struct Blob {
     /// The whole blob's size, wherever `reader` starts.
     pub bytes: u64,
     pub reader: Box<Reader>,
+}
+
+/// The latest write to a key.
+pub struct Written {
+    pub key: String,
+    pub revision: u64,
+    pub time: std::time::SystemTime,
 }
 
 /// A write that has returned is durable.
@@ -62,6 +72,16 @@ pub trait Store: Send + Sync {
     /// When an entry last came to `folder` or left it, if the back end can tell for certain.
     async fn settled_at(&self, _folder: &str) -> Option<std::time::SystemTime> {
         None
+    }
+
+    /// Where `folder` can be read as plain files, if the back end keeps it so.
+    fn path_on_disk(&self, _folder: &str) -> Option<std::path::PathBuf> {
+        None
+    }
+
+    /// For any other back end: of all that is below `folder`, what was written next after `revision`.
+    async fn next_written(&self, _folder: &str, _revision: u64) -> io::Result<Option<Written>> {
+        Ok(None)
     }
 
     /// The names of the folders directly in `folder` that start with `prefix`.

@@ -47,6 +47,7 @@ pub struct CleanupProgram {
     pub inherited: Vec<String>,
     /// What it is confined to.
     view: Option<Arc<View>>,
+    lab_folder: Option<PathBuf>,
     /// Spares the process that started the command every read from the disk.
     #[serde(skip)]
     ready: Option<(Environment, Redactor)>,
@@ -65,7 +66,8 @@ impl CleanupProgram {
             sealed.push(granted.secrets.sealed(name).await);
         }
         let (inherited, view) = (granted.inherited.to_vec(), granted.view());
-        Self { argv, directory, secrets, sealed, inherited, view, ready: Some((granted, redactor)) }
+        let (lab_folder, ready) = (granted.lab_folder.clone(), Some((granted, redactor)));
+        Self { argv, directory, secrets, sealed, inherited, view, lab_folder, ready }
     }
 
     /// The error completes a sentence about the command.
@@ -107,6 +109,7 @@ impl CleanupProgram {
     async fn restore(&self, secrets: &Secrets) -> (Environment, Redactor) {
         let mut environment =
             Environment::new(&self.inherited, secrets.clone()).with_view(self.view.clone());
+        environment.lab_folder.clone_from(&self.lab_folder);
         let mut values = Vec::new();
         for (index, name) in self.secrets.iter().enumerate() {
             let value = match self.sealed.get(index) {

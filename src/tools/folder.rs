@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use cap_std::fs::{Dir, OpenOptions};
 use tokio::io::AsyncReadExt;
 
+use crate::folder::CACHE;
 use crate::limits::COPY_CHUNK_BYTES;
 use crate::limits::tools::{FETCHED_THREADS_MAX, FILE_BATCH_MAX};
 use crate::record::{ThreadKey, random_hex};
@@ -20,9 +21,14 @@ pub fn thread_folder(state_dir: &Path, thread: &ThreadKey) -> PathBuf {
     state_dir.join("threads").join(&thread.account).join(&thread.session)
 }
 
+/// Holds the text of the documents in a thread's folder, out of its programs' reach.
+pub fn thread_indexes(state_dir: &Path, thread: &ThreadKey) -> PathBuf {
+    state_dir.join(CACHE).join("threads").join(&thread.account).join(&thread.session)
+}
+
 pub async fn remove_thread_folder(state_dir: &Path, thread: &ThreadKey) -> io::Result<()> {
-    let folder = thread_folder(state_dir, thread);
-    on_disk(move || disk::remove_tree(&folder)).await
+    let folders = [thread_indexes(state_dir, thread), thread_folder(state_dir, thread)];
+    on_disk(move || folders.iter().try_for_each(|folder| disk::remove_tree(folder))).await
 }
 
 /// No path or link leads out of it.

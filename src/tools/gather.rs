@@ -23,8 +23,9 @@ pub async fn gather(
     added: Vec<Tool>,
     environment: &Environment,
     state_dir: &Path,
+    lab_folder: &Path,
 ) -> Result<Gathered, String> {
-    let sandbox = Arc::new(Sandbox::new(config, state_dir));
+    let sandbox = Arc::new(Sandbox::new(config, state_dir, lab_folder));
     let shell = config.harness.builtins.contains(&Builtin::Shell).then(|| sandbox.clone());
     let notes = Vec::from_iter(shell.as_ref().and_then(|sandbox| sandbox.refusal()));
     let (commands, searched) = (config.commands.clone(), environment.clone());
@@ -45,6 +46,8 @@ pub async fn gather(
         if tool.has(DENY) {
             continue;
         }
+        // Configurations from before there was a search may well use its name.
+        built_in.retain(|old| old.name != tool.name || old.name != builtin::SEARCH_FILES);
         if let Some(old) = tools.iter().chain(&built_in).find(|old| old.name == tool.name) {
             let Tool { origin, name, .. } = tool;
             let other = &old.origin;

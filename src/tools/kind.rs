@@ -17,6 +17,7 @@ use super::quote;
 use super::whole_output::WholeOutput;
 use crate::access::Role;
 use crate::config::Agent;
+use crate::folder::LabFolder;
 use crate::record::{Address, FileRef, Prompted, ThreadKey, ToolDefinition};
 use crate::store::Store;
 
@@ -86,6 +87,11 @@ pub trait Action: Send + Sync {
         false
     }
 
+    /// Whether a person must approve this call, even if its tool is not gated.
+    fn is_gated(&self) -> bool {
+        false
+    }
+
     /// Whether Always covers only this very call, because the call is itself a standing approval.
     fn is_approved_singly(&self) -> bool {
         false
@@ -131,6 +137,7 @@ pub struct Host {
     pub environment: Environment,
     pub store: Arc<dyn Store>,
     pub state_dir: Arc<Path>,
+    pub lab_folder: Arc<LabFolder>,
 }
 
 /// Where and for whom a call runs.

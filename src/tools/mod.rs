@@ -9,6 +9,7 @@ mod builtin;
 mod catalog;
 mod cleanup;
 mod command;
+pub mod documents;
 mod folder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -21,6 +21,8 @@ const SINKS: &str = "/dev/null /dev/zero /dev/full";
 pub struct Sandbox {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
+    /// It can be read, although it lies in what is private.
+    lab_folder: PathBuf,
     /// Out of reach even inside an allowed path.
     private: Vec<PathBuf>,
     allow_unconfined: bool,
@@ -33,7 +35,7 @@ fn paths(list: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Sandbox {
-    pub fn new(config: &Config, state_dir: &Path) -> Self {
+    pub fn new(config: &Config, state_dir: &Path, lab_folder: &Path) -> Self {
         let shell = &config.harness.shell;
         let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
         let optional = [config.path.clone(), config.tls.key_file.clone(), credentials];
@@ -41,6 +43,7 @@ impl Sandbox {
         Self {
             read: shell.read_paths.clone(),
             write: shell.write_paths.clone(),
+            lab_folder: lab_folder.into(),
             private: private.chain(optional.into_iter().flatten()).collect(),
             allow_unconfined: shell.allow_unconfined,
             unsupported: kernel::support().err().map(|error| error.to_string()),
@@ -94,7 +97,7 @@ impl Sandbox {
             return Ok(());
         }
         let private = self.resolved_private();
-        let mut read: Vec<PathBuf> = paths(PROC).collect();
+        let mut read: Vec<PathBuf> = paths(PROC).chain([self.lab_folder.clone()]).collect();
         let mut write: Vec<PathBuf> = paths(SINKS).chain([folder.to_owned()]).collect();
         for path in paths(SYSTEM).chain(self.read.clone()).flat_map(|path| path.canonicalize()) {
             grant(path, &private, &mut read);

@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use super::builtin::memory::Memories;
 use super::catalog::{Catalog, Source};
+use super::documents::Documents;
 use super::folder::thread_folder;
 use super::gather::{Gathered, gather};
 use super::kind::{Action, Host, Offered, Plan};
 use super::process::Environment;
-use super::tool::{Entry, Gate, Terms, Tool};
+use super::tool::{CONFIRM, Entry, Gate, Terms, Tool};
 use super::{builtin, mcp};
 use crate::access::{Redactor, Secrets};
 use crate::config::{Builtin, Config, Memory, near_miss, suggest};
+use crate::folder::LabFolder;
 use crate::record::{ThreadKey, ToolDefinition, sha256_hex};
 use crate::store::{Blob, Store, on_disk};
 
@@ -85,12 +87,14 @@ impl Toolbox {
         added: Vec<Tool>,
         state_dir: &Path,
         store: Arc<dyn Store>,
+        lab_folder: Arc<LabFolder>,
     ) -> Result<Self, String> {
         let state_dir = std::path::absolute(state_dir).map_err(|error| error.to_string())?;
         let mut environment = Environment::inherit(config, Secrets::new(store.clone(), &state_dir));
-        let unconfined = environment.prepare_confinement(config, &state_dir).await;
+        let unconfined =
+            environment.prepare_confinement(config, &state_dir, &lab_folder.root).await;
         let Gathered { tools, mut warnings, mut notes } =
-            gather(config, added, &environment, &state_dir).await?;
+            gather(config, added, &environment, &state_dir, &lab_folder.root).await?;
         warnings.extend(unconfined.clone());
         notes.extend(unconfined);
         let catalog = Arc::new(Catalog::new(config.harness.confirm_tags.clone()));
@@ -98,7 +102,7 @@ impl Toolbox {
         Ok(Self {
             servers: mcp::Servers::start(config, &environment, &catalog).await,
             catalog,
-            host: Arc::new(Host { environment, store, state_dir: state_dir.into() }),
+            host: Arc::new(Host { environment, store, state_dir: state_dir.into(), lab_folder }),
             offers_lab: config.harness.builtins.contains(&Builtin::Lab),
             human_in_the_loop: config.harness.human_in_the_loop,
             memory: config.harness.memory.clone(),
@@ -110,6 +114,29 @@ impl Toolbox {
     /// In a stable order, since a provider's cache depends on it.
     pub fn definitions(&self) -> Arc<[ToolDefinition]> {
         self.catalog.definitions()
+    }
+
+    /// Those for a model in this thread. It is spared the search while there is nothing to find.
+    pub async fn definitions_in(&self, thread: &ThreadKey) -> Arc<[ToolDefinition]> {
+        let all = self.definitions();
+        if !self.has_built_in(builtin::SEARCH_FILES)
+            || builtin::lab_folder::has_documents(&self.host, thread).await
+        {
+            return all;
+        }
+        all.iter().filter(|tool| tool.name != builtin::SEARCH_FILES).cloned().collect()
+    }
+
+    fn has_built_in(&self, name: &str) -> bool {
+        self.catalog.find(name).is_some_and(|(_, entry)| entry.is_built_in)
+    }
+
+    pub fn lab_folder(&self) -> &Arc<LabFolder> {
+        &self.host.lab_folder
+    }
+
+    pub fn documents(&self) -> Documents {
+        Documents::of(&self.host)
     }
 
     /// Replaces all the tools of `source`. One whose name is taken is left out.
@@ -162,6 +189,10 @@ impl Toolbox {
         if self.human_in_the_loop {
             paragraphs.push(builtin::human::GUIDANCE.to_owned());
         }
+        if self.has_built_in(builtin::SEARCH_FILES) && self.host.lab_folder.has_files().await {
+            paragraphs
+                .push(builtin::lab_folder::guidance(!read_only && self.has_built_in("shell")));
+        }
         if self.memory.enabled {
             let writable = !read_only && !self.memory.read_only;
             let memories = Memories { store: &*self.host.store, owner };
@@ -200,11 +231,16 @@ impl Toolbox {
                     true => sha256_hex(&[&entry.hash, &action.argv().join(" ")]),
                     false => entry.hash.clone(),
                 },
+                gate: entry.gate.clone().or_else(|| action.is_gated().then(|| CONFIRM.into())),
+                terms: match entry.terms.gate {
+                    Gate::Open if action.is_gated() => {
+                        Terms { gate: Gate::OnePerson, ..entry.terms }
+                    }
+                    _ => entry.terms,
+                },
                 action,
                 host: self.host.clone(),
                 path: entry.path.clone(),
-                gate: entry.gate.clone(),
-                terms: entry.terms,
             }),
         })
     }

@@ -6,7 +6,7 @@ use super::api::accounts::{login, removed, tokens, users};
 use super::api::console::{assets, export, markdown};
 use super::api::lab::{self, alarms, channels, jobs, readings, watches};
 use super::api::maintenance::{backup, config, scripts, system};
-use super::api::{self, events, metrics, public, runs, settings, status, tools};
+use super::api::{self, events, folder, metrics, public, runs, settings, status, tools};
 use super::fisk::{agui, ai_sdk, card, threads};
 use super::http::auth;
 use super::http::failure::Wording;
@@ -124,6 +124,11 @@ static AT_ROOT: &[Route] = &[
     Route("PUT", "/api/notify/{name}", For(Owner, |ctx, caller| Box::pin(lab::put::<Channel>(ctx, caller)))),
     Route("DELETE", "/api/notify/{name}", For(Owner, |ctx, caller| Box::pin(lab::remove::<Channel>(ctx, caller)))),
     Route("POST", "/api/notify/{name}/test", For(Owner, |ctx, caller| Box::pin(channels::test(ctx, caller)))),
+    Route("GET", "/api/folder", For(Viewer, |ctx, caller| Box::pin(folder::list(ctx, caller)))),
+    Route("GET", "/api/folder/search", For(Viewer, |ctx, caller| Box::pin(folder::search(ctx, caller)))),
+    Route("GET", "/api/folder/files/{path...}", For(Viewer, |ctx, caller| Box::pin(folder::get(ctx, caller)))),
+    Route("PUT", "/api/folder/files/{path...}", For(Member, |ctx, caller| Box::pin(folder::put(ctx, caller)))),
+    Route("DELETE", "/api/folder/files/{path...}", For(Member, |ctx, caller| Box::pin(folder::remove(ctx, caller)))),
     Route("GET", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::list(ctx, caller)))),
     Route("POST", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::create(ctx, caller)))),
     Route("DELETE", "/api/tokens", For(Viewer, |ctx, caller| Box::pin(tokens::revoke(ctx, caller)))),

@@ -9,11 +9,12 @@ use super::moves::{discard, names_in, rename};
 use super::{
     CHECKED, CONFIGURATION, MOVING_IN, REPLACED, SHARED_LIST, WORK_PREFIX, configuration, failed,
 };
+use crate::folder::CACHE;
 use crate::store::disk::{self, if_found};
 
 /// These belong together, so each goes even if the backup has none.
-const ALWAYS_REPLACED: [&str; 8] =
-    ["ca", "journal", "lab", "secrets.key", "series", "store", "threads", SHARED_LIST];
+const ALWAYS_REPLACED: [&str; 9] =
+    ["ca", "journal", "lab", "secrets.key", "series", "store", "threads", SHARED_LIST, CACHE];
 
 /// Takes the lock that a server holds, if one has ever run here.
 pub fn lock_out_server(state_dir: &Path) -> io::Result<Option<File>> {

@@ -1,7 +1,7 @@
 //! Taking a backup beside a running server, without filling its disk or holding it up.
 //!
 //! The list of files, each log's length and the stored values are fixed at the start. Logs only
-//! grow and blobs never change, so the rest can be read at the receiver's pace. Any other file is
+//! grow and blobs are only replaced whole, so the rest can be read at the receiver's pace. Any other file is
 //! taken as far as it has grown when its turn comes.
 
 use std::ffi::OsStr;
@@ -12,13 +12,15 @@ use std::path::{Path, PathBuf};
 
 use super::configuration::{SCRIPTS, named_by};
 use super::{CONFIGURATION, FORMAT, FORMAT_FILE, OF_THIS_BOX, REPLACED, YAML, failed, seal};
+use crate::folder;
 use crate::journal::jetstream::CACHES;
 use crate::limits::RECORD_BYTES_MAX;
 use crate::limits::appliance::FROZEN_BYTES_MAX;
 use crate::store::disk::{self, if_found};
 
 /// What is rebuilt, half written, or already replaced.
-const LEFT_OUT: [&str; 4] = ["journal/table", "store/.incoming", "ca.lock", REPLACED];
+const LEFT_OUT: [&str; 5] =
+    ["journal/table", "store/.incoming", "ca.lock", REPLACED, folder::CACHE];
 
 pub(super) struct Item {
     /// In the archive.
@@ -104,7 +106,8 @@ fn survey_state(state_dir: &Path, yaml: &Path) -> io::Result<Vec<Item>> {
 
 /// The readings' log counts, since it must be no newer than the blocks that it names.
 fn is_value(Item { name, found, .. }: &Item) -> bool {
-    let is_stored = name.starts_with("store") && !name.starts_with("store/files");
+    let is_blob = name.starts_with("store/files") || name.starts_with("store/folder");
+    let is_stored = name.starts_with("store") && !is_blob;
     found.is_file()
         && (is_stored || name.starts_with("ca") || name == Path::new(crate::series::LOG))
 }

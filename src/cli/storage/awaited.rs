@@ -10,7 +10,7 @@ use crate::journal::jetstream::JetStreamJournal;
 use crate::journal::{Batch, ClaimError, Claimed, Journal, Listing, Log, Parts, Signal};
 use crate::record::{Head, Row, Seq, ThreadKey};
 use crate::store::jetstream::{JetStreamStore, away};
-use crate::store::{Blob, Store};
+use crate::store::{Blob, Store, Written};
 
 #[derive(Default)]
 pub struct Awaited(pub OnceLock<(JetStreamJournal, JetStreamStore)>);
@@ -99,6 +99,10 @@ impl Store for Awaited {
 
     async fn list(&self, folder: &str, after: &str, limit: usize) -> io::Result<Vec<String>> {
         self.store()?.list(folder, after, limit).await
+    }
+
+    async fn next_written(&self, folder: &str, revision: u64) -> io::Result<Option<Written>> {
+        self.store()?.next_written(folder, revision).await
     }
 
     async fn folders(&self, folder: &str, prefix: &str) -> io::Result<Vec<String>> {

@@ -106,3 +106,15 @@ export function pickFiles(props, take) {
   const picker = h('input', { type: 'file', ...props, onchange: () => take([...(picker.files ?? [])]) });
   picker.click();
 }
+
+/** @param {HTMLElement} zone @param {(files: File[]) => void} take */
+export function acceptDrops(zone, take) {
+  for (const type of /** @type {const} */ (['dragover', 'dragleave', 'drop'])) {
+    zone.addEventListener(type, (event) => {
+      if (!event.dataTransfer?.types.includes('Files')) return;
+      event.preventDefault();
+      zone.classList.toggle('dropping', type === 'dragover');
+      if (type === 'drop') take([...event.dataTransfer.files]);
+    });
+  }
+}

@@ -15,6 +15,7 @@ export const ICONS = {
   eye: 'M2 12c5-9 15-9 20 0-5 9-15 9-20 0M12 10a2 2 0 1 0 0 4 2 2 0 0 0 0-4',
   file: 'M6 3h8l5 5v13H6zM13 3v6h6',
   fold: 'M9 6l6 6-6 6',
+  folder: 'M3 5h6l2 3h10v11H3z',
   info: `${RING}M12 11v5M12 8v0`,
   lab: 'M9 3h6M10 3v6L4.5 19a1.3 1.3 0 0 0 1.2 2h12.6a1.3 1.3 0 0 0 1.2-2L14 9V3M7 15h10',
   leave: 'M10 4H5v16h5M10 12h10M16 8l4 4-4 4',

@@ -15,6 +15,7 @@ const RETRY_MS = 3000;
 const PAGES = {
   chat: showChat,
   lab: async (page, name) => (await import('../lab/page.js')).showLab(page, name),
+  folder: async (page, path) => (await import('../pages/folder.js')).showFolder(page, path),
   box: async (page) => (await import('../pages/box.js')).showBox(page),
   sessions: async (page, id) => (await import('../pages/sessions.js')).showSessions(page, id),
   settings: async (page, tab) => (await import('../pages/settings.js')).showSettings(page, tab),

@@ -54,6 +54,7 @@ export class Shell {
     link('tool', 'Run a tool', '#/chat/tool'),
     ...threadList(),
     this.#sessions,
+    link('folder', 'Lab folder', '#/folder'),
     link('box', 'Box', '#/box'),
     link('settings', 'Settings', '#/settings'),
     h('div', 'whoami', h('b', 'clip', me.name), this.#role, iconButton('leave', 'Sign out', signOut)),

@@ -1,7 +1,7 @@
 // The chat page: a conversation, its view and its composer.
 
 import { agentName, me, Refusal, request } from '../app/api.js';
-import { button, fill, h, iconButton, keyedList, notice } from '../app/dom.js';
+import { acceptDrops, button, fill, h, iconButton, keyedList, notice } from '../app/dom.js';
 import { rescueDraft } from '../app/draft.js';
 import { explain, sentence } from '../app/format.js';
 import { confirm, menu, toast } from '../app/overlays.js';
@@ -50,18 +50,6 @@ function greeting(say) {
       ? h('div', 'suggestions choices', ...prompts.map((text) => button(text, () => say(text))))
       : notice('info', 'There is no model yet, but you can run tools by hand. ', fix),
   );
-}
-
-/** @param {HTMLElement} zone @param {(files: File[]) => void} take */
-function acceptDrops(zone, take) {
-  for (const type of /** @type {const} */ (['dragover', 'dragleave', 'drop'])) {
-    zone.addEventListener(type, (event) => {
-      if (!event.dataTransfer?.types.includes('Files')) return;
-      event.preventDefault();
-      zone.classList.toggle('dropping', type === 'dragover');
-      if (type === 'drop') take([...event.dataTransfer.files]);
-    });
-  }
 }
 
 /** @param {import('../app/shell.js').Page} page @param {string} argument A session id, `tool` or nothing. */

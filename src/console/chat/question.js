@@ -41,12 +41,14 @@ export function questionCard({ kind, question, options = [], default: suggested,
   } else if (kind === 'approve') {
     const needsTwo = tag === 'ai:two_person';
     const plan = PLANS.get(tool);
-    const about = describeTool(tool);
+    // It asks only for the lab folder, where no approval covers other text.
+    const isShared = tool === 'write_file' && tag === 'ai:confirm';
+    const about = isShared ? 'Change a file in the lab folder, which everyone shares.' : describeTool(tool);
     const choices = h(
       'div',
       'buttons choices',
       choice('Deny', { approval: 'no' }),
-      !needsTwo && !plan && choice('Always', { approval: 'always' }),
+      !needsTwo && !plan && !isShared && choice('Always', { approval: 'always' }),
       choice('Approve', { approval: 'once' }, 'primary'),
     );
     const hint = h(
@@ -61,7 +63,7 @@ export function questionCard({ kind, question, options = [], default: suggested,
       h('h2', '', icon('shield'), plan ?? 'Run this command?'),
       !plan && h('p', '', h('b', 'mono', unmask(name)), about && h('small', 'about', about)),
       h(plan ? 'p' : 'pre', { dir: 'ltr' }, unmask(question)),
-      ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [!plan && hint, choices]),
+      ...(me.role === 'viewer' ? ['A viewer cannot approve it.'] : [!plan && !isShared && hint, choices]),
     );
   } else {
     const choices =

@@ -16,7 +16,7 @@ use super::{Put, Revision, Streams, away};
 use crate::limits::SWAP_ATTEMPTS_MAX;
 use crate::limits::nats::BLOB_CHUNK_BYTES;
 use crate::record::random_hex;
-use crate::store::{Blob, Store, check_key, check_value};
+use crate::store::{Blob, Store, Written, check_key, check_value};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const VALUE: &[u8] = b"value\n";
@@ -156,6 +156,15 @@ impl Store for JetStreamStore {
         names.sort_unstable();
         names.truncate(limit);
         Ok(names)
+    }
+
+    async fn next_written(&self, folder: &str, revision: u64) -> io::Result<Option<Written>> {
+        let filter = self.0.subject("value", &(tokens(folder)? + ".>"));
+        let Some(message) = self.0.values.next(&filter, revision).await? else { return Ok(None) };
+        let key = message.subject.strip_prefix(&self.0.subject("value", "")).map(key_of);
+        let time = message.time.parse::<jiff::Timestamp>().map_err(io::Error::other)?;
+        let time = std::time::UNIX_EPOCH + time.as_duration().unsigned_abs();
+        Ok(key.map(|key| Written { key, revision: message.revision, time }))
     }
 
     async fn folders(&self, folder: &str, prefix: &str) -> io::Result<Vec<String>> {

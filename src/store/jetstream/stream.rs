@@ -101,7 +101,7 @@ impl Answer {
 pub struct Message {
     pub subject: String,
     pub revision: Revision,
-    time: String,
+    pub(super) time: String,
     /// `<format> <write id>`, a newline, and the body.
     payload: Bytes,
 }

@@ -18,6 +18,8 @@ use crate::tools::tool::{BUILT_IN, CONFIRM, DESTRUCTIVE, READ_ONLY, Tool};
 
 /// The tool that hands a task to a sub-agent.
 pub const DELEGATE: &str = "delegate";
+/// It comes with `read_file`.
+pub const SEARCH_FILES: &str = "search_files";
 /// Those that are on unless `harness.builtins` says otherwise.
 pub const DEFAULTS: [&str; 5] = ["box_status", "list_files", "read_file", "write_file", "attach"];
 
@@ -25,6 +27,7 @@ pub fn tools(config: &Config, sandbox: &Arc<Sandbox>) -> Vec<Tool> {
     let Harness { builtins, memory, human_in_the_loop, .. } = &config.harness;
     let mut tools: Vec<Tool> =
         builtins.iter().filter_map(|b| named(*b, &config.harness, sandbox)).collect();
+    tools.extend(builtins.contains(&Builtin::ReadFile).then(search_files));
     if *human_in_the_loop {
         tools.extend(questions());
     }
@@ -35,6 +38,16 @@ pub fn tools(config: &Config, sandbox: &Arc<Sandbox>) -> Vec<Tool> {
     tools.extend(request_secret(config));
     tools.extend(delegate(config));
     tools
+}
+
+fn search_files() -> Tool {
+    let description = "Search the lab's documents and this thread's files. Gives the file, the page \
+        and an excerpt of the best matches.";
+    let parameters = vec![
+        text("query", "A few words that the text would use"),
+        optional("path", ParameterKind::String, "Only this file or folder"),
+    ];
+    native(SEARCH_FILES, description, &[READ_ONLY], NativeTool(Native::SearchFiles, parameters))
 }
 
 fn one_of<'a>(
@@ -126,8 +139,10 @@ fn named(builtin: Builtin, harness: &Harness, sandbox: &Arc<Sandbox>) -> Option<
                 optional("offset", Integer, "In bytes; `next_offset` continues a long file");
             let offset = Parameter { minimum: Some(0.into()), ..offset };
             let encoding = optional("encoding", String, "If not UTF-8, such as windows-1252");
-            let kind = NativeTool(Native::ReadFile, vec![path, offset, encoding]);
-            native("read_file", "Read a text file in this thread's folder.", &[READ_ONLY], kind)
+            let page = optional("page", Integer, "Only this page or sheet, from 1");
+            let page = Parameter { minimum: Some(0.into()), ..page };
+            let kind = NativeTool(Native::ReadFile, vec![path, page, offset, encoding]);
+            native("read_file", "Read a text, PDF, docx or xlsx file.", &[READ_ONLY], kind)
         }
         Builtin::WriteFile => {
             let append = optional("append", Boolean, "Add to the file instead of replacing it");

@@ -1,4 +1,4 @@
-//! The file tools. They reach the thread's folder and nothing else.
+//! The file tools. Each call reaches one folder and nothing else: the thread's, or the lab's.
 
 use std::collections::BTreeMap;
 use std::io::{self, Seek, SeekFrom, Write};
@@ -13,10 +13,11 @@ use crate::limits::{COPY_CHUNK_BYTES, FILE_BYTES_MAX, MIB};
 use crate::record::{FileRef, ThreadKey};
 use crate::store::{Blob, Store, disk, save_file};
 use crate::tools::arguments::Arguments;
+use crate::tools::documents::DocumentKind;
 use crate::tools::folder::{Draft, Folder};
 
-/// The `path` argument. One that a command printed in full is taken too.
-fn path(folder: &Folder, arguments: &Arguments) -> PathBuf {
+/// The `path` argument, in a thread's folder. One that a command printed in full is taken too.
+pub fn path(folder: &Folder, arguments: &Arguments) -> PathBuf {
     let given = Path::new(arguments.text("path"));
     Path::new(".").join(given.strip_prefix(&folder.path).unwrap_or(given))
 }
@@ -46,9 +47,9 @@ fn refuse_large(bytes: u64) -> io::Result<()> {
     }
 }
 
-pub fn list(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
+pub fn list(folder: &Folder, path: &Path, arguments: &Arguments) -> io::Result<Value> {
     let (mut first, mut more) = (BTreeMap::new(), false);
-    for entry in folder.dir.read_dir(path(folder, arguments))? {
+    for entry in folder.dir.read_dir(path)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         // A running command may have removed it meanwhile.
@@ -73,8 +74,14 @@ pub fn list(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
     Ok(result)
 }
 
-pub fn read(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
-    let (mut file, bytes) = open(folder, &path(folder, arguments), OpenOptions::new().read(true))?;
+/// Whether it takes a converter to read.
+pub fn is_document(folder: &Folder, path: &Path) -> io::Result<bool> {
+    let (file, _) = open(folder, path, OpenOptions::new().read(true))?;
+    Ok(DocumentKind::of(path, &file.into_std())?.is_some())
+}
+
+pub fn read(folder: &Folder, path: &Path, arguments: &Arguments) -> io::Result<Value> {
+    let (mut file, bytes) = open(folder, path, OpenOptions::new().read(true))?;
     let offset = arguments.get("offset").and_then(Value::as_u64).unwrap_or(0);
     if offset > bytes {
         return Err(io::Error::other(format!("has only {bytes} bytes")));
@@ -90,8 +97,8 @@ pub fn read(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
     Ok(result)
 }
 
-pub fn write(folder: &Folder, arguments: &Arguments) -> io::Result<Value> {
-    let (path, content) = (path(folder, arguments), arguments.text("content"));
+pub fn write(folder: &Folder, path: &Path, arguments: &Arguments) -> io::Result<Value> {
+    let (path, content) = (path.to_owned(), arguments.text("content"));
     if folder.dir.is_dir(&path) {
         return Err(io::Error::other("is a folder; name a file in it"));
     }
@@ -125,11 +132,11 @@ pub fn download(folder: &Path, name: &str, offset: u64) -> io::Result<Blob> {
 
 pub async fn attach(
     folder: &Folder,
+    path: PathBuf,
     arguments: &Arguments,
     store: &dyn Store,
     thread: &ThreadKey,
 ) -> io::Result<FileRef> {
-    let path = path(folder, arguments);
     let opened = folder.with(move |folder| open(folder, &path, OpenOptions::new().read(true)));
     let (file, bytes) = opened.await?;
     refuse_large(bytes)?;

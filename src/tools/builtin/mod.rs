@@ -4,10 +4,11 @@ mod catalog;
 mod delegate;
 pub mod files;
 pub mod human;
+pub mod lab_folder;
 pub mod memory;
 mod native;
 mod secret;
 mod shell;
 mod text;
 
-pub use catalog::{DEFAULTS, DELEGATE, tools};
+pub use catalog::{DEFAULTS, DELEGATE, SEARCH_FILES, tools};

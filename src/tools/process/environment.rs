@@ -11,6 +11,9 @@ use tokio::process::Command;
 use super::confinement::{self, View};
 use crate::access::{Redactor, Secrets};
 use crate::config::{Config, McpTransport};
+use crate::folder;
+
+const LAB_FOLDER_VARIABLE: &str = "BOTHY_LAB_FOLDER";
 
 #[derive(Clone)]
 pub struct Environment {
@@ -23,6 +26,8 @@ pub struct Environment {
     /// `None` where the system offers no way.
     view: Option<Arc<View>>,
     confines: bool,
+    /// Where an unconfined program finds the lab folder.
+    pub lab_folder: Option<PathBuf>,
 }
 
 impl Environment {
@@ -47,6 +52,7 @@ impl Environment {
             configured: Arc::default(),
             view: None,
             confines: true,
+            lab_folder: None,
         }
     }
 
@@ -67,8 +73,10 @@ impl Environment {
         &mut self,
         config: &Config,
         state_dir: &Path,
+        lab_folder: &Path,
     ) -> Option<String> {
-        let prepared = confinement::prepare(config, state_dir).await;
+        self.lab_folder = Some(lab_folder.into());
+        let prepared = confinement::prepare(config, state_dir, lab_folder).await;
         let cause = prepared.map(|view| self.view = Some(view.into())).err()?;
         let mut transports = config.mcp_clients.iter().map(|server| &server.transport);
         let has_others = config.application_path.is_some()
@@ -125,9 +133,14 @@ impl Environment {
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).current_dir(directory).stdin(Stdio::null());
         command.env_clear().envs(self.variables.iter().map(|(name, value)| (name, value)));
-        if let Some(view) = self.view() {
-            confinement::apply(&view, &mut command, directory);
-        }
+        let lab_folder = match self.view() {
+            Some(view) => {
+                confinement::apply(&view, &mut command, directory);
+                view.lab_folder.as_ref().map(|_| view.real_state_dir.join(folder::NAME))
+            }
+            None => self.lab_folder.clone(),
+        };
+        command.envs(lab_folder.map(|path| (LAB_FOLDER_VARIABLE, path)));
         command
     }
 

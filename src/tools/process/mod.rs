@@ -23,7 +23,7 @@ use crate::access::Redactor;
 use crate::limits::tools::LINGER;
 
 use capture::Capture;
-pub use confinement::View;
+pub use confinement::{View, apply as confine};
 pub use environment::Environment;
 pub use kept::{Kept, abridged};
 pub use session::Session;

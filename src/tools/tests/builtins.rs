@@ -95,12 +95,9 @@ async fn what_is_not_text_is_said_so() {
     ] {
         assert_has(&lab.failure("read_file", json!({"path": path})).await, expected);
     }
-    fs::write(lab.folder().join("paper"), "%PDF-1.4\n1 0 obj").unwrap();
+    fs::write(lab.folder().join("paper"), "GIF89a").unwrap();
     let paper = json!({"path": "paper", "encoding": "latin1"});
-    assert_has(
-        &lab.failure("read_file", paper).await,
-        "is not text, but of the type application/pdf",
-    );
+    assert_has(&lab.failure("read_file", paper).await, "is not text, but of the type image/gif");
 }
 
 #[tokio::test]
@@ -297,7 +294,7 @@ async fn a_viewer_gets_only_what_changes_nothing() {
             .await;
     let mut names = lab.names();
     names.retain(|name| lab.tools.is_read_only(name));
-    assert_eq!(names, ["read_file", "memory_list", "memory_read"]);
+    assert_eq!(names, ["read_file", "search_files", "memory_list", "memory_read"]);
 }
 
 #[test]

@@ -53,9 +53,9 @@ impl Lab {
         let yaml = yaml.replace("HOME_DIR", home.path().to_str().unwrap());
         fs::write(&file, &yaml).unwrap();
         let config = Config::parse(&yaml, Some(&file), &Overrides::default(), &|_| None).unwrap();
-        let tools =
-            Toolbox::load(&config, Vec::new(), &state, Arc::new(LocalStore::open(&state).unwrap()))
-                .await?;
+        let store = Arc::new(LocalStore::open(&state).unwrap());
+        let folder = crate::folder::LabFolder::new(store.clone(), &state);
+        let tools = Toolbox::load(&config, Vec::new(), &state, store, folder).await?;
         Ok(Self { home, tools, thread: ThreadKey { account: "ann".into(), session: "w-1".into() } })
     }
 

@@ -46,7 +46,10 @@ async fn only_named_variables_are_inherited() {
     let lines = result["output"].as_str().unwrap().lines();
     let mut names: Vec<&str> = lines.map(|line| line.split_once('=').unwrap().0).collect();
     names.retain(|name| !["HOME", "LANG", "TZ"].contains(name));
-    assert_eq!(names, ["CARGO_PKG_NAME", "FISK_AI", "LLMFORMAT", "PATH", "PYTHONUNBUFFERED"]);
+    assert_eq!(
+        names,
+        ["BOTHY_LAB_FOLDER", "CARGO_PKG_NAME", "FISK_AI", "LLMFORMAT", "PATH", "PYTHONUNBUFFERED"]
+    );
 }
 
 #[tokio::test]

@@ -28,7 +28,7 @@ impl Briefing {
     pub async fn new(run: &mut RunContext, model: &Model) -> Result<Self, Halt> {
         let screen = Screen::of(run).await?;
         let (toolbox, read_only) = (&run.setup.toolbox, run.caller.role == Role::Viewer);
-        let mut tools = toolbox.definitions();
+        let mut tools = toolbox.definitions_in(&run.writer.key).await;
         if read_only {
             tools = tools.iter().filter(|tool| toolbox.is_read_only(&tool.name)).cloned().collect();
         }

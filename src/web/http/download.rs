@@ -1,13 +1,15 @@
-//! A thread's file, served so that no browser runs it.
+//! A user's file, served so that no browser runs it.
 
+use std::io::SeekFrom;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use hyper::StatusCode;
 use hyper::header::{self, HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-use crate::limits::BODY_CHUNK_BYTES;
+use crate::limits::{BODY_CHUNK_BYTES, COPY_CHUNK_BYTES};
 use crate::net::pipe::Pipe;
 use crate::record::ThreadKey;
 use crate::store::{Blob, SNIFFED_BYTES, file_title, media_type};
@@ -18,8 +20,24 @@ pub async fn serve(ctx: &RequestContext, key: &ThreadKey, name: &str) -> Outcome
     let Blob { bytes, reader } = open(ctx, key, name, 0).await?;
     let mut start = Vec::new();
     reader.take(SNIFFED_BYTES).read_to_end(&mut start).await?;
-    let media_type = media_type(name, &start);
     let title = file_title(&*ctx.app.store, key, name).await?;
+    let asked = asked_range(ctx, bytes)?;
+    let reader = open(ctx, key, name, asked.as_ref().map_or(0, |range| range.start)).await?.reader;
+    respond(ctx, Blob { bytes, reader }, asked, media_type(name, &start), &title)
+}
+
+/// It is opened once, so a file that is replaced meanwhile comes whole as it was.
+pub async fn serve_file(ctx: &RequestContext, path: PathBuf, title: &str) -> Outcome {
+    let mut file = tokio::fs::File::open(path).await?;
+    file.set_max_buf_size(COPY_CHUNK_BYTES);
+    let (bytes, mut start) = (file.metadata().await?.len(), Vec::new());
+    (&mut file).take(SNIFFED_BYTES).read_to_end(&mut start).await?;
+    let asked = asked_range(ctx, bytes)?;
+    file.seek(SeekFrom::Start(asked.as_ref().map_or(0, |range| range.start))).await?;
+    respond(ctx, Blob { bytes, reader: Box::new(file) }, asked, media_type(title, &start), title)
+}
+
+fn asked_range(ctx: &RequestContext, bytes: u64) -> Result<Option<Range<u64>>, Failure> {
     let asked = ctx
         .request
         .headers()
@@ -30,10 +48,20 @@ pub async fn serve(ctx: &RequestContext, key: &ThreadKey, name: &str) -> Outcome
             Failure::new(StatusCode::RANGE_NOT_SATISFIABLE, "the range is outside the file");
         return Err(failure.with_header(header::CONTENT_RANGE, ascii(format!("bytes */{bytes}"))));
     }
+    Ok(asked)
+}
+
+/// `reader` stands at the start of what was asked for.
+fn respond(
+    ctx: &RequestContext,
+    Blob { bytes, reader }: Blob,
+    asked: Option<Range<u64>>,
+    media_type: &'static str,
+    title: &str,
+) -> Outcome {
     let range = asked.clone().unwrap_or(0..bytes);
     let length = range.end - range.start;
-    let (mut reader, permit) =
-        (open(ctx, key, name, range.start).await?.reader.take(length), ctx.open_stream()?);
+    let (mut reader, permit) = (reader.take(length), ctx.open_stream()?);
     let body = Pipe::new(|sink| async move {
         let (_permit, mut chunk) = (permit, vec![0; BODY_CHUNK_BYTES]);
         while let read @ 1.. = reader.read(&mut chunk).await? {
@@ -45,7 +73,7 @@ pub async fn serve(ctx: &RequestContext, key: &ThreadKey, name: &str) -> Outcome
 
     let mut response = typed(media_type, body.with_length(length));
     let shown = if media_type.starts_with("image/") { "inline" } else { "attachment" };
-    let title = utf8_percent_encode(&title, NON_ALPHANUMERIC);
+    let title = utf8_percent_encode(title, NON_ALPHANUMERIC);
     response.headers_mut().extend([
         (header::ACCEPT_RANGES, HeaderValue::from_static("bytes")),
         (header::CONTENT_DISPOSITION, ascii(format!("{shown}; filename*=UTF-8''{title}"))),

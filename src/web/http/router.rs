@@ -74,6 +74,12 @@ fn match_path(pattern: &str, path: &str) -> Option<Vec<String>> {
     let (mut segments, mut params) = (path.split('/'), Vec::new());
     for wanted in pattern.split('/') {
         match segments.next()? {
+            // It takes all the rest.
+            first if wanted.ends_with("...}") => {
+                let rest =
+                    [first].into_iter().chain(segments.by_ref()).collect::<Vec<_>>().join("/");
+                params.push(percent_decode_str(&rest).decode_utf8_lossy().into_owned())
+            }
             segment if wanted.starts_with('{') && !segment.is_empty() => {
                 params.push(percent_decode_str(segment).decode_utf8_lossy().into_owned())
             }

@@ -17,9 +17,10 @@ use crate::store::on_disk;
 pub use view::View;
 
 /// Fails if this system offers no way.
-pub async fn prepare(config: &Config, state_dir: &Path) -> io::Result<View> {
+pub async fn prepare(config: &Config, state_dir: &Path, lab_folder: &Path) -> io::Result<View> {
     let (named, state_dir) = (view::Named::by(config), state_dir.to_owned());
-    let view = on_disk(move || View::survey(state_dir, named)).await?;
+    let lab_folder = lab_folder.to_owned();
+    let view = on_disk(move || View::survey(state_dir, &lab_folder, named)).await?;
     let mut trial = Command::new("/bin/sh");
     apply(&view, trial.args(["-c", ":"]).env_clear(), Path::new("/"));
     match trial.status().await {

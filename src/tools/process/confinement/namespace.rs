@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior};
 
 use super::view::{HOME, View, below};
+use crate::folder;
 
 const SEALED: libc::c_ulong = MS_RDONLY | MS_NODEV | MS_NOSUID | MS_NOEXEC;
 /// With these, root could open files by handle, look into bothy's process, or unmount the covers:
@@ -32,6 +33,11 @@ pub struct Plan {
 enum Step {
     /// Shows `source`, a path relative to the real state directory, at `target`.
     Share {
+        source: CString,
+        target: CString,
+    },
+    /// The same for a folder, read-only.
+    Show {
         source: CString,
         target: CString,
     },
@@ -70,6 +76,14 @@ impl Plan {
             steps.extend(parents.into_iter().rev().map(Step::MakeFolder));
             steps.push(share(own)?);
             steps.extend(top.map(Step::Seal));
+        }
+        if let Some(tree) = &view.lab_folder {
+            // A command's `directory` may lie in it, and is no way to write there.
+            if below(&directory, &view.state_dir).is_some_and(|own| own.starts_with(tree)) {
+                steps.push(Step::Seal(c_path(&directory)?));
+            }
+            let target = inside(Path::new(folder::NAME))?;
+            steps.push(Step::Show { source: c_path(tree)?, target });
         }
         for path in &view.hidden {
             steps.push(Step::Hide(c_path(path)?));
@@ -135,6 +149,11 @@ impl Step {
                     Some(_) => make(target, FileType::RegularFile)?,
                 }
                 mount(source, target, c"", MS_BIND | MS_REC)
+            }
+            Self::Show { source, .. } if kind_of(source)?.is_none() => Ok(()),
+            Self::Show { source, target } => {
+                make(target, FileType::Directory)?;
+                mount(source, target, c"", MS_BIND).and_then(|()| seal(target))
             }
             Self::Scaffold(path) => {
                 make(path, FileType::Directory)?;

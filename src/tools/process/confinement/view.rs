@@ -13,6 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, McpTransport, Nats, Piece};
+use crate::folder;
 use crate::store::disk::{self, if_found};
 use crate::store::jetstream::Address;
 
@@ -21,8 +22,8 @@ pub const HOME: &str = "home";
 const INHERITED: &str = "home.json";
 const FORMAT: u32 = 1;
 /// bothy's own entries, up to their first dot, so that `secrets.key.old` counts too.
-const OWN: &str = "agent before-restore ca cleanups config-from-backup home journal lab runs \
-    secrets series store threads";
+const OWN: &str = "agent before-restore ca cleanups config-from-backup folder-cache home \
+    journal lab runs secrets series store threads";
 /// The Debian package's file of environment variables.
 const ENVIRONMENT_FILE: &str = "/etc/default/bothy";
 
@@ -37,6 +38,8 @@ pub struct View {
     pub shared: Vec<PathBuf>,
     /// Files and folders elsewhere. Some may not exist.
     pub hidden: Vec<PathBuf>,
+    /// The lab folder's tree, relative to the state directory. It is shown read-only.
+    pub lab_folder: Option<PathBuf>,
 }
 
 /// The paths that a configuration names.
@@ -79,11 +82,13 @@ impl Named {
 
 impl View {
     /// Blocks.
-    pub fn survey(state_dir: PathBuf, named: Named) -> io::Result<Self> {
+    pub fn survey(state_dir: PathBuf, lab_folder: &Path, named: Named) -> io::Result<Self> {
         let real_state_dir = state_dir.canonicalize()?;
         let mut shared = inherited(&state_dir)?;
-        // A place to mount on. Made now, since the disk may be full when it is needed.
+        // Places to mount on. Made now, since the disk may be full when they are needed.
         disk::make_folder(&state_dir.join(HOME).join("threads"))?;
+        let has_place = disk::make_folder(&state_dir.join(HOME).join(folder::NAME)).is_ok();
+        let lab_folder = below(lab_folder, &state_dir).filter(|_| has_place).map(PathBuf::from);
 
         shared.push("scripts".into());
         for path in &named.needed {
@@ -107,7 +112,7 @@ impl View {
             }
         }
         let hidden = hidden.iter().map(std::path::absolute).collect::<io::Result<_>>()?;
-        Ok(Self { state_dir, real_state_dir, shared, hidden })
+        Ok(Self { state_dir, real_state_dir, shared, hidden, lab_folder })
     }
 }
 

@@ -128,7 +128,8 @@ async fn replace(app: &App, text: String, revision: Option<String>) -> Result<()
 }
 
 async fn load(app: &App, file: Config) -> Result<Setup, String> {
-    load_setup(file, app.state_dir.clone(), app.store.clone(), &app.instruments).await
+    load_setup(file, app.state_dir.clone(), app.store.clone(), &app.instruments, app.folder.clone())
+        .await
 }
 
 /// Loads the tools again, if a warning about them names `script`.

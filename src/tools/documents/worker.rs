@@ -1,0 +1,225 @@
+//! `bothy documents`: the child that carries out one [`Order`]. It may block.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use encoding_rs::Encoding;
+use serde_json::{Value, json};
+
+use super::index::{Draft, Index};
+use super::shelf::{DocumentKind, INDEX_VERSION, Problem, Shelf, stamp};
+use super::words::Words;
+use super::{Order, Reply, Task, convert, search};
+use crate::folder;
+use crate::limits::folder::{
+    DOCUMENT_TEXT_BYTES_MAX, FOLDER_FILES_MAX, INDEX_PASS, WORKER_WAIT_MAX,
+};
+use crate::limits::tools::READ_FILE_BYTES_MAX;
+use crate::limits::{KIB, MIB};
+use crate::store::disk::if_found;
+use crate::store::media_type;
+use crate::tools::process::View;
+
+pub const APPROXIMATE_PAGES: &str = "page numbers in a docx file are approximate";
+/// How much of a file's start tells whether it is text.
+const SNIFFED_BYTES: u64 = 8 * KIB as u64;
+const LOWEST_PRIORITY: i32 = 19;
+
+pub struct Worker {
+    view: Option<Arc<View>>,
+    pub words: Words,
+}
+
+/// Prints the [`Reply`].
+pub async fn work(order: &str) -> io::Result<()> {
+    let Order { cache, view, task } = serde_json::from_str(order)?;
+    let mut worker = Worker { view, words: Words::new() };
+    let done = async {
+        folder::open_cache(&cache)?;
+        match task {
+            Task::Index(shelf) => worker.index_all(&shelf).await.map(Value::from),
+            Task::Read { shelf, path, page, offset } => {
+                let index = worker.index(&shelf, &path).await;
+                read(&index.map_err(|problem| io::Error::other(problem.cause))?, page, offset)
+            }
+            Task::Search { shelves, within, query } => {
+                search::search(&mut worker, &shelves, &within, &query).await
+            }
+        }
+    };
+    let reply: Reply = done.await.map_err(|error| error.to_string());
+    Ok(serde_json::to_writer(io::stdout().lock(), &reply)?)
+}
+
+/// The shelf's files, in order. Indexes of files that have gone are removed.
+pub fn survey(shelf: &Shelf) -> io::Result<Vec<String>> {
+    // Listed first, so that the index of a file that comes meanwhile stays.
+    let indexes = Vec::from_iter(fs::read_dir(&shelf.indexes).into_iter().flatten().flatten());
+    let mut paths = Vec::new();
+    folder::walk(&shelf.root, |path| {
+        paths.push(path);
+        // Boxes that share a folder may each add its last file.
+        if paths.len() < 2 * FOLDER_FILES_MAX {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    })?;
+    paths.sort();
+    let wanted: HashSet<_> = paths.iter().map(|path| shelf.index_path(path)).collect();
+    for entry in indexes.iter().filter(|entry| !wanted.contains(&entry.path())) {
+        let age = entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
+        let is_being_written = entry.file_name().as_encoded_bytes().starts_with(b".")
+            && age.is_some_and(|age| age < WORKER_WAIT_MAX);
+        if !is_being_written {
+            // Another worker may have been quicker.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(paths)
+}
+
+/// No link leads off the shelf, and a FIFO is not waited for.
+fn open(shelf: &Shelf, path: &str) -> io::Result<(File, fs::Metadata)> {
+    let dir = Dir::open_ambient_dir(&shelf.root, cap_std::ambient_authority())?;
+    let mut options = OpenOptions::new();
+    let file = dir.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?.into_std();
+    match file.metadata()? {
+        found if found.is_file() => Ok((file, found)),
+        _ => Err(io::Error::other("it is not a plain file")),
+    }
+}
+
+/// What is known of the file as it is now, if anything.
+pub fn known(shelf: &Shelf, path: &str) -> Option<Result<Index, Problem>> {
+    let (file, found) = match open(shelf, path) {
+        Ok(opened) => opened,
+        Err(error) => return Some(Err(error.into())),
+    };
+    shelf.current_index(path, &found).map(|index| usable(Index::new(index, file)))
+}
+
+fn usable(mut index: Index) -> Result<Index, Problem> {
+    index.header.problem.take().map_or(Ok(index), Err)
+}
+
+/// Whether it would be of any use to read the file now.
+pub fn is_due(known: &Option<Result<Index, Problem>>) -> bool {
+    matches!(known, None | Some(Err(Problem { may_pass: true, .. })))
+}
+
+impl Worker {
+    /// False if the time ran out first.
+    async fn index_all(&mut self, shelf: &Shelf) -> io::Result<bool> {
+        // Watches and commands come first.
+        let _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
+        let (started, paths) = (Instant::now(), survey(shelf)?);
+        let (new, tried): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|it| known(shelf, it).is_none());
+        for path in new {
+            if started.elapsed() > INDEX_PASS {
+                return Ok(false);
+            }
+            if_found(self.make_index(shelf, path).await)?;
+        }
+        // These get one more try, and never keep the indexer going.
+        for path in tried.into_iter().filter(|path| is_due(&known(shelf, path))) {
+            if started.elapsed() <= INDEX_PASS {
+                if_found(self.make_index(shelf, path).await)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes it if need be.
+    pub async fn index(&mut self, shelf: &Shelf, path: &str) -> Result<Index, Problem> {
+        let mut found = known(shelf, path);
+        if is_due(&found) {
+            let (file, as_read) = self.make_index(shelf, path).await?;
+            // Not by the file as it is now, since a log may have grown meanwhile.
+            found = shelf.current_index(path, &as_read).map(|it| usable(Index::new(it, file)));
+        }
+        found.unwrap_or_else(|| Err(Problem::passing("changed while it was read; try again")))
+    }
+
+    async fn make_index(&mut self, shelf: &Shelf, path: &str) -> io::Result<(File, fs::Metadata)> {
+        let (file, found) = open(shelf, path)?;
+        let mut draft = self.draft(path, &file).await.unwrap_or_else(|problem| {
+            let mut draft = Draft::default();
+            draft.header.problem = Some(problem);
+            draft
+        });
+        (draft.header.version, draft.header.stamp) = (INDEX_VERSION, stamp(&found));
+        draft.publish(&shelf.index_path(path))?;
+        Ok((file, found))
+    }
+
+    async fn draft(&mut self, path: &str, mut file: &File) -> Result<Draft, Problem> {
+        if let Some(kind) = DocumentKind::of(Path::new(path), file)? {
+            let text = convert::convert(kind, file, self.view.as_deref()).await?;
+            return Draft::of_document(kind, &text, &mut self.words);
+        }
+        let mut bytes = Vec::new();
+        (&mut file).take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
+        let is_binary = bytes.contains(&0) && Encoding::for_bom(&bytes).is_none();
+        if is_binary || media_type("", &bytes).starts_with("image/") {
+            return Err(Problem::lasting("is not text, PDF, docx or xlsx"));
+        } else if file.metadata()?.len() > DOCUMENT_TEXT_BYTES_MAX as u64 {
+            let limit = DOCUMENT_TEXT_BYTES_MAX / MIB;
+            return Err(Problem::lasting(format!(
+                "is too large to search: the limit is {limit} MiB of text"
+            )));
+        }
+        file.take(DOCUMENT_TEXT_BYTES_MAX as u64).read_to_end(&mut bytes)?;
+        Ok(Draft::of_text(&bytes, &mut self.words))
+    }
+}
+
+/// A piece of a converted document: of `page` alone if that is given, and from `offset` on.
+fn read(index: &Index, page: Option<u64>, offset: Option<u64>) -> io::Result<Value> {
+    let (header, bytes) = (&index.header, index.text_bytes()?);
+    let unit = if header.kind == Some(DocumentKind::Xlsx) { "sheets" } else { "pages" };
+    let mut span = match page {
+        Some(page) if page > u64::from(header.pages) => {
+            return Err(io::Error::other(format!("has only {} {unit}", header.pages)));
+        }
+        Some(page) => index.page(page as u32)?,
+        None => 0..bytes,
+    };
+    match offset {
+        Some(offset) if offset > bytes => {
+            return Err(io::Error::other(format!("has only {bytes} bytes of text")));
+        }
+        Some(offset) if span.contains(&offset) => span.start = offset,
+        Some(offset) if page.is_none() => span = offset..bytes,
+        Some(_) => {
+            return Err(io::Error::other("that `offset` is not on that `page`; give only one"));
+        }
+        None => {}
+    }
+    let piece = index.bytes(span.start..span.end.min(span.start + READ_FILE_BYTES_MAX as u64))?;
+    // Either end may fall inside a character.
+    let skipped = piece.iter().take_while(|byte| (0x80..0xc0).contains(*byte)).count();
+    let text = piece[skipped..].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let mut result = json!({ unit: header.pages });
+    if header.kind == Some(DocumentKind::Docx) {
+        result["note"] = APPROXIMATE_PAGES.into();
+    }
+    // A piece that begins within a page has no mark to say which.
+    if offset.is_some() {
+        let is_reached = |page: &u32| index.page(*page).is_ok_and(|it| it.end > span.start);
+        result["first_page"] = (1..=header.pages).find(is_reached).into();
+    }
+    result["content"] = text.into();
+    match span.start + (skipped + text.len()) as u64 {
+        end if end < span.end => result["next_offset"] = end.into(),
+        _ => {}
+    }
+    Ok(result)
+}
