@@ -4,6 +4,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { folderOf } from '../tests/support/folder.js';
 import { inScope, seededRandom, startBox } from '../tests/support/index.js';
@@ -67,6 +68,8 @@ async function measure(t, { ending, length, make }) {
   const [box, random] = [await startBox(t), seededRandom(1)];
   const folder = folderOf(box.api);
   await folder.run('box_status', {});
+  // Resets the peak, or that of the start would hide some growth.
+  writeFileSync(`/proc/${box.pid}/clear_refs`, '5');
   const [before, started] = [peakKiB(box.pid), performance.now()];
   const pathOf = (/** @type {number} */ number) => `shelf ${number % 5}/document ${number}.${ending}`;
   for (let number = 0; number < DOCUMENTS; number++) {
