@@ -54,7 +54,7 @@ function routesIn(text) {
 
 test("the reference has every /api route with its role, or as the console's own, and no other", () => {
   const source = read('src/web/routes.rs');
-  const served = [...source.matchAll(/Route\("(\w+)", "(\/api\/[^"]*)", For\((\w+)/g)].map(([, method, path, role]) => [`${method} ${path}`, role.toLowerCase()]);
+  const served = [...source.matchAll(/Route\("(\w+)", "(\/api\/[^"]*)", For\((\w+)/g)].map(([, method, path, role]) => [`${method} ${path.replace('...', '')}`, role.toLowerCase()]);
   assert.equal(served.length, source.match(/Route\(\s*"\w+",\s*"\/api\//g).length);
 
   const [reference, rest] = read('docs/api.md').split("## The console's own");
