@@ -34,6 +34,8 @@ use value::{Encoded, Reading};
 #[derive(Default)]
 pub struct Instruments {
     configured: Mutex<Vec<Arc<Instrument>>>,
+    /// By the name of the tool that reads it, for each instrument that answers one request at a time.
+    poll_turns: Mutex<Vec<(String, Arc<tokio::sync::Mutex<()>>)>>,
     links: port::Links,
     brokers: mqtt::Brokers,
     sensors: sysfs::Sensors,
@@ -51,9 +53,18 @@ impl Instruments {
     /// Keeps the connections that a new configuration still uses, and closes the others.
     pub async fn adopt(&self, instruments: &[Arc<Instrument>], secrets: &Secrets) {
         *lock(&self.configured) = instruments.to_vec();
+        let on_ports = instruments.iter().filter(|it| it.port().is_some());
+        *lock(&self.poll_turns) =
+            on_ports.map(|it| (format!("{}_read", it.name), Arc::default())).collect();
         self.hold_pins(instruments).await;
         self.close_unused();
         self.brokers.subscribe_all(instruments, secrets);
+    }
+
+    /// Polls of one instrument wait here, where they hold no memory, and not as runs at its port.
+    pub async fn poll_turn(&self, tool: &str) -> Option<tokio::sync::OwnedMutexGuard<()>> {
+        let turn = lock(&self.poll_turns).iter().find(|(name, _)| name == tool)?.1.clone();
+        Some(turn.lock_owned().await)
     }
 
     fn close_unused(&self) {

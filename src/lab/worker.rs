@@ -64,6 +64,7 @@ impl Worker {
     /// One poll's output. It has a viewer's rights and no account, so it can only look, and goes
     /// on when whoever defined it has left the lab.
     pub async fn poll(&self, watch: &str, poll: &Poll) -> Result<String, String> {
+        let _turn = self.runs.instruments().poll_turn(&poll.call.tool).await;
         let name = format!("watch {watch}");
         let actor =
             Actor { name, account: None, role: Role::Viewer, token: None, origin: Origin::Watch };

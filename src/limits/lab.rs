@@ -63,9 +63,9 @@ pub const READING_AGE_MAX: Duration = MINUTE.saturating_mul(5);
 pub const READING_MAGNITUDE_MAX: f64 = 1e30;
 /// A poll that takes longer than this and than its interval is stopped.
 pub const POLL_TIME_MAX: Duration = MINUTE;
-/// Between the first polls of watches that start together. Those at 1 s then wake the box in ten
-/// groups: fewer would hold more runs in memory at once, and more would cost more wake-ups.
-pub const POLL_STAGGER: Duration = Duration::from_millis(100);
+/// Between the first polls of watches that start together. Those at 1 s then wake the box in four
+/// groups: fewer would start more commands at once, and more would cost more wake-ups.
+pub const POLL_STAGGER: Duration = Duration::from_millis(250);
 /// After a start, how long a silent source has to report, unless its `stale_after` is shorter.
 pub const START_GRACE: Duration = MINUTE.saturating_mul(5);
 /// Readings from before a restart count towards an alarm's `for` if the last is this recent.
