@@ -245,7 +245,6 @@ test('a token with no approvals changes nothing that takes a person', async (t) 
     'POST /api/jobs/{name}/preview',
     'POST /api/runs/stop',
     'POST /api/runs/{id}/stop',
-    'POST /api/watches/{name}/readings',
     'POST /api/watches/{name}/trial',
   ]);
 });
