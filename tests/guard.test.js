@@ -57,7 +57,7 @@ for (const protocol of PROTOCOLS) {
       const { headers } = await stranger.request('OPTIONS', 'vercel', { headers: { ...preflight, 'access-control-request-headers': asked } });
       assert.equal(headers['access-control-allow-headers'], asked);
       assert.equal(headers['access-control-max-age'], '600');
-      assert.deepEqual(headers['access-control-allow-methods'].split(', ').sort(), ['DELETE', 'GET', 'OPTIONS', 'PATCH', 'POST']);
+      assert.deepEqual(headers['access-control-allow-methods'].split(', ').sort(), ['DELETE', 'GET', 'OPTIONS', 'PATCH', 'POST', 'PUT']);
       const plain = await stranger.request('OPTIONS', 'vercel', { headers: preflight });
       assert.match(plain.headers['access-control-allow-headers'], /Content-Type/i);
     });
