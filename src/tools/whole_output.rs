@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::limits::tools::READ_CHUNK_BYTES;
-use crate::limits::{COPY_CHUNK_BYTES, FILE_BYTES_MAX, MIB};
+use crate::limits::{BODY_CHUNK_BYTES, COPY_CHUNK_BYTES, FILE_BYTES_MAX, MIB};
 use crate::net::pipe::Pipe;
 use crate::record::{FileRef, ThreadKey};
 use crate::store::{Spool, Store, save_file};
@@ -66,11 +66,11 @@ impl WholeOutput {
 
 fn reader(mut spool: Spool) -> Pipe {
     Pipe::new(|sink| async move {
-        for offset in (0..spool.bytes()).step_by(COPY_CHUNK_BYTES) {
+        for offset in (0..spool.bytes()).step_by(BODY_CHUNK_BYTES) {
             let read = spool.read_with(move |reader| {
-                let mut piece = Vec::with_capacity(COPY_CHUNK_BYTES);
+                let mut piece = Vec::with_capacity(BODY_CHUNK_BYTES);
                 reader.seek(SeekFrom::Start(offset))?;
-                reader.take(COPY_CHUNK_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
+                reader.take(BODY_CHUNK_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
             });
             sink.raw(read.await??);
             sink.room().await;

@@ -31,6 +31,7 @@ impl Kept {
 
     pub fn into_text(self) -> String {
         let Self { mut head, mut tail, truncated, .. } = self;
+        head.reserve_exact(TRUNCATION_MARK.len() + tail.len());
         if truncated {
             head.truncate(whole_characters(&head));
             head.extend_from_slice(TRUNCATION_MARK.as_bytes());
