@@ -17,9 +17,11 @@ import { profile } from './profile.js';
  */
 
 /** From the most used to the least. Whatever no pattern names stays with the first. */
-const TIERS = /** @type {const} */ (['main', 'heavier', 'common', 'start', 'rare']);
+const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'common', 'start', 'labStart', 'rare']);
+/** What several of these run has a tier of its own, so that none of them maps another's for it. */
+const SHARERS = [['tool', 'console'], ['lab'], ['socket'], ['secure'], ['start']];
 /** A pattern that sets less aside is not worth its line. */
-const PATTERN_BYTES_MIN = 250;
+const PATTERN_BYTES_MIN = 120;
 /** How far apart in a name the two words of a pattern may be. */
 const WORDS_APART_MAX = 12;
 /**
@@ -31,10 +33,14 @@ const SPACERS = {
   rare: '  .gcc_except_table : { *(.gcc_except_table*) }\n',
   start: '  .eh_frame_hdr : { *(.eh_frame_hdr) }\n  .eh_frame : { KEEP(*(.eh_frame)) }\n',
   common: '  .rodata.rare : { *(.rodata.*encoding_rs*) *(.rodata.*unicode_normalization*) *(.rodata.*math_core*) }\n',
-  heavier: '  .rodata.common : { *(.rodata.*dec2flt*) }\n',
+  secure: '  .rodata.common : { *(.rodata.*dec2flt*) }\n',
 };
 /** These run only on a CPU or at a moment that callgrind does not offer. */
-const UNSEEN = /sha2|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
+const UNSEEN = /sha2\d+sha256|aes_gcm|fxhash|sled\d+oneshot|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
+
+/** @param {string} binary @param {string[]} flags */
+const symbols = (binary, ...flags) =>
+  execFileSync('nm', ['--defined-only', '--print-size', '--no-sort', ...flags, binary], { encoding: 'utf8', maxBuffer: Infinity }).split('\n');
 
 /**
  * @param {string} binary
@@ -42,18 +48,21 @@ const UNSEEN = /sha2|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|c
  */
 async function readCode(binary) {
   const ran = await profile(binary);
-  const symbols = (/** @type {string[]} */ ...flags) =>
-    execFileSync('nm', ['--defined-only', '--print-size', '--no-sort', ...flags, binary], { encoding: 'utf8', maxBuffer: Infinity }).split('\n');
-  const readable = symbols('--demangle');
-  const all = symbols().flatMap((line, index) => {
-    const [, address, size, name] = /^(\w+) (\w+) [tT] (.+)/.exec(line) ?? [];
+  const readable = symbols(binary, '--demangle');
+  const all = symbols(binary).flatMap((line, index) => {
+    const [, address, size, name] = /^(\w+) (\w+) [tT] (_R.+)/.exec(line) ?? [];
     return name ? [{ address, name, bytes: parseInt(size, 16), words: readable[index].match(/(?<=[\s<:&(])[A-Za-z_]\w{2,}/g) ?? [] }] : [];
   });
-  const addresses = [ran.main, ran.heavier, ran.common, ran.start].map((names) => {
+  /** @type {Record<string, Set<string>>} */
+  const addresses = {};
+  for (const [use, names] of Object.entries(ran)) {
     const named = new Set(names);
-    return new Set(all.filter(({ name }) => named.has(name) || UNSEEN.test(name)).map(({ address }) => address));
-  });
-  const tierOf = (/** @type {string} */ address) => TIERS.findIndex((_, tier) => addresses[tier]?.has(address) ?? true);
+    addresses[use] = new Set(all.filter(({ name }) => named.has(name) || UNSEEN.test(name)).map(({ address }) => address));
+  }
+  const isShared = (/** @type {string} */ address) =>
+    addresses.bodies.has(address) || SHARERS.filter((uses) => uses.some((use) => addresses[use].has(address))).length > 1;
+  const tierOf = (/** @type {string} */ address) =>
+    TIERS.findIndex((tier) => (tier === 'shared' ? isShared(address) : (addresses[tier]?.has(address) ?? true)));
   return all.map((code) => ({ ...code, tier: tierOf(code.address) }));
 }
 
@@ -120,9 +129,16 @@ function cover(wanted, spared) {
  * @param {string} name
  * @param {string[]} patterns
  */
-const section = (name, patterns) => `  .text.${name} : {\n${patterns.map((pattern) => `    *(.text.*${pattern}*)\n`).join('')}  }\n`;
+function section(name, patterns) {
+  // `_R` begins Rust's names, and so spares libc. A function's jump tables bear its name, but so may a table that is in use.
+  const hasTables = (/** @type {string} */ pattern) => name === 'rare' && !tables.some((table) => matches(table, pattern.split('*')));
+  const line = (/** @type {string} */ pattern) => `    *(.text.*_R*${pattern}*${hasTables(pattern) ? ` .rodata._R*${pattern}*` : ''})\n`;
+  return `  .text.${name} : {\n${patterns.map(line).join('')}  }\n`;
+}
 
-const code = await readCode(resolve(process.argv[2]));
+const binary = resolve(process.argv[2]);
+const tables = symbols(binary).flatMap((line) => /^\w+ \w+ [rR] (.+)/.exec(line)?.[1] ?? []);
+const code = await readCode(binary);
 let sections = '';
 /** @type {Code[]} */
 let unplaced = [];

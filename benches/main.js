@@ -1,7 +1,6 @@
 // @ts-check
 // Measures $BOTHY_BIN, prints the figures as Markdown, and fails if memory passes a limit.
 
-import { execFileSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { cpus, release } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -28,10 +27,6 @@ const only = new RegExp(options.only);
 const PARTS = { memory: () => memory(({ name, quick }) => (options.quick ? quick === true : only.test(name))), worst: () => worst(({ way, text, quick }) => (options.quick ? quick === true : only.test(`${way} ${text}`))), speed: () => speed(only), shared, scale, stop, wear, lab, card, compare: () => compare(only), instruments, folder };
 const parts = positionals.length > 0 ? positionals : Object.keys(PARTS);
 for (const part of parts) if (!Object.hasOwn(PARTS, part)) throw new Error(`${part} is none of ${Object.keys(PARTS).join(', ')}`);
-
-// A box reads its binary from the card. One that was just written is cached, and mapped, in larger runs.
-execFileSync('sync', [BINARY]);
-execFileSync('dd', [`if=${BINARY}`, 'iflag=nocache', 'count=0', 'status=none']);
 
 const machine = `${cpus().length} cores of ${cpus()[0].model}, Linux ${parseFloat(release())}, Node ${process.versions.node}`;
 console.log(`## Figures\n\nThe static build, ${(statSync(BINARY).size / 1e6).toFixed(1)} MB, on ${machine}.`);

@@ -17,7 +17,7 @@ const GROWTH_KIB_MAX = 1024;
  * @returns {Promise<string[]>}
  */
 export async function memory(isWanted) {
-  const row = table('Peak RSS with five turns, MiB', ['Case', ...PROTOCOLS]);
+  const row = table('Peak RSS with five turns, MiB', ['Case', ...PROTOCOLS, 'Of that anonymous']);
   /** @type {string[]} */
   const excesses = [];
   /** @type {Record<string, number[]>} */
@@ -25,19 +25,22 @@ export async function memory(isWanted) {
   const wanted = CASES.filter(isWanted).flatMap(({ name, against }) => [name, against]);
   for (const chosen of CASES.filter(({ name }, index) => index === 0 || wanted.includes(name))) {
     peaksKiB[chosen.name] = [];
+    let mostAnonymousKiB = 0;
     const usualKiB = peaksKiB[chosen.against ?? CASES[0].name];
     for (const [index, protocol] of PROTOCOLS.entries()) {
-      const { peakKiB } = await inScope((/** @type {object} */ scope) => measureBothy(scope, chosen, protocol));
+      const { peakKiB, anonymousKiB } = await inScope((/** @type {object} */ scope) => measureBothy(scope, chosen, protocol));
       const allowedKiB = chosen.pastLimitKiB === undefined ? Math.min(usualKiB[index] + GROWTH_KIB_MAX, LIMIT_KIB) : LIMIT_KIB + chosen.pastLimitKiB;
       if (!(peakKiB <= allowedKiB)) excesses.push(`${chosen.name}, ${protocol}: ${peakKiB} KiB is over ${allowedKiB} KiB`);
       peaksKiB[chosen.name].push(peakKiB);
+      mostAnonymousKiB = Math.max(mostAnonymousKiB, anonymousKiB);
     }
-    row(chosen.name, ...peaksKiB[chosen.name].map((peakKiB) => mib(peakKiB)));
+    row(chosen.name, ...peaksKiB[chosen.name].map((peakKiB) => mib(peakKiB)), mib(mostAnonymousKiB));
   }
   if (isWanted(WHOLE_LAB)) {
-    /** @type {number[]} */
-    const labKiB = (await inScope(measureWholeLab)).map((/** @type {{peakKiB: number}} */ { peakKiB }) => peakKiB);
-    row(WHOLE_LAB.name, ...labKiB.map((peakKiB) => mib(peakKiB)));
+    /** @type {{peakKiB: number, anonymousKiB: number}[]} */
+    const figures = await inScope(measureWholeLab);
+    const labKiB = figures.map(({ peakKiB }) => peakKiB);
+    row(WHOLE_LAB.name, ...labKiB.map((peakKiB) => mib(peakKiB)), mib(Math.max(...figures.map(({ anonymousKiB }) => anonymousKiB))));
     if (!(Math.max(...labKiB) <= WHOLE_LAB_LIMIT_KIB)) excesses.push(`${WHOLE_LAB.name}: ${Math.max(...labKiB)} KiB is over ${WHOLE_LAB_LIMIT_KIB} KiB`);
   }
   return excesses;

@@ -1,17 +1,21 @@
 // @ts-check
-// Which functions of a binary run, by callgrind: in the main job, in its heavier forms, in other common use, and at the start.
+// Which functions of a binary run, by callgrind: at the start, in the main job, and in each other common use.
 
 import { execFileSync } from 'node:child_process';
-import { readFileSync, readdirSync } from 'node:fs';
-import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startModel } from '../tests/support/index.js';
+import { readFileSync } from 'node:fs';
+import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel } from '../tests/support/index.js';
 import { openSocket } from '../tests/support/iris.js';
 import { useConsole } from './bothy.js';
 import { attaching, bulk, resending } from './cases.js';
 import { THREADS } from './stream.js';
+import { prepareLab, useLab } from './whole-lab.js';
 
 /** @typedef {import('./bothy.js').Box} Box */
 /** @typedef {import('./bothy.js').Model} Model */
 /** @typedef {(box: Box, model: Model, scope: object) => Promise<void>} Use */
+
+/** Enough for several files of them. */
+const LAB_READINGS = 300_000;
 
 const commands = [
   { name: 'count', description: 'Count', run: ['seq', '{to}'], parameters: { to: { type: 'integer', required: true } }, timeout: '1m' },
@@ -35,30 +39,45 @@ async function mainJob(box, model) {
 }
 
 /** @type {Use} */
-async function heavierJob(box, model, scope) {
-  await mainJob(box, model, scope);
+async function toolUse(box, model) {
+  for (const protocol of PROTOCOLS) {
+    model.always('ok').reply(call('count', { to: 1 })).reply(call('count', { to: 200_000 }));
+    await box.client({ protocol }).say(THREADS[0], 'Count.');
+  }
+}
+
+/** @type {Use} */
+async function largeBodies(box, model) {
+  model.always('ok');
   for (const protocol of PROTOCOLS) {
     const client = box.client({ protocol });
-    const post = async (/** @type {object} */ body) => (await client.post('vercel', body)).finished();
-    for (const path of ['/health', 'sessions']) await client.json(path);
-    model.always('ok').reply(call('count', { to: 200_000 }));
-    for (const body of [promptBody(THREADS[0], 'Count.'), resending(200_000)('resent'), attaching(200_000)('attached')]) await post(body);
-    await client.replay(THREADS[0]);
+    for (const body of [promptBody(THREADS[1], 'Go on.'), resending(200_000)('resent'), attaching(200_000)('attached')]) {
+      await (await client.post('vercel', body)).finished();
+    }
     client.close();
   }
 }
 
 /** @type {Use} */
-async function commonUse(box, model, scope) {
-  await useConsole(box, model);
+async function socketUse(box, model, scope) {
+  const socket = await openSocket(scope, box, { thread: 't' });
+  model.always(...bulk(200_000));
+  await socket.turn('Go on.');
+  await box.api.say('t', 'Once more.');
+  await socket.until('final');
+  await (await box.api.request('POST', '/upload?channel=WEBUI-t', { body: Buffer.alloc(200_000), headers: { 'x-filename': 'a.bin' } })).expect(200);
+}
+
+/** @type {Use} */
+async function commonUse(box, model) {
   const { api } = box;
+  await api.json('/health');
+  await api.replay(THREADS[0]);
   model.always('ok').reply(call('valve'));
   const [{ toolCallId }] = (await api.say('t', 'Open it.')).all('tool-approval-request');
   await (await api.post('vercel', { id: 't', messages: [], fiskAnswer: { toolUseId: toolCallId, kind: 'approve', approval: 'once' } })).finished();
   await (await api.post('agui', { threadId: 't', runId: 'r', messages: [{ id: 'm', role: 'user', content: 'Again.' }] })).finished();
   await api.say('t', '/list_files');
-  await (await openSocket(scope, box, { thread: 't' })).turn('Once more.');
-  await (await api.request('POST', '/upload?channel=WEBUI-t', { body: Buffer.alloc(200_000), headers: { 'x-filename': 'a.bin' } })).expect(200);
   // Enough for sled to split pages, and to be opened again.
   for (let thread = 0; thread < 150; thread += 1) await api.say(`t${thread}`, 'Hello.');
   await api.json('sessions?order=newest&q=ok');
@@ -69,40 +88,52 @@ async function commonUse(box, model, scope) {
 }
 
 /**
- * Each of `uses` has a start of its own. The second has the other provider, and with `secure` reaches it over TLS.
- * @param {string} binary
- * @param {Use[]} uses
- * @param {boolean} [secure]
- * @returns {Promise<{starting: string[], serving: string[]}>}
+ * Starts `box` with `options`, and has each of `uses` in turn. Adds what ran in each to `ran`.
+ * @param {Record<string, string[]>} ran
+ * @param {Box} box
+ * @param {object} options
+ * @param {Record<string, () => Promise<unknown> | void>} uses The first also gets the start.
  */
-function functionsRun(binary, uses, secure = false) {
+async function record(ran, box, options, uses) {
+  const runner = ['valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
+  await box.start({ ...options, runner });
+  for (const [index, [name, use]] of Object.entries(uses).entries()) {
+    await use();
+    // Each dump holds what has run since the one before, and gets the next number.
+    execFileSync('callgrind_control', ['--dump', String(box.pid)], { stdio: 'ignore' });
+    const functions = readFileSync(box.path(`profile.${box.pid}.${index + 1}`), 'utf8').match(/(?<=^fn=)[^'\n]+/gm) ?? [];
+    ran[name] = [...(ran[name] ?? []), ...functions];
+  }
+  await box.kill();
+}
+
+/**
+ * The functions that ran, by use.
+ * @param {string} binary
+ * @returns {Promise<Record<string, string[]>>}
+ */
+export function profile(binary) {
   return inScope(async (/** @type {object} */ scope) => {
+    /** @type {Record<string, string[]>} */
+    const ran = {};
     const box = createBox(scope, { binary });
     // Made here, since a command would run under valgrind later.
     Object.assign(box, { token: await box.createToken('profile') });
-    const runner = ['valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
-    for (const [index, use] of uses.entries()) {
-      const pem = secure && index > 0 ? readFileSync(box.path('state/ca/leaf.pem')) : undefined;
-      const model = await startModel(scope, { provider: PROVIDERS[index], pem });
-      await box.start({ runner, model, config: { commands, llm: pem ? { ca_file: box.path('state/ca/root.crt') } : {} } });
-      // Each dump holds what has run since the one before, and gets the next number.
-      const dump = () => execFileSync('callgrind_control', ['--dump', String(box.pid)], { stdio: 'ignore' });
-      dump();
-      await use(box, model, scope);
-      dump();
-      await box.kill();
-    }
-    const inDumps = (/** @type {number} */ number) => {
-      const dumps = readdirSync(box.folder).filter((name) => new RegExp(`^profile\\.\\d+\\.${number}$`).test(name));
-      return dumps.flatMap((name) => readFileSync(box.path(name), 'utf8').match(/(?<=^fn=)[^'\n]+/gm) ?? []);
+    /** @param {Model} model @param {Record<string, Use>} uses @param {object} [llm] */
+    const inChats = (model, uses, llm = {}) => {
+      const bound = Object.entries(uses).map(([name, use]) => [name, () => use(box, model, scope)]);
+      return record(ran, box, { model, config: { commands, llm } }, { start() {}, ...Object.fromEntries(bound) });
     };
-    return { starting: inDumps(1), serving: inDumps(2) };
-  });
-}
+    const [first, second] = [await startModel(scope, { provider: PROVIDERS[0] }), await startModel(scope, { provider: PROVIDERS[1] })];
+    await inChats(first, { main: mainJob, socket: socketUse, console: useConsole, tool: toolUse, bodies: largeBodies, common: commonUse });
+    await inChats(second, { main: mainJob, tool: toolUse, bodies: largeBodies });
+    const secure = await startModel(scope, { pem: readFileSync(box.path('state/ca/leaf.pem')) });
+    await inChats(secure, { secure: mainJob }, { ca_file: box.path('state/ca/root.crt') });
 
-/** @param {string} binary */
-export async function profile(binary) {
-  const runs = [functionsRun(binary, [mainJob, mainJob]), functionsRun(binary, [heavierJob, heavierJob], true), functionsRun(binary, [commonUse])];
-  const [main, heavier, common] = await Promise.all(runs);
-  return { main: main.serving, heavier: heavier.serving, common: common.serving, start: main.starting };
+    const inLab = await startBox(scope, { binary, model: first });
+    const lab = await prepareLab(scope, inLab, LAB_READINGS);
+    await inLab.kill();
+    await record(ran, inLab, { config: lab.config(0) }, { labStart() {}, lab: () => useLab(inLab, first, lab, PROTOCOLS[0]) });
+    return ran;
+  });
 }

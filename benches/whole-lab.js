@@ -96,10 +96,11 @@ export async function useLab(box, model, { hook, start, count }, protocol) {
   hook.requests.length = 0;
   page.isOpen = false;
   await Promise.all([following, refreshing]);
+  return meter.figures();
 }
 
 /**
- * Peak RSS, and the heap and stacks at the end, for each protocol.
+ * The figures for each protocol.
  * @param {object} scope
  */
 export async function measureWholeLab(scope) {
@@ -110,8 +111,7 @@ export async function measureWholeLab(scope) {
   const figures = [];
   for (const [round, protocol] of PROTOCOLS.entries()) {
     await box.restart({ config: lab.config(round) });
-    await useLab(box, model, lab, protocol);
-    figures.push({ peakKiB: box.memoryKiB(), anonymousKiB: box.memoryKiB('RssAnon') });
+    figures.push(await useLab(box, model, lab, protocol));
   }
   return figures;
 }

@@ -114,6 +114,18 @@ pub fn run() -> ExitCode {
 
 fn run_on_one_thread(command: impl Future<Output = Outcome<ExitCode>>) -> Outcome<ExitCode> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    keep_glibc_heap_small();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime
+        .enable_all()
+        .max_blocking_threads(DISK_THREADS_MAX)
+        .thread_keep_alive(DISK_THREAD_IDLE_MAX);
+    runtime.build()?.block_on(Box::pin(command))
+}
+
+/// Has glibc do as musl does: keep one heap for all threads, and give back every large block.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn keep_glibc_heap_small() {
     // SAFETY: mallopt only sets a number, and no other thread exists yet.
     unsafe {
         // Each further arena would keep its own freed memory.
@@ -123,13 +135,6 @@ fn run_on_one_thread(command: impl Future<Output = Outcome<ExitCode>>) -> Outcom
         // Left to rise, it would put sled's sparse 6 MiB of page tables on the heap, and zero them.
         libc::mallopt(libc::M_MMAP_THRESHOLD, crate::limits::SLED_SEGMENT_BYTES as i32);
     }
-    resident::keep_heap_small();
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime
-        .enable_all()
-        .max_blocking_threads(DISK_THREADS_MAX)
-        .thread_keep_alive(DISK_THREAD_IDLE_MAX);
-    runtime.build()?.block_on(Box::pin(command))
 }
 
 impl Command {

@@ -1,20 +1,11 @@
-//! Giving back memory that would stay resident for good.
+//! Keeping code that is not in use out of the resident set. It frees no physical memory, but the
+//! limit on RSS does not hold without it; `docs/performance.md` has the figures.
 
 use std::ops::Range;
 
 /// As much as Linux maps around a page anyway.
 #[cfg(target_os = "linux")]
 const CODE_PIECE_BYTES: usize = 64 * 1024;
-
-/// Has glibc do as musl does: keep one heap for all threads, and give back every large block.
-pub fn keep_heap_small() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it only sets two numbers of the allocator's, before there is a second thread.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
-    }
-}
 
 /// The code that reads flags, YAML and certificates runs once.
 /// This unmaps the pages that only mirror a file. Those still in use come back from the page cache.

@@ -115,6 +115,8 @@ pub async fn run(
     if systemd::is_supervising() {
         tokio::spawn(systemd::report(listen, app.access.clone(), app.shutdown.clone()));
     }
+    // The tasks above begin now, so that their first steps count as a part of the start.
+    tokio::task::yield_now().await;
     resident::release_code();
     resident::map_code_in_pieces();
     let handler = web::handler(app.clone());
