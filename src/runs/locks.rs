@@ -1,11 +1,12 @@
 //! Named locks. A run takes all of its own at once, so none can wait for another in a circle, and
 //! runs that need the same name go in the order in which they came. A shared lock has many holders.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use crate::mutex::lock;
 use crate::tools::SharedLock;
 
 /// The run that another waits for.
@@ -51,7 +52,7 @@ pub struct Ticket {
 
 impl Locks {
     fn line(&self) -> MutexGuard<'_, Vec<Place>> {
-        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.line)
     }
 
     pub fn join(

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -11,6 +11,7 @@ use super::ledger::Ledger;
 use super::run::Run;
 use crate::access::audit::RunFacts;
 use crate::access::{Audit, Caller, Entry};
+use crate::mutex::lock;
 use crate::shutdown::Shutdown;
 use crate::store::on_disk;
 
@@ -31,10 +32,6 @@ pub struct Tracked {
     pub(super) collected: CancellationToken,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Tracked {
     pub(super) fn new(run: Run) -> Arc<Self> {
         let [recorded, ended, settled, collected] = [(); 4].map(|()| CancellationToken::new());
@@ -47,11 +44,11 @@ impl Tracked {
 
     /// Do not hold it across a wait.
     pub fn run(&self) -> MutexGuard<'_, Run> {
-        locked(&self.run)
+        lock(&self.run)
     }
 
     pub(super) fn stop_token(&self) -> MutexGuard<'_, Option<CancellationToken>> {
-        locked(&self.stop)
+        lock(&self.stop)
     }
 }
 
@@ -84,7 +81,7 @@ impl Register {
 
     /// Oldest first.
     pub fn matching(&self, test: impl Fn(&Run) -> bool) -> Vec<Arc<Tracked>> {
-        locked(&self.tracked).iter().filter(|tracked| test(&tracked.run())).cloned().collect()
+        lock(&self.tracked).iter().filter(|tracked| test(&tracked.run())).cloned().collect()
     }
 
     /// One that is over comes from the ledger.
@@ -99,7 +96,7 @@ impl Register {
     pub fn add(&self, run: Run) -> Arc<Tracked> {
         assert!(self.matching(|other| other.id == run.id).is_empty(), "an id names one run");
         let tracked = Tracked::new(run);
-        locked(&self.tracked).push(tracked.clone());
+        lock(&self.tracked).push(tracked.clone());
         self.change(&tracked, |_| ());
         tracked
     }
@@ -141,7 +138,7 @@ impl Register {
             None => Ok(()),
         };
         if is_over {
-            locked(&self.tracked).retain(|other| !Arc::ptr_eq(other, &tracked));
+            lock(&self.tracked).retain(|other| !Arc::ptr_eq(other, &tracked));
         }
         tracked.recorded.cancel();
         written

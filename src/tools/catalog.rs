@@ -1,9 +1,10 @@
 //! The tools on offer. Those of an MCP server come and change while the box runs.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::tool::{Entry, Tool};
+use crate::mutex::lock;
 use crate::record::ToolDefinition;
 
 /// Tools are listed by source, so their order does not depend on which server answered first.
@@ -43,7 +44,7 @@ impl Catalog {
     }
 
     fn listing(&self) -> MutexGuard<'_, Listing> {
-        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.listing)
     }
 
     pub fn definitions(&self) -> Arc<[ToolDefinition]> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use cap_std::fs::{Dir, OpenOptions};
@@ -11,6 +11,7 @@ use tokio::io::AsyncReadExt;
 use crate::folder::CACHE;
 use crate::limits::COPY_CHUNK_BYTES;
 use crate::limits::tools::{FETCHED_THREADS_MAX, FILE_BATCH_MAX};
+use crate::mutex::lock;
 use crate::record::{ThreadKey, random_hex};
 use crate::store::disk::{self, on_disk};
 use crate::store::{Blob, Reserve, Share, Store, is_file_name};
@@ -67,7 +68,7 @@ impl Folder {
     async fn fetch_attachments(&self, store: &dyn Store, thread: &ThreadKey) -> io::Result<()> {
         /// Folders that lacked nothing, with when the store's side and theirs had last changed.
         static FETCHED: Mutex<Vec<(PathBuf, [SystemTime; 2])>> = Mutex::new(Vec::new());
-        let fetched = || FETCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let fetched = || lock(&FETCHED);
         let here = self.with(|folder| Ok(disk::settled_at(&folder.path.join(ATTACHMENTS)))).await?;
         let times = store.settled_at(&thread.blob_prefix()).await.zip(here);
         let state = times.map(|times| (self.path.clone(), times.into()));

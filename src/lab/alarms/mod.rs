@@ -8,7 +8,7 @@ mod tests;
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
@@ -19,6 +19,7 @@ use super::folder::{Folder, Loaded};
 use super::history::{self, Entry, Selection};
 use crate::changes::Changes;
 use crate::limits::lab::{SAVE_RETRY_PAUSE, SAVE_WAIT_MAX};
+use crate::mutex::lock;
 use crate::record::Millis;
 use crate::store::on_disk;
 pub use alarm::{Acknowledgement, Alarm, Cause, Kind, Telling};
@@ -62,7 +63,7 @@ impl Alarms {
     }
 
     pub fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.board)
     }
 
     /// The change is saved and published soon, whether or not the caller waits for that.

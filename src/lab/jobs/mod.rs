@@ -7,12 +7,13 @@ mod runner;
 mod schedule;
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::alarms::Alarms;
 use super::definitions::{Catalog, LabError};
 use super::worker::Worker;
 use crate::changes::Changes;
+use crate::mutex::lock;
 use crate::record::Millis;
 use crate::shutdown::Shutdown;
 use crate::store::Store;
@@ -48,7 +49,7 @@ impl Jobs {
     }
 
     fn runners(&self) -> MutexGuard<'_, Vec<Arc<Runner>>> {
-        self.runners.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.runners)
     }
 
     pub fn all(&self) -> Vec<Arc<Runner>> {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
@@ -20,6 +20,7 @@ use crate::lab::worker::Outcome;
 use crate::limits::lab::{
     CLOCK_BEHIND_ALARM, JOB_LOOK_INTERVAL, JOB_SLOT_WAIT_MAX, TIME_SERVER_WAIT_MAX,
 };
+use crate::mutex::lock;
 use crate::record::{Millis, now};
 use crate::store::on_disk;
 
@@ -66,7 +67,7 @@ impl Runner {
     }
 
     fn cached(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.progress)
     }
 
     pub fn progress(&self) -> Progress {

@@ -6,7 +6,7 @@ mod mail;
 mod ntfy;
 mod sender;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -18,6 +18,7 @@ use crate::changes::Changes;
 use crate::config::Config;
 use crate::config::lab::Transport;
 use crate::limits::lab::{CHANNEL_DOWN_AFTER, DELIVERY_PAUSE_MAX, DELIVERY_PAUSE_MIN};
+use crate::mutex::lock;
 use crate::record::now;
 use sender::{Sender, in_time};
 
@@ -47,7 +48,7 @@ impl Notifier {
     }
 
     fn couriers(&self) -> MutexGuard<'_, Vec<Arc<Courier>>> {
-        self.couriers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.couriers)
     }
 
     fn courier(&self, name: &str) -> Option<Arc<Courier>> {
@@ -89,7 +90,7 @@ impl Notifier {
 
 impl Courier {
     fn error(&self) -> MutexGuard<'_, Option<String>> {
-        self.error.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.error)
     }
 
     async fn run(self: Arc<Self>, access: Access) {

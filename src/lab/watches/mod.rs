@@ -7,13 +7,14 @@ pub mod number;
 pub mod readings;
 mod watcher;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::alarms::Alarms;
 use super::definitions::{Catalog, LabError};
 use super::worker::Worker;
 use crate::changes::Changes;
 use crate::limits::lab::POLL_STAGGER;
+use crate::mutex::lock;
 use crate::series::Series;
 use crate::shutdown::Shutdown;
 pub use watcher::{Pushed, State, Status, Watcher};
@@ -44,7 +45,7 @@ impl Watches {
     }
 
     fn watchers(&self) -> MutexGuard<'_, Vec<Arc<Watcher>>> {
-        self.watchers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.watchers)
     }
 
     pub fn all(&self) -> Vec<Arc<Watcher>> {

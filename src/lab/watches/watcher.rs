@@ -1,7 +1,7 @@
 //! One watch at work.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -18,6 +18,7 @@ use crate::lab::clock::{Moment, millis};
 use crate::lab::definitions::Defined;
 use crate::lab::words;
 use crate::limits::lab::{READING_AGE_MAX, RECALL_AGE_MAX, REPEAT_DEFAULT};
+use crate::mutex::lock;
 use crate::record::Millis;
 use crate::series::Reading;
 
@@ -91,7 +92,7 @@ impl Watcher {
     }
 
     fn live(&self) -> MutexGuard<'_, Live> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.live)
     }
 
     pub(super) fn stop(&self) {

@@ -1,7 +1,7 @@
 //! One configured server: kept connected, its tools kept on offer, and called.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde_json::json;
@@ -21,6 +21,7 @@ use crate::limits::mcp::{
     CAUSE_BYTES_MAX, CHECK_GAP, CHECK_INTERVAL, COURTESY_WAIT, NOTES_MAX, RETRY_WAIT_FIRST,
     RETRY_WAIT_MAX,
 };
+use crate::mutex::lock;
 use crate::net::Client;
 use crate::tools::catalog::{Catalog, Source};
 use crate::tools::process::Environment;
@@ -88,7 +89,7 @@ impl Server {
     }
 
     fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.status)
     }
 
     pub fn notes(&self) -> Vec<String> {

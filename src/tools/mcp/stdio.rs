@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -16,6 +16,7 @@ use crate::access::{Redacting, Redactor};
 use crate::limits::mcp::{
     COURTESY_WAIT, MESSAGE_BYTES_MAX, MESSAGE_END_BYTES, STDERR_KEPT_BYTES, UNSENT_MAX,
 };
+use crate::mutex::lock;
 use crate::tools::process::Session;
 
 #[derive(Default)]
@@ -33,7 +34,7 @@ struct Shared {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn settle(&self, id: u64, outcome: Result<Answer, Fault>) {

@@ -47,7 +47,7 @@ pub struct Request {
 pub struct RpcError {
     code: i32,
     message: String,
-    data: Option<Value>,
+    data: Option<Box<Value>>,
 }
 
 impl RpcError {
@@ -72,13 +72,13 @@ impl RpcError {
     }
 
     fn unknown_version(requested: &str) -> Self {
-        let data = Some(json!({ "supported": VERSIONS, "requested": requested }));
+        let data = Some(Box::new(json!({ "supported": VERSIONS, "requested": requested })));
         Self { data, ..Self::new(-32022, "that version of the protocol is not supported") }
     }
 
     pub fn respond(self, id: &Value, status: StatusCode) -> Response<Pipe> {
         let mut error = json!({ "code": self.code, "message": self.message });
-        self.data.into_iter().for_each(|data| error["data"] = data);
+        self.data.into_iter().for_each(|data| error["data"] = *data);
         let mut response = json(&json!({ "jsonrpc": "2.0", "id": id, "error": error }));
         *response.status_mut() = status;
         response

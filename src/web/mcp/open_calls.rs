@@ -1,7 +1,7 @@
 //! The calls that clients are waiting on, so that a cancellation or a hang-up finds its run, and
 //! a result counts as collected only once it has arrived.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
 use tokio::time::sleep;
@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Caller;
 use crate::app::App;
 use crate::limits::mcp::REISSUE_GRACE;
+use crate::mutex::lock;
 use crate::runs::Tracked;
 use crate::web::http::context::RequestContext;
 use crate::web::http::listener::{Peer, StreamPermit};
@@ -52,7 +53,7 @@ impl OpenCalls {
     }
 
     fn entries(&self) -> MutexGuard<'_, Vec<Arc<Entry>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn made_by(&self, caller: &Caller) -> Vec<Arc<Entry>> {

@@ -2,7 +2,7 @@
 
 use std::future::Future;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -16,6 +16,7 @@ use crate::limits::listener::{
     DELIVERY_CHECK, DELIVERY_WAIT_MAX, DESCRIPTORS_WANTED, NEWCOMER_GRACE, OPEN_STREAMS_MAX,
     REFUSALS_MAX,
 };
+use crate::mutex::lock;
 
 /// The other end of one connection.
 #[derive(Clone)]
@@ -78,11 +79,11 @@ impl Peer {
     }
 
     pub(super) fn delivery(&self) -> MutexGuard<'_, Delivery> {
-        self.0.delivery.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.delivery)
     }
 
     pub(super) fn activity(&self) -> MutexGuard<'_, Activity> {
-        self.0.activity.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.activity)
     }
 }
 
@@ -131,12 +132,8 @@ pub(super) struct Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        locked(&self.entries).retain(|(peer, _)| !Arc::ptr_eq(&peer.0, &self.peer.0));
+        lock(&self.entries).retain(|(peer, _)| !Arc::ptr_eq(&peer.0, &self.peer.0));
     }
-}
-
-fn locked(entries: &Entries) -> MutexGuard<'_, Vec<(Peer, AbortHandle)>> {
-    entries.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Roster {
@@ -178,7 +175,7 @@ impl Roster {
         };
         // On a current-thread runtime the task cannot end before it is listed.
         let task = tokio::spawn(serve(seat)).abort_handle();
-        locked(&self.entries).push((peer, task));
+        lock(&self.entries).push((peer, task));
     }
 
     /// Asked each time, since `prlimit` can change the limit of a running process.
@@ -191,7 +188,7 @@ impl Roster {
     /// Returns whether there is a seat. If not, there is at least room to be refused.
     fn make_room(&self) -> bool {
         let is_refused = |(peer, _): &(Peer, AbortHandle)| peer.activity().refused;
-        let mut entries = locked(&self.entries);
+        let mut entries = lock(&self.entries);
         let refusals = entries.iter().filter(|entry| is_refused(entry)).count();
         let seats = self.seats_now();
         if entries.len() - refusals < seats {
@@ -221,7 +218,7 @@ impl Roster {
     /// Closes a connection that can be spared. Linux reports a lack of descriptors even when
     /// nobody waits, so a newcomer stays: it may have just taken the last one.
     pub fn free_a_descriptor(&self) {
-        let mut entries = locked(&self.entries);
+        let mut entries = lock(&self.entries);
         if let Some((Expendable::Stranger | Expendable::Idle, index)) = first_to_go(&entries) {
             entries.remove(index).1.abort();
         }
