@@ -147,7 +147,7 @@ test('the console is read', async (t) => {
       await page.locator('.run-bar summary').click();
       for (const hash of [...hashes, `#/chat/${sessionId('all')}`, '#/chat']) {
         await page.evaluate((hash) => new Promise((done) => ((onhashchange = done), (location.hash = hash))), hash);
-        await page.locator('.panel, .greeting, .scroller:not([aria-busy]) math').first().waitFor();
+        await page.locator('.panel:not([hidden]), .greeting, .scroller:not([aria-busy]) math').first().waitFor();
         await check(page, hash.slice(2, 20).replace('/', '-'));
       }
       await button(page, 'Run a tool').click();
