@@ -36,7 +36,7 @@ function pages(count, random) {
 }
 
 /** What the text leaves of the size is a picture's bytes. @param {string[][]} text */
-function pdf(text) {
+export function pdf(text) {
   const stream = (/** @type {string} */ content, about = '') => `<<${about}/Length ${content.length}>>stream\n${content}\nendstream`;
   const objects = [
     '<</Type/Catalog/Pages 2 0 R>>',

@@ -17,9 +17,9 @@ import { profile } from './profile.js';
  */
 
 /** From the most used to the least. Whatever no pattern names stays with the first. */
-const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'common', 'start', 'labStart', 'rare']);
+const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'folder', 'common', 'start', 'labStart', 'rare']);
 /** What several of these run has a tier of its own, so that none of them maps another's for it. */
-const SHARERS = [['tool', 'console'], ['lab'], ['socket'], ['secure'], ['start']];
+const SHARERS = [['tool', 'console'], ['lab'], ['socket'], ['secure'], ['folder'], ['start']];
 /** A pattern that sets less aside is not worth its line. */
 const PATTERN_BYTES_MIN = 120;
 /** How far apart in a name the two words of a pattern may be. */
@@ -35,8 +35,8 @@ const SPACERS = {
   common: '  .rodata.rare : { *(.rodata.*encoding_rs*) *(.rodata.*unicode_normalization*) *(.rodata.*math_core*) }\n',
   secure: '  .rodata.common : { *(.rodata.*dec2flt*) }\n',
 };
-/** These run only on a CPU or at a moment that callgrind does not offer. */
-const UNSEEN = /sha2\d+sha256|aes_gcm|fxhash|sled\d+oneshot|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
+/** These run only on a CPU, or at a moment, that callgrind does not offer. */
+const UNSEEN = /sha2\d+sha256|aes_gcm|fxhash|sled\d+oneshot|6health|5tools8readings|12keep_current|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
 
 /** @param {string} binary @param {string[]} flags */
 const symbols = (binary, ...flags) =>

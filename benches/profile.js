@@ -3,10 +3,12 @@
 
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel } from '../tests/support/index.js';
+import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel, waitFor } from '../tests/support/index.js';
+import { folderOf } from '../tests/support/folder.js';
 import { openSocket } from '../tests/support/iris.js';
 import { useConsole } from './bothy.js';
 import { attaching, bulk, resending } from './cases.js';
+import { pdf } from './folder.js';
 import { THREADS } from './stream.js';
 import { prepareLab, useLab } from './whole-lab.js';
 
@@ -69,6 +71,18 @@ async function socketUse(box, model, scope) {
 }
 
 /** @type {Use} */
+async function folderUse(box) {
+  const folder = folderOf(box.api);
+  await folder.run('box_status', {});
+  await folder.put('manuals/pump.pdf', pdf([['Prime the pump.'], ['Then open the valve.']]));
+  for (let number = 0; number < 30; number += 1) await folder.put(`notes/${number}.txt`, 'Open the valve.\n'.repeat(20_000));
+  await waitFor('the index', async () => [...(await folder.list('manuals')), ...(await folder.list('notes'))].every(({ search }) => search !== 'waiting'));
+  await folder.use('search_files', { query: 'open the valve' });
+  await folder.use('read_file', { path: 'lab-folder/manuals/pump.pdf', page: 2 });
+  await folder.use('read_file', { path: 'lab-folder/notes/0.txt' });
+}
+
+/** @type {Use} */
 async function commonUse(box, model) {
   const { api } = box;
   await api.json('/health');
@@ -125,7 +139,7 @@ export function profile(binary) {
       return record(ran, box, { model, config: { commands, llm } }, { start() {}, ...Object.fromEntries(bound) });
     };
     const [first, second] = [await startModel(scope, { provider: PROVIDERS[0] }), await startModel(scope, { provider: PROVIDERS[1] })];
-    await inChats(first, { main: mainJob, socket: socketUse, console: useConsole, tool: toolUse, bodies: largeBodies, common: commonUse });
+    await inChats(first, { main: mainJob, socket: socketUse, console: useConsole, tool: toolUse, bodies: largeBodies, common: commonUse, folder: folderUse });
     await inChats(second, { main: mainJob, tool: toolUse, bodies: largeBodies });
     const secure = await startModel(scope, { pem: readFileSync(box.path('state/ca/leaf.pem')) });
     await inChats(secure, { secure: mainJob }, { ca_file: box.path('state/ca/root.crt') });

@@ -123,8 +123,8 @@ impl Register {
     async fn write(self: Arc<Self>, tracked: Arc<Tracked>) -> io::Result<()> {
         let _in_order = tracked.writing.lock().await;
         let (is_over, stored) = {
-            let run = tracked.run();
-            (run.is_over(), stored_form(&run))
+            let mut run = tracked.run();
+            (run.is_over(), stored_form(&mut run))
         };
         let ledger = self.ledger.clone();
         let write = move |run: Run| {
@@ -190,13 +190,15 @@ impl Register {
 }
 
 /// A chat's output stays in the chat, and is deleted with it.
-fn stored_form(run: &Run) -> Option<Run> {
+fn stored_form(run: &mut Run) -> Option<Run> {
     let in_chat = run.actor.thread().is_some();
     let has_cleanup = run.owed.is_some() || run.cleanup.is_some();
     if run.is_poll() && !has_cleanup || run.is_private && in_chat {
         return None;
     }
-    let mut stored = run.clone();
-    stored.output.take_if(|_| in_chat);
+    // Set aside, so that it is not copied.
+    let output = run.output.take_if(|_| in_chat);
+    let stored = run.clone();
+    run.output = output.or(run.output.take());
     Some(stored)
 }

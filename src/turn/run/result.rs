@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::limits::KIB;
 use crate::record::{CleanupState, FileRef, RunEnd, RunState};
 use crate::runs::Run;
 
@@ -61,7 +62,10 @@ impl Returned {
                     (&run.command, run.truncated, cleanup.as_deref());
                 let exited =
                     Exited { command, exit_code, output, truncated, cleanup, note: note.take() };
-                Ok(serde_json::to_string(&exited).expect("text and numbers serialize"))
+                // With room for its escapes, or the buffer would double.
+                let mut json = Vec::with_capacity(output.len() + output.len() / 8 + KIB);
+                serde_json::to_writer(&mut json, &exited).expect("text and numbers serialize");
+                Ok(String::from_utf8(json).expect("JSON is text"))
             }
             (None, None) => Ok(output.to_owned()),
             (None, Some(_)) if run.state == RunState::Denied => Err(REFUSED.to_owned()),
