@@ -11,11 +11,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Client } from '../../tests/support/client.js';
 import { atEnd, freePort, gate, startModel } from '../../tests/support/index.js';
+import { startHook } from '../../tests/support/lab.js';
 
 export const IMAGES = process.env.BOTHY_IMAGES;
 export const PASSWORD = 'a password for the test';
 export const PARTS = process.env.BOTHY_PARTS;
 const MODEL_ADDRESS = '10.0.2.100';
+/** Where the machine reaches `vm.hook`, a server that takes notifications. */
+export const HOOK_ADDRESS = '10.0.2.101';
 /** Emulation on a busy host is a hundred times slower than a Pi. */
 const DEADLINE_MS = 30 * 60_000;
 /** Page table isolation makes QEMU flush its caches at every system call. */
@@ -86,14 +89,14 @@ async function openPort(t) {
 }
 
 /** A freshly flashed 4 GiB card. `settings` are bothy.txt's lines; a password and an SSH key are added. */
-export async function createVm(t, { board = 'virt', settings = '', devices = [] } = {}) {
-  const vm = new Vm(BOARDS[board], devices, await startModel(t), await openPort(t), [await freePort(), await freePort(), await freePort()]);
+export async function createVm(t, { board = 'virt', version = 1, settings = '', devices = [] } = {}) {
+  const vm = new Vm(BOARDS[board], devices, { model: await startModel(t), hook: await startHook(t), port: await openPort(t) }, [await freePort(), await freePort(), await freePort()]);
   atEnd(t, async () => {
     await vm.cutPower();
     for (const name of readdirSync(vm.folder)) if (name !== 'serial.log') rmSync(join(vm.folder, name));
     t.diagnostic(`the serial console's log is in ${vm.folder}`);
   });
-  execFileSync('cp', ['--sparse=always', join(IMAGES, 'bothy-1.img'), vm.card]);
+  execFileSync('cp', ['--sparse=always', join(IMAGES, `bothy-${version}.img`), vm.card]);
   truncateSync(vm.card, 4 * 2 ** 30);
   execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', join(vm.folder, 'key')]);
   vm.writeCard('kernel.txt', `options=systemd.show_status=1 ${SPEED} ${BOARDS[board].kernel}\r\n`);
@@ -114,9 +117,9 @@ class Vm {
   #qemu;
   #ended;
 
-  constructor(board, devices, model, port, [httpsPort, httpPort, sshPort]) {
+  constructor(board, devices, peers, [httpsPort, httpPort, sshPort]) {
     [this.#board, this.#devices] = [board, devices];
-    Object.assign(this, { model, port, httpsPort, httpPort, sshPort, url: `https://127.0.0.1:${httpsPort}` });
+    Object.assign(this, peers, { httpsPort, httpPort, sshPort, url: `https://127.0.0.1:${httpsPort}` });
     this.baseUrl = `${this.url}/fisk/v1`;
   }
 
@@ -133,8 +136,8 @@ class Vm {
   /** `lan` replaces QEMU's own network, with its DHCP server. */
   powerOn(lan) {
     const forwards = [[this.httpsPort, 443], [this.httpPort, 80], [this.sshPort, 22]].map(([from, to]) => `hostfwd=tcp:127.0.0.1:${from}-:${to}`);
-    const toModel = `guestfwd=tcp:${MODEL_ADDRESS}:80-cmd:socat - TCP:${new URL(this.model.url).host}`;
-    const network = ['-netdev', `${lan ?? ['user', 'restrict=on', ...forwards, toModel]},id=lan`];
+    const toPeers = [[MODEL_ADDRESS, this.model], [HOOK_ADDRESS, this.hook]].map(([address, { url }]) => `guestfwd=tcp:${address}:80-cmd:socat - TCP:${new URL(url).host}`);
+    const network = ['-netdev', `${lan ?? ['user', 'restrict=on', ...forwards, ...toPeers]},id=lan`];
     const monitor = ['-monitor', 'unix:monitor,server,wait=off'];
     this.#qemu = spawn('qemu-system-aarch64', ['-display', 'none', ...monitor, ...CLOCK, ...this.#board.words(this.card, this.port.number), ...network, ...this.#devices], { cwd: this.folder });
     // What is typed as the power goes has nowhere to go.
@@ -263,12 +266,14 @@ class Vm {
     await this.ready();
     await this.setUp();
     const said = await this.fiveTurns('first');
+    const status = await this.ssh('cat /proc/$(systemctl show --value -p MainPID bothy)/status');
+    const resident = (key) => 1024 * new RegExp(`${key}:\\s+(\\d+)`).exec(status)[1];
     await this.assertNoUnitFailed();
     const box = await this.api.json('/api/box');
     const ownMicroseconds = await this.ssh('systemctl show --value -p ActiveEnterTimestampMonotonic bothy');
     const mib = (bytes) => (bytes / 2 ** 20).toFixed(1);
     t.diagnostic(`first answer after ${seconds.toFixed(0)} s, for ${((Number(ticks[0]) + Number(ticks[1])) / 100).toFixed(0)} s of the host's CPU; ${(ownMicroseconds / 1e6).toFixed(0)} s by the machine's own clock`);
-    t.diagnostic(`bothy's peak RSS ${mib(box.bothy_peak_rss_bytes)} MiB; the system uses ${mib(box.memory_total_bytes - box.memory_available_bytes)} of ${mib(box.memory_total_bytes)} MiB`);
+    t.diagnostic(`bothy's peak RSS ${mib(resident('VmHWM'))} MiB, and now ${mib(resident('VmRSS'))}, with ${mib(resident('RssAnon'))} anonymous; the system uses ${mib(box.memory_total_bytes - box.memory_available_bytes)} of ${mib(box.memory_total_bytes)} MiB`);
     return said;
   }
 }
