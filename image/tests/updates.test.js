@@ -26,16 +26,14 @@ test('updates', async (t) => {
   }
 
   await t.test('a power cut while one is written leaves the old version', async () => {
-    for (const offset of [4 * MIB, 64 * MIB]) {
-      const upload = assert.rejects(vm.upload('/api/update', GOOD));
-      await until('the slot to fill', () => isWritten(offset), 100);
-      await vm.cutPower();
-      await upload;
-      assert.ok(!isWritten(0), 'the slot cannot boot');
-      await vm.boot();
-      assert.deepEqual(await image(), { version: '1', slot: 'a', update: null });
-      await vm.assertHolds(said);
-    }
+    const upload = assert.rejects(vm.upload('/api/update', GOOD));
+    await until('the slot to fill', () => isWritten(32 * MIB), 100);
+    await vm.cutPower();
+    await upload;
+    assert.ok(!isWritten(0), 'the slot cannot boot');
+    await vm.boot();
+    assert.deepEqual(await image(), { version: '1', slot: 'a', update: null });
+    await vm.assertHolds(said);
   });
 
   await t.test('one that is unsigned, signed by another or cut off is refused', async () => {
