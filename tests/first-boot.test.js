@@ -172,3 +172,16 @@ test('image/flash writes to nothing but a whole disk', (t) => {
   assert.deepEqual([status, readFileSync(box.path('file'), 'utf8')], [1, 'intact']);
   assert.match(stderr, /is not a disk/);
 });
+
+test('the report tells a restart that was asked for from a failure', () => {
+  const script = `import sys
+from bothy_image import report
+report.os.path.ismount = lambda path: True
+report.output = lambda program, *words: sys.argv[1] if program == "systemctl" else "bothy: the YAML is wrong"
+print(*report.service_rows()[0], sep=": ")`;
+  const env = { PATH: process.env.PATH, PYTHONPATH: `${PROJECT}/systemd:${PROJECT}/image` };
+  const row = (state, result) => execFileSync('python3', ['-Bc', script, `ActiveState=${state}\nResult=${result}`], { env, encoding: 'utf8' });
+  for (const state of ['deactivating', 'activating']) assert.equal(row(state, 'success'), 'Note: bothy is restarting\n');
+  assert.equal(row('activating', 'exit-code'), 'Problem: bothy is not running: the YAML is wrong\n');
+  assert.match(row('inactive', 'success'), /^Problem: bothy is not running/);
+});

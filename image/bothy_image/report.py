@@ -103,8 +103,10 @@ def service_rows() -> list[tuple[str, str]]:
         return [("Problem", f"the data partition cannot be mounted: {cause}")]
     state = dict(
         line.split("=", 1)
-        for line in output("systemctl", "show", "-pActiveState,StatusText", "bothy").splitlines()
+        for line in output("systemctl", "show", "-pActiveState,Result,StatusText", "bothy").splitlines()
     )
+    if state["ActiveState"] in ("activating", "deactivating") and state["Result"] == "success":
+        return [("Note", "bothy is restarting")]
     if state["ActiveState"] != "active":
         return [("Problem", f"bothy is not running: {why_bothy_failed('bothy')}")]
     root = re.search(r"SHA-256: +(\S+)", output("bothy", "ca"))
