@@ -82,6 +82,7 @@ async function measure(t, { ending, length, make }) {
   }
   const indexing = performance.now() - started;
   const times = [];
+  const best = [];
   let found = 0;
   for (let number = 0; number < QUESTIONS; number++) {
     const asked = performance.now();
@@ -90,20 +91,22 @@ async function measure(t, { ending, length, make }) {
     assert.equal(searched, DOCUMENTS);
     const [{ file, page, line }] = results;
     if (file === `lab-folder/${pathOf(number)}` && (page ?? Math.ceil(line / LINES_PER_PAGE)) === number + 1) found++;
-    assert.ok((await folder.use('read_file', { path: file, page })).content);
+    best.push({ path: file, page });
   }
+  const searchedKiB = peakKiB(box.pid) - before;
+  for (const place of best) assert.ok((await folder.use('read_file', place)).content);
   const indexKiB = parseInt(String(execFileSync('du', ['-sk', box.path('state/folder-cache')])));
-  return { indexing, indexKiB, times, found, growthKiB: peakKiB(box.pid) - before };
+  return { indexing, indexKiB, times, found, searchedKiB, growthKiB: peakKiB(box.pid) - before };
 }
 
 /** Returns what passed a limit. */
 export async function folder() {
-  const columns = ['Files', 'Upload and index, s', 'Index, MiB', 'Search, ms: median, worst', `Right page first, of ${QUESTIONS}`, 'Peak RSS grew, MiB'];
+  const columns = ['Files', 'Upload and index, s', 'Index, MiB', 'Search, ms: median, worst', `Right page first, of ${QUESTIONS}`, 'Peak RSS grew, MiB', 'And with each page read'];
   const row = table(`A lab folder of ${DOCUMENTS} documents and 200 MB`, columns);
   const excesses = [];
   for (const kind of KINDS) {
-    const { indexing, indexKiB, times, found, growthKiB } = await inScope((/** @type {any} */ t) => measure(t, kind));
-    row(kind.name, (indexing / 1000).toFixed(0), (indexKiB / 1024).toFixed(0), `${median(times).toFixed(0)}, ${Math.max(...times).toFixed(0)}`, String(found), mib(growthKiB));
+    const { indexing, indexKiB, times, found, searchedKiB, growthKiB } = await inScope((/** @type {any} */ t) => measure(t, kind));
+    row(kind.name, (indexing / 1000).toFixed(0), (indexKiB / 1024).toFixed(0), `${median(times).toFixed(0)}, ${Math.max(...times).toFixed(0)}`, String(found), mib(searchedKiB), mib(growthKiB));
     if (growthKiB >= GROWTH_KIB_MAX) excesses.push(`${kind.name}: the server grew by ${growthKiB} KiB`);
     if (median(times) >= SEARCH_MS_MAX) excesses.push(`${kind.name}: a search takes ${median(times).toFixed(0)} ms`);
   }

@@ -3,7 +3,7 @@
 
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel, waitFor } from '../tests/support/index.js';
+import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel } from '../tests/support/index.js';
 import { folderOf } from '../tests/support/folder.js';
 import { openSocket } from '../tests/support/iris.js';
 import { useConsole } from './bothy.js';
@@ -74,11 +74,11 @@ async function socketUse(box, model, scope) {
 async function folderUse(box) {
   const folder = folderOf(box.api);
   await folder.run('box_status', {});
-  await folder.put('manuals/pump.pdf', pdf([['Prime the pump.'], ['Then open the valve.']]));
-  for (let number = 0; number < 30; number += 1) await folder.put(`notes/${number}.txt`, 'Open the valve.\n'.repeat(20_000));
-  await waitFor('the index', async () => [...(await folder.list('manuals')), ...(await folder.list('notes'))].every(({ search }) => search !== 'waiting'));
+  await folder.put('manuals/the pump.pdf', pdf([['Prime the pump.'], ['Then open the valve.']]));
+  for (let number = 0; number < 130; number += 1) await folder.put(`notes/${number}.txt`, 'Open the valve.\n'.repeat(number % 10 ? 1 : 20_000));
+  for (const path of ['manuals', 'notes']) await folder.indexed(path);
   await folder.use('search_files', { query: 'open the valve' });
-  await folder.use('read_file', { path: 'lab-folder/manuals/pump.pdf', page: 2 });
+  await folder.use('read_file', { path: 'lab-folder/manuals/the pump.pdf', page: 2 });
   await folder.use('read_file', { path: 'lab-folder/notes/0.txt' });
 }
 
