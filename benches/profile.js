@@ -6,6 +6,7 @@ import { readFileSync } from 'node:fs';
 import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel } from '../tests/support/index.js';
 import { folderOf } from '../tests/support/folder.js';
 import { openSocket } from '../tests/support/iris.js';
+import { startBoxes, startNats } from '../tests/support/nats.js';
 import { useConsole } from './bothy.js';
 import { attaching, bulk, resending } from './cases.js';
 import { pdf } from './folder.js';
@@ -148,6 +149,10 @@ export function profile(binary) {
     const lab = await prepareLab(scope, inLab, LAB_READINGS);
     await inLab.kill();
     await record(ran, inLab, { config: lab.config(0) }, { labStart() {}, lab: () => useLab(inLab, first, lab, PROTOCOLS[0]) });
+
+    const [onNats] = await startBoxes(scope, 1, await startNats(scope), { binary, model: first });
+    await onNats.kill();
+    await record(ran, onNats, {}, { jetStream: () => mainJob(onNats, first, scope) });
     return ran;
   });
 }
