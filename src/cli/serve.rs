@@ -51,6 +51,8 @@ pub async fn run(
     Args { listen, provider, base_url, model, no_mdns, verbose }: Args,
     places: &Places,
 ) -> Outcome {
+    resident::map_code_in_pieces();
+    resident::release_code();
     logging::start(verbose);
     let state_dir: Arc<Path> = places.state_dir()?.into();
     let yaml = Config::location(places.config.as_deref())?;
@@ -118,7 +120,6 @@ pub async fn run(
     // The tasks above begin now, so that their first steps count as a part of the start.
     tokio::task::yield_now().await;
     resident::release_code();
-    resident::map_code_in_pieces();
     let handler = web::handler(app.clone());
     let serving = tokio::spawn(listener.serve(certificates, handler, app.shutdown.closing.clone()));
 
