@@ -135,3 +135,16 @@ export async function* events(response) {
     yield lines.filter((line) => line.startsWith('data: {')).map((line) => parsed(line.slice(6)));
   }
 }
+
+/** The box’s own words for these are meant for programs. @type {Record<number, string>} */
+const THREAD_REFUSALS = {
+  404: 'There is no such chat; it may have been deleted.',
+  409: 'This chat is already running a turn, perhaps from another device. Wait for it, or stop it.',
+  412: 'This chat changed on another device just now, so nothing was done. Read it first.',
+};
+
+/** Rethrows a refusal to change a thread, in words for a person. @param {unknown} error @returns {never} */
+export function reword(error) {
+  const status = statusOf(error) ?? 0;
+  throw status in THREAD_REFUSALS ? new Refusal(status, THREAD_REFUSALS[status]) : error;
+}

@@ -1,25 +1,12 @@
 // What can be done to a thread from a menu.
 
-import { api, me, Refusal, statusOf } from './api.js';
+import { api, me, reword, statusOf } from './api.js';
 import { download } from './dom.js';
 import { field, input } from './forms.js';
 import { ask, confirm } from './overlays.js';
 import { listThreads, store } from './store.js';
 
 /** @typedef {[import('./dom.js').Icon, string, () => unknown]} Action */
-
-/** The box words these for programs. @type {Record<number, string>} */
-const CONFLICTS = {
-  404: 'There is no such chat; it may have been deleted.',
-  409: 'This chat is already running a turn, perhaps from another device. Wait for it, or stop it.',
-  412: 'This chat changed on another device just now, so nothing was done. Read it first.',
-};
-
-/** Throws a refusal to change a thread again, in a person's words. @param {unknown} error @returns {never} */
-export function reword(error) {
-  const status = statusOf(error) ?? 0;
-  throw status in CONFLICTS ? new Refusal(status, CONFLICTS[status]) : error;
-}
 
 /** @param {string} id @returns {Action[]} */
 export const exportActions = (id) => [
@@ -47,7 +34,7 @@ export function threadActions({ id, title, revision }) {
     if (location.hash.endsWith(id)) location.replace('#/chat');
     await store.chats.refresh();
   }
-  const handOver = async () => (await import('../pages/handover.js')).handOver(id, title, revision);
+  const handOver = async () => (await import('./handover.js')).handOver(id, title, revision);
   const titleField = () => field('Title', input('title', { value: title, required: true, maxlength: 200 }));
   const warning = `“${title}” and its files will be gone for good.`;
   return [

@@ -1,8 +1,7 @@
 // One thread, kept in step with the box.
 
-import { api, events, me, Refusal, request, statusOf, upload, watchdog } from '../app/api.js';
+import { api, events, me, Refusal, request, reword, statusOf, upload, watchdog } from '../app/api.js';
 import { listThreads, onChange, Resource } from '../app/store.js';
-import { reword } from '../app/threads.js';
 import { Transcript } from './transcript.js';
 
 /** @import { Row } from '../app/store.js' */

@@ -3,9 +3,9 @@
 import { api } from '../app/api.js';
 import { button, download, fill, h, iconButton, notice } from '../app/dom.js';
 import { confirm, menu } from '../app/overlays.js';
+import { panel } from '../app/panel.js';
 import { go } from '../app/shell.js';
 import { anyOf, onChange, read } from '../app/store.js';
-import { panel } from '../pages/panel.js';
 import { alarmList, eventTable } from './alarms.js';
 import { mayChange, pathOf, queryOf } from './data.js';
 import { editWatch } from './forms.js';

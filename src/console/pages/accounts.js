@@ -5,9 +5,9 @@ import { button, h, iconButton } from '../app/dom.js';
 import { moment } from '../app/format.js';
 import { checkbox, field, input, newPassword, password, select } from '../app/forms.js';
 import { ask, confirm, menu, toast } from '../app/overlays.js';
-import { item, items, named, panel, showOnce } from './panel.js';
+import { item, items, named, panel, showOnce } from '../app/panel.js';
 
-/** @import { Panels } from './panel.js' */
+/** @import { Panels } from '../app/panel.js' */
 
 /** In rising order. @type {Record<string, string>} */
 const ROLES = {

@@ -4,11 +4,11 @@ import { api } from '../app/api.js';
 import { button, h } from '../app/dom.js';
 import { checkbox, form } from '../app/forms.js';
 import { confirm, toast } from '../app/overlays.js';
+import { panel } from '../app/panel.js';
 import { LOCKED, modelForm } from './model.js';
-import { panel } from './panel.js';
 
 /** @import { Settings } from './model.js' */
-/** @import { Panels } from './panel.js' */
+/** @import { Panels } from '../app/panel.js' */
 
 /** @type {Record<string, string>} */
 const BUILTINS = {

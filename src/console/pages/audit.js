@@ -4,7 +4,7 @@ import { api } from '../app/api.js';
 import { button, download, fill, h } from '../app/dom.js';
 import { unmask } from '../app/format.js';
 import { field, form, input } from '../app/forms.js';
-import { item, panel } from './panel.js';
+import { item, panel } from '../app/panel.js';
 
 /** @typedef {{tool: string, approved_by?: string[], state?: string, exit_code?: number, cleanup?: string}} Run */
 /** @typedef {{seq: number, time: string, who: string, token?: string, action: string, detail: string, run?: Run}} Entry */
@@ -83,7 +83,7 @@ function filterOf({ q, who, from, to }) {
   return new URLSearchParams({ q, who, from: utc(from, '00:00:00'), to: utc(to, '23:59:59') }).toString();
 }
 
-/** @type {import('./panel.js').Panels} */
+/** @type {import('../app/panel.js').Panels} */
 export async function auditPanels() {
   const results = h('div', 'stack');
   /** @param {string} filter */

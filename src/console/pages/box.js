@@ -4,11 +4,11 @@ import { api, me } from '../app/api.js';
 import { button, h, notice } from '../app/dom.js';
 import { bytes, count, duration, moment, sentence } from '../app/format.js';
 import { dialog } from '../app/overlays.js';
+import { item, items, named, pairs, panel, showPanels } from '../app/panel.js';
 import { anyOf } from '../app/store.js';
 import { sparkline } from '../lab/chart.js';
 import { DAY_MS, HOUR_MS, MINUTE_MS, queryOf } from '../lab/data.js';
 import { plot } from '../lab/plot.js';
-import { item, items, named, pairs, panel, showPanels } from './panel.js';
 
 /** The box takes no new turn below 32 MiB. This leaves time to act. */
 const LOW_DISK_BYTES = 256 * 2 ** 20;
@@ -98,7 +98,7 @@ function tiles(box) {
   ];
 }
 
-/** @type {import('./panel.js').Panels} */
+/** @type {import('../app/panel.js').Panels} */
 async function boxPanels(again) {
   const box = await api('GET', '/api/box');
   const { model, certificate } = box;

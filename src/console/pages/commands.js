@@ -5,7 +5,7 @@ import { button, download, fill, h, iconButton, notice, pickFiles } from '../app
 import { bytes, explain, moment, sentence } from '../app/format.js';
 import { form } from '../app/forms.js';
 import { confirm, dialog, menu, toast } from '../app/overlays.js';
-import { item, items, named, panel } from './panel.js';
+import { item, items, named, panel } from '../app/panel.js';
 import { askToRestart } from './system.js';
 
 /** @typedef {() => Promise<void>} Again */
@@ -221,5 +221,5 @@ async function devicesPanel() {
   );
 }
 
-/** @type {import('./panel.js').Panels} */
+/** @type {import('../app/panel.js').Panels} */
 export const commandsPanels = (again) => Promise.all([configPanel(again), scriptsPanel(again), devicesPanel()]);

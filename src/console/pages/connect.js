@@ -4,7 +4,7 @@ import { api, me } from '../app/api.js';
 import { button, copyButton, fill, h, notice } from '../app/dom.js';
 import { field, input, select } from '../app/forms.js';
 import { ask } from '../app/overlays.js';
-import { panel } from './panel.js';
+import { panel } from '../app/panel.js';
 
 /** @typedef {{token: string, root: string}} Given */
 
@@ -45,7 +45,7 @@ const ASSISTANTS = {
   ],
 };
 
-/** The token is shown only until the page is left. @returns {import('./panel.js').Panels} */
+/** The token is shown only until the page is left. @returns {import('../app/panel.js').Panels} */
 export function connectPanels() {
   let token = '';
   const assistant = select(

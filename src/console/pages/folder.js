@@ -5,9 +5,9 @@ import { acceptDrops, button, fill, h, icon, iconButton, keyedList, notice, pick
 import { bytes, count, explain, moment, sentence } from '../app/format.js';
 import { field, input } from '../app/forms.js';
 import { ask, confirm, menu, toast } from '../app/overlays.js';
+import { item, items, panel } from '../app/panel.js';
 import { go } from '../app/shell.js';
 import { anyOf, read, Resource } from '../app/store.js';
-import { item, items, panel } from './panel.js';
 
 /**
  * @typedef {{name: string, type: string, bytes: number, modified: string, search: string, problem?: string,

@@ -5,8 +5,8 @@ import { button, fill, h, notice } from '../app/dom.js';
 import { sentence } from '../app/format.js';
 import { field, input } from '../app/forms.js';
 import { ask, toast } from '../app/overlays.js';
+import { item, items, named, panel } from '../app/panel.js';
 import { addInstrument, shownReading } from './instrument-form.js';
-import { item, items, named, panel } from './panel.js';
 
 /** @typedef {{name: string, unit: string | null, readable: boolean, writable: boolean, text: boolean}} Point */
 /** @typedef {{name: string, description: string | null, points: Point[]}} Instrument */
@@ -45,7 +45,7 @@ function instrumentPanel({ name, description, points }) {
   return panel([name, description ?? undefined], items(rows));
 }
 
-/** @type {import('./panel.js').Panels} */
+/** @type {import('../app/panel.js').Panels} */
 export async function instrumentsPanels(again) {
   /** @returns {Promise<Instrument[]>} */
   const list = async () => (await api('GET', '/api/instruments')).instruments;

@@ -5,9 +5,9 @@ import { button, h, iconButton } from '../app/dom.js';
 import { moment } from '../app/format.js';
 import { field, input } from '../app/forms.js';
 import { ask, confirm, menu } from '../app/overlays.js';
-import { item, items, named, panel, showOnce } from './panel.js';
+import { item, items, named, panel, showOnce } from '../app/panel.js';
 
-/** @type {import('./panel.js').Panels} */
+/** @type {import('../app/panel.js').Panels} */
 export async function secretsPanels(again) {
   /** @type {{secrets: {name: string, updatedAt: string, proxyOnly: boolean}[]}} */
   const { secrets } = await api('GET', '/secrets');

@@ -3,11 +3,11 @@
 import { button, fill, h, iconButton, notice } from '../app/dom.js';
 import { explain, moment, sentence, unmask } from '../app/format.js';
 import { menu } from '../app/overlays.js';
+import { item, items, panel, showPanels } from '../app/panel.js';
 import { anyThread, latestThreads } from '../app/store.js';
 import { exportActions } from '../app/threads.js';
 import { Conversation } from '../chat/conversation.js';
 import { ThreadView } from '../chat/view.js';
-import { item, items, panel, showPanels } from './panel.js';
 
 /** @import { Page } from '../app/shell.js' */
 
@@ -56,7 +56,7 @@ export async function showSessions(page, session) {
   if (session) return watch(page, encodeURIComponent(session));
   page.title('API sessions');
   let pages = 1;
-  /** @type {import('./panel.js').Panels} */
+  /** @type {import('../app/panel.js').Panels} */
   async function panels(again) {
     const { sessions, cursor } = await latestThreads({ kind: 'api' }, pages);
     const rows = sessions.map(({ id, title, thread_id: name, updated, running }) => {

@@ -2,10 +2,10 @@
 
 import { me } from '../app/api.js';
 import { h } from '../app/dom.js';
+import { showPanels } from '../app/panel.js';
 import { anyOf } from '../app/store.js';
-import { showPanels } from './panel.js';
 
-/** Each tab's code is fetched when it is opened. @type {Record<string, () => Promise<import('./panel.js').Panels>>} */
+/** Each tab's code is fetched when it is opened. @type {Record<string, () => Promise<import('../app/panel.js').Panels>>} */
 const TABS = {
   Account: async () => (await import('./accounts.js')).accountPanels,
   Connect: async () => (await import('./connect.js')).connectPanels(),

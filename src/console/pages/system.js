@@ -5,9 +5,9 @@ import { button, download, h, notice } from '../app/dom.js';
 import { sentence } from '../app/format.js';
 import { field, input, newPassword, password } from '../app/forms.js';
 import { ask, confirm, dialog, toast } from '../app/overlays.js';
-import { item, items, panel } from './panel.js';
+import { item, items, panel } from '../app/panel.js';
 
-/** @import { Panels } from './panel.js' */
+/** @import { Panels } from '../app/panel.js' */
 
 /** @type {Record<string, string>} */
 const UPDATES = {

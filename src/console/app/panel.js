@@ -1,11 +1,11 @@
 // What the pages other than the chat are built from.
 
-import { button, copyButton, fill, h, notice } from '../app/dom.js';
-import { explain } from '../app/format.js';
-import { dialog } from '../app/overlays.js';
-import { isPassing, Resource } from '../app/store.js';
+import { button, copyButton, fill, h, notice } from './dom.js';
+import { explain } from './format.js';
+import { dialog } from './overlays.js';
+import { isPassing, Resource } from './store.js';
 
-/** @import { Child } from '../app/dom.js' */
+/** @import { Child } from './dom.js' */
 /** @typedef {(again: () => Promise<void>) => Promise<Child[]>} Panels `again` draws them afresh. */
 
 /** @param {[title: string, about?: string, action?: Child]} head @param {Child[]} children */
@@ -54,8 +54,8 @@ export const showOnce = (title, text, value) =>
 
 /**
  * Shows what `make` gives, and again when the box says that it may have changed.
- * @param {import('../app/shell.js').Page} page @param {Panels} make
- * @param {(change: import('../app/store.js').Change) => boolean} isAffected
+ * @param {import('./shell.js').Page} page @param {Panels} make
+ * @param {(change: import('./store.js').Change) => boolean} isAffected
  */
 export async function showPanels({ body, signal }, make, isAffected) {
   const element = body.appendChild(h('div', { class: 'panels stack', tabindex: 0 }));

@@ -1,17 +1,17 @@
 // Signs in, then shows the page that the address names.
 
 import { showChat } from '../chat/page.js';
-import { loadMe, me, Refusal, statusOf } from './api.js';
-import { guardButtons } from './buttons.js';
-import { button, fill, notice } from './dom.js';
-import { explain } from './format.js';
-import { toast } from './overlays.js';
-import { Shell, tabs } from './shell.js';
-import { isPassing, keepInStep, onChange, store } from './store.js';
+import { loadMe, me, Refusal, statusOf } from '../app/api.js';
+import { guardButtons } from '../app/buttons.js';
+import { button, fill, notice } from '../app/dom.js';
+import { explain } from '../app/format.js';
+import { toast } from '../app/overlays.js';
+import { Shell, tabs } from '../app/shell.js';
+import { isPassing, keepInStep, onChange, store } from '../app/store.js';
 
 const RETRY_MS = 3000;
 
-/** Each is fetched when it is first opened. @type {Record<string, (page: import('./shell.js').Page, argument: string) => unknown>} */
+/** Each is fetched when it is first opened. @type {Record<string, (page: import('../app/shell.js').Page, argument: string) => unknown>} */
 const PAGES = {
   chat: showChat,
   lab: async (page, name) => (await import('../lab/page.js')).showLab(page, name),

@@ -1,11 +1,10 @@
 // The dialog that sends a colleague a copy of a chat.
 
-import { api, statusOf } from '../app/api.js';
-import { h } from '../app/dom.js';
-import { field, select } from '../app/forms.js';
-import { ask, toast } from '../app/overlays.js';
-import { read } from '../app/store.js';
-import { reword } from '../app/threads.js';
+import { api, reword, statusOf } from './api.js';
+import { h } from './dom.js';
+import { field, select } from './forms.js';
+import { ask, toast } from './overlays.js';
+import { read } from './store.js';
 
 /** @param {string} id @param {string} title @param {number} revision */
 export async function handOver(id, title, revision) {
