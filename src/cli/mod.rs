@@ -1,25 +1,17 @@
 //! The command line: a file per subcommand.
 
 mod ask;
-mod backup;
 mod banner;
-mod ca;
 mod check;
 mod client;
-mod journal;
+mod credentials;
 mod logging;
-mod mcp;
+mod maintenance;
 mod owner;
 mod resident;
-mod restore;
-mod run;
-mod secret;
 mod serve;
 mod signals;
 mod storage;
-mod token;
-mod update;
-mod user;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -33,6 +25,9 @@ use crate::limits::{DISK_THREAD_IDLE_MAX, DISK_THREADS_MAX};
 use crate::store::disk;
 use crate::tls;
 use crate::tools::documents;
+use client::{mcp, run};
+use credentials::{ca, secret, token, user};
+use maintenance::{backup, journal, restore, update};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 

@@ -1,8 +1,8 @@
 //! The values on the agent's card, checked at start so that the route cannot fail on them.
 
-use super::fault::Fault;
-use super::field::Field;
-use super::url;
+use super::syntax::fault::Fault;
+use super::syntax::field::Field;
+use super::syntax::url;
 use crate::limits::config::{ICON_URL_BYTES_MAX, PROMPT_CHARS_MAX, PROMPTS_MAX};
 
 pub(super) fn short_text(field: &Field, bytes_max: usize) -> Result<Option<String>, Fault> {

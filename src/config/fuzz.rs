@@ -1,6 +1,6 @@
 //! What holds for any configuration file.
 
-use super::yaml::{self, Node, Value};
+use super::syntax::yaml::{self, Node, Value};
 use super::{Config, Overrides};
 
 /// It loads, or the fault names a line that the file has.
@@ -30,7 +30,8 @@ mod tests {
     use serde_json::Value as Json;
 
     use super::*;
-    use crate::config::{Piece, Template, duration};
+    use crate::config::syntax::duration;
+    use crate::config::{Piece, Template};
     use crate::testing::{any_json, any_text, seeded};
 
     fn assert_same(node: &Node, json: &Json) {

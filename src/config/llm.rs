@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::fault::Fault;
-use super::field::{Field, choose};
-use super::{Overrides, Proxy, Secret, url};
+use super::syntax::fault::Fault;
+use super::syntax::field::{Field, choose};
+use super::syntax::url;
+use super::{Overrides, Proxy, Secret};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {

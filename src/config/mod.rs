@@ -1,51 +1,44 @@
 //! The YAML configuration: Fisk AI's keys and bothy's own, checked, with defaults applied.
 
 mod card;
-mod commands;
-mod duration;
-mod fault;
-mod field;
-mod filter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod harness;
 pub mod instruments;
 pub mod lab;
 mod llm;
 mod nats;
-mod parameter;
 mod portable;
 mod proxy;
-mod remote;
 mod settings;
-mod template;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod timezone;
+mod toolbox;
 mod unsupported;
-mod url;
 mod web;
-mod yaml;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub use commands::Command;
-use fault::Fault;
-use field::{Field, Reading};
-pub use field::{near_miss, suggest};
-pub use filter::Filter;
-pub use harness::{Builtin, Harness, Memory, Pii};
 pub use llm::{Api, Budget, Llm, Provider, is_private};
 pub use nats::Nats;
-pub use parameter::{Parameter, ParameterKind};
 pub use portable::{relative_paths, without_part_at};
 pub use proxy::Proxy;
-pub use remote::{Agent, McpClient, McpConfirm, McpTransport};
 pub use settings::Settings;
-pub use template::{Piece, Template};
-pub use url::parse as parse_url;
+use syntax::fault::Fault;
+use syntax::field::{Field, Reading};
+pub use syntax::field::{near_miss, suggest};
+pub use syntax::url::parse as parse_url;
+use syntax::yaml;
+pub use toolbox::commands::Command;
+pub use toolbox::filter::Filter;
+pub use toolbox::harness::{Builtin, Harness, Memory, Pii};
+pub use toolbox::parameter::{Parameter, ParameterKind};
+pub use toolbox::remote::{Agent, McpClient, McpConfirm, McpTransport};
+pub use toolbox::template::{Piece, Template};
+use toolbox::{commands, harness, remote};
 pub use web::{Tls, Web};
 
 use crate::limits::config::{

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::fault::Fault;
-use super::field::Field;
+use super::syntax::fault::Fault;
+use super::syntax::field::Field;
 use super::{Secret, is_plain_name};
 use crate::limits::nats::{REPLICAS_MAX, STREAM_NAME_BYTES_MAX};
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-use super::field::Field;
+use super::syntax::field::Field;
 use super::with_root;
 
 /// Each only adds something. Leaving out anything else could lift a gate or a filter.

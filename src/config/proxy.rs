@@ -5,9 +5,9 @@ use std::sync::Arc;
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
-use super::fault::Fault;
-use super::field::Field;
-use super::url;
+use super::syntax::fault::Fault;
+use super::syntax::field::Field;
+use super::syntax::url;
 
 const MALFORMED: &str = "must be an address such as http://proxy.example.org:3128 or \
     http://user:password@host:3128, with `@`, `/` and `#` in a password as %40, %2F and %23";

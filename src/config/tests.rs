@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
+use super::syntax::duration;
 use super::*;
 
 const FISK: &str = r#"identity: shed

@@ -2,8 +2,8 @@
 
 use jiff::tz::{self, TimeZone};
 
-use super::fault::Fault;
-use super::field::Field;
+use super::syntax::fault::Fault;
+use super::syntax::field::Field;
 
 pub(super) fn read(field: &Field) -> Result<TimeZone, Fault> {
     let named = field.parsed(|name| {

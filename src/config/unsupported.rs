@@ -1,7 +1,7 @@
 //! The one place that answers keys for what bothy does not do. None is ignored silently.
 
 use super::Config;
-use super::field::Field;
+use super::syntax::field::Field;
 
 /// Keys, separated by spaces, and why they have no effect.
 const IGNORED: [(&str, &str); 10] = [

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use rustls::pki_types::DnsName;
 
-use super::fault::Fault;
-use super::field::Field;
-use super::{Overrides, url};
+use super::Overrides;
+use super::syntax::fault::Fault;
+use super::syntax::field::Field;
+use super::syntax::url;
 
 #[derive(Clone, Debug)]
 pub struct Web {

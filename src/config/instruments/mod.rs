@@ -14,8 +14,8 @@ pub use point::{
 };
 pub use port::{Port, Serial};
 
-use super::fault::Fault;
-use super::field::Field;
+use super::syntax::fault::Fault;
+use super::syntax::field::Field;
 use super::{is_plain_name, is_tool_name, with_root};
 use crate::limits::instruments::{
     INSTRUMENTS_MAX, LINE_LIFE_DEFAULT, LISTENING_TIMEOUT_DEFAULT, POINTS_MAX, TIMEOUT_DEFAULT,

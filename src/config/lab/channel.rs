@@ -8,9 +8,10 @@ use hyper::Uri;
 use lettre::message::Mailbox;
 
 use super::{Head, head, interval, names, one_of, refuse};
-use crate::config::fault::Fault;
-use crate::config::field::Field;
-use crate::config::{Secret, is_plain_name, url};
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
+use crate::config::syntax::url;
+use crate::config::{Secret, is_plain_name};
 use crate::limits::lab::{
     HEARTBEAT_DEFAULT, HEARTBEAT_INTERVAL_MAX, NTFY_HEARTBEAT_DEFAULT, RECIPIENTS_MAX,
 };

@@ -9,8 +9,8 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::{Head, ToolCall, head, interval, names, one_of, refuse, tool_call};
-use crate::config::fault::Fault;
-use crate::config::field::Field;
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
 use crate::limits::lab::JOB_TOKENS_DEFAULT;
 use crate::record::Millis;
 

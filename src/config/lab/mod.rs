@@ -13,9 +13,10 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::fault::Fault;
-use super::field::{Field, Reading, suggest};
-use super::{duration, tool_name, yaml};
+use super::syntax::fault::Fault;
+use super::syntax::field::{Field, Reading, suggest};
+use super::syntax::{duration, yaml};
+use super::tool_name;
 use crate::limits::lab::{CHANNELS_MAX, INTERVAL_MIN, JOBS_MAX, WATCHES_MAX};
 pub use channel::{Channel, Heartbeat, HeartbeatTarget, Mail, Transport};
 pub use job::{Job, Schedule, Task, parse_time};

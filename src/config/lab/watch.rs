@@ -8,9 +8,9 @@ use serde_json::json;
 use super::{
     Head, ToolCall, head, interval, names, one_of, parse_span, refuse, short_text, tool_call,
 };
-use crate::config::fault::Fault;
-use crate::config::field::Field;
 use crate::config::is_tool_name;
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
 use crate::limits::lab::{
     ACTIONS_PER_HOUR_DEFAULT, ACTIONS_PER_HOUR_MAX, INTERVAL_MIN, LABEL_BYTES_MAX, REPEAT_DEFAULT,
     RULES_PER_WATCH_MAX, UNIT_BYTES_MAX,
@@ -119,7 +119,7 @@ pub(super) fn read(field: Field) -> Result<Watch, Fault> {
 
 /// Whoever writes `keep: 6m` means months, and would lose the readings.
 fn parse_keep(text: &str) -> Result<Duration, String> {
-    match crate::config::duration::parse(text)? {
+    match crate::config::syntax::duration::parse(text)? {
         keep if keep.as_secs() < 3600 => {
             Err(format!("must be at least 1h, not `{text}`; months are `M`"))
         }

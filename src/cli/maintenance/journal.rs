@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Outcome, Places};
+use crate::cli::{Outcome, Places};
 use crate::journal::copy::Original;
 use crate::journal::jetstream::JetStreamJournal;
 use crate::journal::local::{LocalJournal, Logs, verify};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::field::suggest;
+use crate::config::syntax::field::suggest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Piece {
@@ -14,7 +14,7 @@ pub enum Piece {
 pub struct Template(pub Vec<Piece>);
 
 impl Template {
-    pub(super) fn parse(mut rest: &str, parameters: &[&str]) -> Result<Self, String> {
+    pub(in crate::config) fn parse(mut rest: &str, parameters: &[&str]) -> Result<Self, String> {
         const HINT: &str = "write {{ and }} for literal braces";
         let mut template = Self(Vec::new());
         while let Some(at) = rest.find(['{', '}']) {
@@ -49,7 +49,7 @@ impl Template {
         }
     }
 
-    pub(super) fn uses(&self, parameter: &str) -> bool {
+    pub(in crate::config) fn uses(&self, parameter: &str) -> bool {
         self.0.iter().any(|piece| matches!(piece, Piece::Placeholder(name) if name == parameter))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{Outcome, Places, WHO, ask};
 use crate::access::{Access, Role};
+use crate::cli::{Outcome, Places, WHO, ask};
 
 #[derive(clap::Subcommand)]
 pub enum Action {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::fault::Fault;
-use super::field::{Field, choose};
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::{Field, choose};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
@@ -89,7 +89,7 @@ pub struct Memory {
     pub read_only: bool,
 }
 
-pub(super) fn read(harness: Field) -> Result<Harness, Fault> {
+pub(in crate::config) fn read(harness: Field) -> Result<Harness, Fault> {
     let harness = harness.with_keys(
         "builtins env tool_timeout confirm_tags human_in_the_loop shell pii sessions memory \
          confine knowledge tools no_tui no_bell",

@@ -3,8 +3,8 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use super::{Outcome, open_input};
 use crate::appliance::system::Request;
+use crate::cli::{Outcome, open_input};
 use crate::limits::COPY_CHUNK_BYTES;
 
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use hyper::StatusCode;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::client::{self, BoxClient, ClientError};
-use super::signals::ending_signals;
+use super::{BoxClient, ClientError};
+use crate::cli::signals::ending_signals;
 use crate::limits::runs::{RECONNECT_PAUSE, RECONNECT_WAIT_MAX};
 
 /// For a run that gave no exit code of its own. `env` and `timeout` use it likewise.
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     yes: bool,
     #[command(flatten)]
-    client: client::Args,
+    client: super::Args,
 }
 
 pub async fn run(args: Args) -> ExitCode {

@@ -4,9 +4,9 @@ use std::io::{self, BufReader, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Outcome, Places, WHO, ask, open_input};
 use crate::access::Access;
 use crate::appliance::backup::{self, REPLACED};
+use crate::cli::{Outcome, Places, WHO, ask, open_input};
 use crate::store::LocalStore;
 
 #[derive(clap::Args)]

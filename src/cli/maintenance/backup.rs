@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use super::{Outcome, Places, ask};
 use crate::appliance::backup::{check_passphrase, pack};
+use crate::cli::{Outcome, Places, ask};
 use crate::store::disk;
 
 #[derive(clap::Args)]

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use hyper::header::{HeaderName, HeaderValue};
 
-use super::fault::Fault;
-use super::field::Field;
-use super::{Filter, Proxy, Secret, is_plain_name, secret_names, tool_name, url};
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
+use crate::config::syntax::url;
+use crate::config::{Filter, Proxy, Secret, is_plain_name, secret_names, tool_name};
 
 #[derive(Clone, Debug)]
 pub struct McpClient {
@@ -53,7 +54,7 @@ pub struct Agent {
     pub proxy: Proxy,
 }
 
-pub(super) fn read_mcp(root: &Field, proxy: &Proxy) -> Result<Vec<McpClient>, Fault> {
+pub(in crate::config) fn read_mcp(root: &Field, proxy: &Proxy) -> Result<Vec<McpClient>, Fault> {
     let mut clients: Vec<McpClient> = Vec::new();
     for field in [root.get("mcp_clients").items()?, root.get("mcp_servers").items()?].concat() {
         let client = mcp_client(field.clone(), proxy)?;
@@ -120,7 +121,7 @@ fn expanded_map(field: &Field) -> Result<Vec<(String, Secret)>, Fault> {
     field.entries()?.iter().map(|(name, value)| Ok(((*name).into(), value.expanded()?))).collect()
 }
 
-pub(super) fn read_agents(agents: Field, proxy: &Proxy) -> Result<Vec<Agent>, Fault> {
+pub(in crate::config) fn read_agents(agents: Field, proxy: &Proxy) -> Result<Vec<Agent>, Fault> {
     agents.entries()?.into_iter().map(|(name, field)| agent(name, field, proxy)).collect()
 }
 

@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::Outcome;
-use super::client::{self, BoxClient, ClientError};
+use super::{BoxClient, ClientError};
+use crate::cli::Outcome;
 use crate::limits::mcp::{MESSAGE_BYTES_MAX, RELAY_WAIT_MAX, RELAYED_MAX};
 use crate::net::pipe::Pipe;
 use crate::net::sse::Parser;
@@ -23,7 +23,7 @@ const MAY_HAVE_STARTED: &str =
     "The call may have started. Make the same call again for its result: it will not run twice.";
 
 /// Ends when its input does, and the calls under way are answered.
-pub async fn run(args: client::Args) -> Outcome {
+pub async fn run(args: super::Args) -> Outcome {
     let client = Arc::new(BoxClient::new(args)?);
     let (sender, mut lines) = mpsc::channel(1);
     std::thread::spawn(move || read_lines(&sender));

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fault::Fault;
-use super::field::Field;
 use super::parameter::{self, Parameter};
 use super::template::{Piece, Template};
-use super::{secret_names, tool_name};
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
+use crate::config::{secret_names, tool_name};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -33,7 +33,10 @@ pub struct Command {
     pub place: String,
 }
 
-pub(super) fn read(commands: Field, timeout: Option<Duration>) -> Result<Vec<Arc<Command>>, Fault> {
+pub(in crate::config) fn read(
+    commands: Field,
+    timeout: Option<Duration>,
+) -> Result<Vec<Arc<Command>>, Fault> {
     let mut read: Vec<Arc<Command>> = Vec::new();
     for field in commands.items()? {
         let command = command(field.clone(), timeout)?;

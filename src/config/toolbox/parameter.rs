@@ -5,9 +5,9 @@ use std::cmp::Ordering;
 use regex_lite::Regex;
 use serde_json::{Number, Value};
 
-use super::fault::Fault;
-use super::field::Field;
-use super::is_plain_name;
+use crate::config::is_plain_name;
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ParameterKind {
@@ -117,7 +117,7 @@ fn compare(one: &Number, other: &Number) -> Option<Ordering> {
     }
 }
 
-pub(super) fn read(name: &str, field: Field) -> Result<Parameter, Fault> {
+pub(in crate::config) fn read(name: &str, field: Field) -> Result<Parameter, Fault> {
     use ParameterKind::{Boolean, Integer, Number, String};
     let field =
         field.with_keys("type description required default enum minimum maximum pattern")?;

@@ -2,8 +2,8 @@
 
 use regex_lite::Regex;
 
-use super::fault::Fault;
-use super::field::Field;
+use crate::config::syntax::fault::Fault;
+use crate::config::syntax::field::Field;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -14,7 +14,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn read(field: Field, keys: &str) -> Result<Self, Fault> {
+    pub(in crate::config) fn read(field: Field, keys: &str) -> Result<Self, Fault> {
         let field = field.with_keys(keys)?;
         Ok(Self { tools: field.get("tools").each(Field::regex)?, tags: field.get("tags").texts()? })
     }

@@ -118,8 +118,9 @@ impl<'a> Tree<'a> {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
                 // `key: value` with an odd space is one word to YAML.
                 let first_word = value.split(is_odd_space).next().unwrap_or_default();
-                let is_pair = first_word.strip_suffix(':').is_some_and(super::is_plain_name)
-                    && line != self.key_line;
+                let is_pair =
+                    first_word.strip_suffix(':').is_some_and(crate::config::is_plain_name)
+                        && line != self.key_line;
                 if let Some(fault) =
                     odd_space_in(&value, line).filter(|_| is_plain && (is_key || is_pair))
                 {

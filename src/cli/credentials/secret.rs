@@ -2,8 +2,8 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 
-use super::{Outcome, Places, WHO, ask};
 use crate::access::{Access, NewSecret, SecretError, Secrets, Source};
+use crate::cli::{Outcome, Places, WHO, ask};
 use crate::limits::access::{REDACTED_BYTES_MIN, SECRETS_BYTES_MAX};
 use crate::record::rfc3339;
 

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{Outcome, Places, WHO};
 use crate::access::{Access, Role};
+use crate::cli::{Outcome, Places, WHO};
 use crate::record::rfc3339;
 
 #[derive(clap::Subcommand)]

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
+use super::duration;
 use super::fault::Fault;
 use super::yaml::{Node, Value};
-use super::{Secret, duration};
+use crate::config::Secret;
 
 /// What every field shares while one file is read.
 pub struct Reading<'a> {

@@ -1,4 +1,7 @@
-//! A client of a running box, for the subcommands that work over its routes.
+//! A client of a running box, and the subcommands that work over its routes.
+
+pub mod mcp;
+pub mod run;
 
 use std::path::PathBuf;
 
