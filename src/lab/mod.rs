@@ -2,11 +2,12 @@
 //!
 //! [`watches`] store readings and judge them. [`alarms`] keeps what they find, and the messages
 //! about it, which [`notify`] delivers. [`jobs`] run tools and prompts at their times. This module
-//! keeps them all in line with the [`definitions`].
+//! keeps them all in line with the [`definitions`], which people [`edit`].
 
 pub mod alarms;
 pub mod clock;
 pub mod definitions;
+pub mod edit;
 mod folder;
 pub mod history;
 pub mod jobs;
@@ -18,30 +19,27 @@ pub mod watches;
 pub mod words;
 pub mod worker;
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::access::{Access, Caller, Entry, Secrets};
+use crate::access::{Access, Secrets};
 use crate::changes::Changes;
 use crate::config::Config;
-use crate::config::lab::{Channel, Definition, Job, check_channels};
-use crate::limits::KIB;
-use crate::limits::lab::{DEFINITION_BYTES_MAX, ROUND_INTERVAL};
+use crate::config::lab::{Channel, Definition};
+use crate::limits::lab::ROUND_INTERVAL;
 use crate::record::now;
 use crate::series::Series;
 use crate::shutdown::Shutdown;
 use crate::store::{Store, on_disk};
 use alarms::{Alarms, Cause};
 pub use definitions::LabError;
-use definitions::{Catalog, Defined, Listed, Maker, Stored};
+use definitions::{Catalog, Stored};
 use folder::Folder;
-use jobs::{Jobs, Progress};
+use jobs::Jobs;
 use notify::Notifier;
 use notify::heartbeat::{self, Beater};
 use rounds::Rounds;
@@ -61,7 +59,7 @@ pub struct Lab {
     /// Locked while the definitions change. It holds the heartbeat's task.
     changing: Mutex<Option<AbortOnDropHandle<()>>>,
     folder: Folder,
-    /// Of the alarms' file, until the channels are there to tell.
+    /// What was wrong with the alarms' file. It is reported once the channels are set up.
     damage: Option<String>,
     services: Services,
 }
@@ -79,13 +77,6 @@ pub struct Services {
     pub shutdown: Shutdown,
     pub changes: Changes,
     pub state_dir: Arc<Path>,
-}
-
-/// A definition that has passed every check.
-pub struct Checked<T> {
-    pub definition: T,
-    pub json: Value,
-    pub replaces: bool,
 }
 
 /// Refuses what a newer bothy wrote. Blocks.
@@ -218,130 +209,6 @@ impl Lab {
         self.jobs.apply(&catalog, cut_short).await;
     }
 
-    /// Reads a definition as it would be stored, and changes nothing.
-    pub fn check<T: Listed>(&self, name: &str, json: Value) -> Result<Checked<T>, LabError> {
-        let (InForce { config, catalog }, noun) = (self.in_force.borrow().clone(), T::NOUN);
-        let json = named(json, name).map_err(LabError::Refused)?;
-        let definition = T::from_json(&json, &config.timezone).map_err(LabError::Refused)?;
-        let earlier = T::list(&catalog).iter().find(|it| it.name().eq_ignore_ascii_case(name));
-        match earlier {
-            Some(earlier) if earlier.maker.is_none() => return Err(locked::<T>(earlier.name())),
-            Some(earlier) if earlier.name() != name => {
-                return Err(LabError::Conflict(format!(
-                    "there is a {noun} `{}` already",
-                    earlier.name()
-                )));
-            }
-            None if T::list(&catalog).len() >= T::COUNT_MAX => {
-                let limit = T::COUNT_MAX;
-                return Err(LabError::Refused(format!(
-                    "the box has its limit of {limit}; remove a {noun} first"
-                )));
-            }
-            _ => {}
-        }
-        let channels = Vec::from_iter(catalog.channels.iter().map(Defined::name));
-        check_channels(&definition, &channels)
-            .map_err(|cause| LabError::Refused(format!("the {noun} {cause}")))?;
-        if let Some(job) = (&definition as &dyn std::any::Any).downcast_ref::<Job>()
-            && Progress::of(job, None, now()).upcoming(job, 0).next().is_none()
-        {
-            let now = words::time(now(), &config.timezone);
-            return Err(LabError::Refused(format!("the job would never run: it is {now} now")));
-        }
-        for (call, must_only_read) in definition.calls() {
-            worker::plan(&self.worker.runs.toolbox(), call, must_only_read)
-                .map_err(LabError::Refused)?;
-        }
-        Ok(Checked { definition, json, replaces: earlier.is_some() })
-    }
-
-    /// Stores a definition and puts it in force. A caller who leaves does not cut that short.
-    /// With a `revision`, it replaces only the definition that has it.
-    pub async fn put<T: Listed>(
-        self: &Arc<Self>,
-        name: &str,
-        json: Value,
-        maker: &Caller,
-        revision: Option<String>,
-    ) -> Result<(), LabError> {
-        let (lab, name, maker) = (self.clone(), name.to_owned(), maker.clone());
-        let putting = self.services.shutdown.tasks.spawn(Box::pin(async move {
-            let _alone = lab.changing.lock().await;
-            let present = lab.catalog().find::<T>(&name).ok().map(Defined::revision);
-            if revision.is_some() && revision != present {
-                let what = if present.is_some() { "changed" } else { "removed" };
-                return Err(LabError::Conflict(format!(
-                    "someone has {what} the {} `{name:.64}` since you opened it; open it again",
-                    T::NOUN
-                )));
-            }
-            let Checked { definition, json, .. } = lab.check::<T>(&name, json)?;
-            let mut approved = BTreeMap::new();
-            for (call, _) in definition.calls() {
-                let fingerprint = lab.worker.fingerprint(call).await.map_err(LabError::Refused)?;
-                approved.insert(call.tool.clone(), fingerprint);
-            }
-            let (mut stored, _) = lab.stored().await?;
-            let Caller { account, name: by, role, .. } = maker.clone();
-            stored.put::<T>(&name, &json, Maker { account, name: by, role, approved });
-            lab.save(stored, T::NOUN).await?;
-            // A channel's address is a secret.
-            let detail = if T::NOUN == Channel::NOUN { name } else { json.to_string() };
-            lab.services
-                .access
-                .audit
-                .record(Entry::by(&maker, &format!("{}.set", T::NOUN), &detail))
-                .await;
-            Ok(())
-        }));
-        putting.await.map_err(io::Error::from)?
-    }
-
-    /// A watch's readings stay, for a later one of the same name.
-    pub async fn remove<T: Listed>(
-        self: &Arc<Self>,
-        name: &str,
-        by: &Caller,
-    ) -> Result<(), LabError> {
-        let (lab, name, by) = (self.clone(), name.to_owned(), by.clone());
-        let removing = self.services.shutdown.tasks.spawn(Box::pin(async move {
-            let _alone = lab.changing.lock().await;
-            lab.check_removal::<T>(&name)?;
-            let (mut stored, _) = lab.stored().await?;
-            if !stored.remove::<T>(&name) {
-                return Err(LabError::Missing(T::NOUN, name));
-            }
-            lab.save(stored, T::NOUN).await?;
-            if lab.watches.find(&name).is_err() {
-                lab.alarms.change(|board, now| board.acknowledge_watch(&name, &by.name, now));
-            }
-            lab.services
-                .access
-                .audit
-                .record(Entry::by(&by, &format!("{}.remove", T::NOUN), &name))
-                .await;
-            Ok(())
-        }));
-        removing.await.map_err(io::Error::from)?
-    }
-
-    pub fn check_removal<T: Listed>(&self, name: &str) -> Result<(), LabError> {
-        let catalog = self.catalog();
-        if catalog.find::<T>(name).is_ok_and(|it| it.maker.is_none()) {
-            return Err(locked::<T>(name));
-        }
-        let watches = catalog.watches.iter().map(|it| (it.name(), it.definition.channels()));
-        let mut users =
-            watches.chain(catalog.jobs.iter().map(|it| (it.name(), it.definition.channels())));
-        match users.find(|(_, channels)| T::NOUN == Channel::NOUN && channels.contains(&name)) {
-            Some((user, _)) => Err(LabError::Conflict(format!(
-                "`{user}` notifies this channel; change that first"
-            ))),
-            None => Ok(()),
-        }
-    }
-
     async fn save(self: &Arc<Self>, stored: Stored, noun: &str) -> io::Result<()> {
         let (folder, config) = (self.folder.clone(), self.config());
         let stored = on_disk(move || stored.save(&folder).map(|()| stored)).await?;
@@ -382,23 +249,5 @@ impl Lab {
                 }
             }
         }
-    }
-}
-
-fn locked<T: Definition>(name: &str) -> LabError {
-    LabError::Conflict(format!("the {} `{name}` stands in the YAML; change it there", T::NOUN))
-}
-
-fn named(mut json: Value, name: &str) -> Result<Value, String> {
-    let members = json.as_object_mut().ok_or("the definition must be a JSON object")?;
-    if members.shift_insert(0, "name".into(), name.into()).is_some_and(|given| given != name) {
-        return Err("`name` differs from the name in the path".into());
-    }
-    match json.to_string().len() > DEFINITION_BYTES_MAX {
-        true => Err(format!(
-            "the definition is larger than the limit of {} KiB",
-            DEFINITION_BYTES_MAX / KIB
-        )),
-        false => Ok(json),
     }
 }

@@ -5,22 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
-use tokio::time::sleep;
 
 use super::check::{Checked, Checker, Refusal, request_hash};
 use super::cleanup::Cleaner;
-use super::execution::{Execution, NOT_STARTED, Surroundings};
+use super::execution::{Execution, Surroundings};
 use super::locks::{Holder, Locks, Ticket};
 use super::policy::Grants;
 use super::recovery::Recovered;
 use super::register::{Register, Tracked};
 use super::run::{Actor, ChatQuestion, Origin, Run};
 use super::view::{NotTheirs, may_answer};
+use super::waiting::{self, Withdrawal};
 use super::{room, uncollected};
 use crate::access::{Access, Caller, Secrets};
 use crate::instruments::Instruments;
-use crate::limits::runs::APPROVAL_LIFE;
-use crate::record::{CleanupState, RunState, ThreadKey, now, random_hex, sha256_hex};
+use crate::record::{CleanupState, RunState, ThreadKey, random_hex, sha256_hex};
 use crate::shutdown::Shutdown;
 use crate::tools::{Plan, PlanError, SharedLock, Toolbox};
 
@@ -32,16 +31,6 @@ pub enum AnswerError {
     TooLate(RunState),
     #[error(transparent)]
     Refused(#[from] Refusal),
-}
-
-/// Why a run stops waiting without having run.
-#[derive(Clone, Copy)]
-pub enum Withdrawal<'a> {
-    Refused(&'a Caller),
-    Stopped(&'a Caller),
-    /// Its question was closed with no answer, for this reason.
-    Dropped(&'a str),
-    Expired,
 }
 
 pub struct Executor {
@@ -75,7 +64,7 @@ impl Executor {
         for run in runs {
             let tracked = executor.register.add(run);
             tracked.recorded.cancel();
-            executor.expire_in_time(&tracked);
+            waiting::expire_in_time(&executor.register, &tracked);
             uncollected::lapse_in_time(&executor.register, &tracked);
             executor.cleaner.keep_trying(tracked);
         }
@@ -249,7 +238,7 @@ impl Executor {
             return Err(Refusal::TooManyWaiting);
         }
         let tracked = self.register.add(run);
-        self.expire_in_time(&tracked);
+        waiting::expire_in_time(&self.register, &tracked);
         drop(self.register.store(&tracked));
         Ok(tracked)
     }
@@ -280,7 +269,7 @@ impl Executor {
                 let thread = run.actor.thread().expect("only a turn has a chat");
                 self.withdraw_in(&thread.key, Withdrawal::Dropped("the question changed"));
                 while let Some(oldest) = room::crowding(&self.register, &run) {
-                    self.withdraw(&oldest, Withdrawal::Expired);
+                    waiting::withdraw(&self.register, &oldest, Withdrawal::Expired);
                 }
                 run.state = RunState::Waiting;
                 run.approvals_needed = checked.approvals_needed(Grants::default()).max(1);
@@ -289,7 +278,7 @@ impl Executor {
         };
         self.register.change(&tracked, |run| run.question = Some(question));
         if let Some((action, caller)) = yes.zip(checked.actor.caller()) {
-            self.approve(&tracked, &caller, action).await;
+            waiting::approve(&self.register, &tracked, &caller, action).await;
         }
         let is_approved = tracked.run().is_approved();
         if !is_approved {
@@ -307,15 +296,15 @@ impl Executor {
         approves: bool,
     ) -> Result<(), AnswerError> {
         let _alone = self.admitting.lock().await;
-        if time_left(&tracked.run()) == Some(Duration::ZERO) {
-            self.withdraw(tracked, Withdrawal::Expired);
+        if waiting::time_left(&tracked.run()) == Some(Duration::ZERO) {
+            waiting::withdraw(&self.register, tracked, Withdrawal::Expired);
         }
         let run = tracked.run().clone();
         may_answer(&run, caller)?;
         match (run.state, approves) {
             (RunState::Waiting, true) => {}
             (RunState::Waiting, false) => {
-                self.withdraw(tracked, Withdrawal::Refused(caller));
+                waiting::withdraw(&self.register, tracked, Withdrawal::Refused(caller));
                 return Ok(());
             }
             (RunState::Denied, false) => return Ok(()),
@@ -329,7 +318,7 @@ impl Executor {
             Some(arguments) => Some(self.check_waiting(tracked, &run, arguments).await?),
             None => None,
         };
-        self.approve(tracked, caller, "approval.once").await;
+        waiting::approve(&self.register, tracked, caller, "approval.once").await;
         let is_approved = tracked.run().is_approved();
         match checked.filter(|_| is_approved) {
             Some(checked) => self.launch(tracked, checked, Surroundings::default(), true)?,
@@ -340,7 +329,7 @@ impl Executor {
 
     /// It waits for nothing: [`Tracked::ended`] tells when the equipment has been seen to.
     pub fn stop(&self, tracked: &Arc<Tracked>, caller: &Caller) {
-        self.withdraw(tracked, Withdrawal::Stopped(caller));
+        waiting::withdraw(&self.register, tracked, Withdrawal::Stopped(caller));
         let stop = tracked.stop_token().clone().filter(|stop| !stop.is_cancelled());
         if let Some(stop) = stop {
             stop.cancel();
@@ -364,29 +353,11 @@ impl Executor {
     /// Ends the run that `thread` asks about, and says whether there was one.
     pub fn withdraw_in(&self, thread: &ThreadKey, why: Withdrawal<'_>) -> bool {
         let is_there = |run: &Run| run.actor.thread().is_some_and(|it| it.key == *thread);
-        self.matching(is_there).iter().filter(|tracked| self.withdraw(tracked, why)).count() > 0
-    }
-
-    /// Says whether it was waiting.
-    fn withdraw(&self, tracked: &Arc<Tracked>, why: Withdrawal<'_>) -> bool {
-        let (state, by, action, error) = match why {
-            Withdrawal::Refused(by) => {
-                (RunState::Denied, Some(by), "approval.no", format!("{} refused it", by.name))
-            }
-            Withdrawal::Stopped(by) => {
-                (RunState::Stopped, Some(by), "tool.stop", NOT_STARTED.into())
-            }
-            Withdrawal::Dropped(why) => (RunState::Expired, None, "approval.dropped", why.into()),
-            Withdrawal::Expired => {
-                (RunState::Expired, None, "approval.expired", "it was not approved in time".into())
-            }
-        };
-        if tracked.run().state != RunState::Waiting {
-            return false;
-        }
-        self.register.change(tracked, |run| run.end(state, Some(error)));
-        self.register.settle(tracked, by, action);
-        true
+        self.matching(is_there)
+            .iter()
+            .filter(|tracked| waiting::withdraw(&self.register, tracked, why))
+            .count()
+            > 0
     }
 
     /// A chat may ask again about a call whose earlier asking lapsed.
@@ -406,14 +377,6 @@ impl Executor {
         }
     }
 
-    async fn approve(&self, tracked: &Tracked, caller: &Caller, action: &str) {
-        let approve = |run: &mut Run| run.state == RunState::Waiting && run.approve(caller, now());
-        if self.register.change(tracked, approve) {
-            let logging = self.register.log(&tracked.run(), Some(caller), action);
-            logging.await;
-        }
-    }
-
     async fn check_waiting(
         &self,
         tracked: &Arc<Tracked>,
@@ -427,7 +390,11 @@ impl Executor {
                 Err(passing)
             }
             Err(refusal) => {
-                self.withdraw(tracked, Withdrawal::Dropped(&refusal.to_string()));
+                waiting::withdraw(
+                    &self.register,
+                    tracked,
+                    Withdrawal::Dropped(&refusal.to_string()),
+                );
                 Err(Refusal::Changed)
             }
             checked => checked,
@@ -473,23 +440,6 @@ impl Executor {
         shutdown.tasks.spawn(execution.carry_out(checked, surroundings));
         Ok(())
     }
-
-    fn expire_in_time(self: &Arc<Self>, tracked: &Arc<Tracked>) {
-        let Some(left) = time_left(&tracked.run()) else { return };
-        let (executor, tracked) = (self.clone(), tracked.clone());
-        tokio::spawn(async move {
-            if tracked.ended.run_until_cancelled(sleep(left)).await.is_some() {
-                executor.withdraw(&tracked, Withdrawal::Expired);
-            }
-        });
-    }
-}
-
-/// Of a run that waits outside a chat.
-fn time_left(run: &Run) -> Option<Duration> {
-    let waited = Duration::from_millis(now().saturating_sub(run.since));
-    (run.state == RunState::Waiting && run.actor.thread().is_none())
-        .then(|| APPROVAL_LIFE.saturating_sub(waited))
 }
 
 fn id_for(actor: &Actor, words: &[&str]) -> String {

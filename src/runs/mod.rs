@@ -20,12 +20,14 @@ mod room;
 mod run;
 mod uncollected;
 mod view;
+mod waiting;
 
 pub use check::{Checked, Refusal};
 pub use execution::Surroundings;
-pub use executor::{AnswerError, Executor, Withdrawal};
+pub use executor::{AnswerError, Executor};
 pub use policy::{Grants, may_use};
 pub use recovery::{Recovered, recover};
 pub use register::Tracked;
 pub use run::{Actor, ChatQuestion, Origin, Run};
 pub use view::{is_listed_for, may_see_details, shown_to};
+pub use waiting::Withdrawal;

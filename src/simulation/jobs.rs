@@ -9,9 +9,9 @@ use serde_json::json;
 use super::client::{Checked, Client};
 use super::{Lab, World};
 use crate::config::lab::Job;
-use crate::lab::LabError;
 use crate::lab::jobs::Runner;
 use crate::lab::words::rfc3339;
+use crate::lab::{LabError, edit};
 use crate::record::now;
 use crate::store::power_cut::{self, Crash};
 
@@ -51,7 +51,7 @@ fn a_due_time_runs_once_or_is_reported() {
             due = now() + 1000;
             let job =
                 json!({"at": rfc3339(due), "tool": "gated", "arguments": {"word": "job-dose"}});
-            match client.app.lab.put::<Job>("dose", job, &client.caller, None).await {
+            match edit::put::<Job>(&client.app.lab, "dose", job, &client.caller, None).await {
                 Err(LabError::Refused(cause)) if cause.contains("never run") => {}
                 stored => stored?,
             }

@@ -12,7 +12,7 @@ use crate::access::Caller;
 use crate::config::lab::{Definition, Job, Schedule, Watch};
 use crate::lab::clock::millis;
 use crate::lab::jobs::Progress;
-use crate::lab::{Lab, LabError, words};
+use crate::lab::{Lab, LabError, edit, words};
 use crate::record::now;
 use crate::tools::{Action, Outcome, Scope};
 
@@ -69,7 +69,8 @@ pub fn plan_watch(lab: Arc<Lab>, mut given: Object) -> Result<Box<dyn Action>, S
         watch.shift_remove("pointer");
     }
     watch.extend(given.into_iter().chain([("alarms".into(), alarms.into())]));
-    let checked = lab.check::<Watch>(&name, watch.into()).map_err(|cause| cause.to_string())?;
+    let checked =
+        edit::check::<Watch>(&lab, &name, watch.into()).map_err(|cause| cause.to_string())?;
     let channels = checked.definition.notify.clone();
     let channels =
         channels.unwrap_or_else(|| catalog.channels.iter().map(|it| it.name().into()).collect());
@@ -92,7 +93,8 @@ pub fn plan_watch(lab: Arc<Lab>, mut given: Object) -> Result<Box<dyn Action>, S
 
 pub fn plan_job(lab: Arc<Lab>, mut given: Object) -> Result<Box<dyn Action>, String> {
     let (name, _) = name_and_label(&mut given)?;
-    let checked = lab.check::<Job>(&name, given.into()).map_err(|cause| cause.to_string())?;
+    let checked =
+        edit::check::<Job>(&lab, &name, given.into()).map_err(|cause| cause.to_string())?;
     let job = &checked.definition;
     // Times that move while the person reads would void their approval.
     let next = match &job.schedule {
@@ -123,7 +125,7 @@ pub fn plan_removal(lab: Arc<Lab>, given: Object) -> Result<Box<dyn Action>, Str
     let catalog = lab.catalog();
     let planned = match (text(&given, "watch")?, text(&given, "job")?) {
         (Some(name), None) => {
-            lab.check_removal::<Watch>(name).and(catalog.find::<Watch>(name)).map(|watch| {
+            edit::check_removal::<Watch>(&lab, name).and(catalog.find::<Watch>(name)).map(|watch| {
                 let sentence = format!(
                     "Stop watching “{}”. Its alarms end, and its readings are kept.",
                     watch.definition.label
@@ -132,7 +134,7 @@ pub fn plan_removal(lab: Arc<Lab>, given: Object) -> Result<Box<dyn Action>, Str
             })
         }
         (None, Some(name)) => {
-            lab.check_removal::<Job>(name).and(catalog.find::<Job>(name)).map(|job| {
+            edit::check_removal::<Job>(&lab, name).and(catalog.find::<Job>(name)).map(|job| {
                 (
                     name,
                     Change::RemoveJob,
@@ -165,17 +167,16 @@ impl Define {
                     let value = lab.worker.read(&name, poll).await.map_err(unread)?;
                     said += &format!(" It reads {} now.", words::quantity(value, &watch.unit));
                 }
-                lab.put::<Watch>(&name, json, &caller, None).await.map(|()| said)
+                edit::put::<Watch>(&lab, &name, json, &caller, None).await.map(|()| said)
             }
-            Change::Job(json) => lab
-                .put::<Job>(&name, json, &caller, None)
+            Change::Job(json) => edit::put::<Job>(&lab, &name, json, &caller, None)
                 .await
                 .map(|()| format!("Done. {sentence}")),
             Change::RemoveWatch => {
-                lab.remove::<Watch>(&name, &caller).await.map(|()| "Removed.".into())
+                edit::remove::<Watch>(&lab, &name, &caller).await.map(|()| "Removed.".into())
             }
             Change::RemoveJob => {
-                lab.remove::<Job>(&name, &caller).await.map(|()| "Removed.".into())
+                edit::remove::<Job>(&lab, &name, &caller).await.map(|()| "Removed.".into())
             }
         }
     }

@@ -6,7 +6,6 @@
 
 mod convert;
 mod index;
-mod search;
 mod shelf;
 mod words;
 mod worker;

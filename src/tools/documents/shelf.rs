@@ -13,6 +13,7 @@ use crate::record::sha256_hex;
 
 /// Raised whenever the same file would give another index, so that all are made again.
 pub const INDEX_VERSION: u32 = 1;
+pub const APPROXIMATE_PAGES: &str = "page numbers in a docx file are approximate";
 const HEADER_BYTES_MAX: usize = 4 * KIB;
 const MEDIA: &str = "png jpg jpeg gif webp heic tif tiff bmp mp3 wav m4a mp4 mov avi webm";
 

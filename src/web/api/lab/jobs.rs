@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{heading, merged, source};
 use crate::access::{Caller, Role};
 use crate::config::lab::Job;
+use crate::lab::edit;
 use crate::lab::jobs::{Progress, Runner};
 use crate::lab::words::{self, rfc3339};
 use crate::record::now;
@@ -48,7 +49,7 @@ pub async fn list(ctx: RequestContext, caller: Caller) -> Outcome {
 /// When the definition in the body would run. It stores nothing.
 pub async fn preview(mut ctx: RequestContext, _: Caller) -> Outcome {
     let definition = ctx.json_body().await?;
-    let job = ctx.app.lab.check::<Job>(&ctx.params[0], definition)?.definition;
+    let job = edit::check::<Job>(&ctx.app.lab, &ctx.params[0], definition)?.definition;
     let stored = ctx.app.lab.jobs.find(&ctx.params[0]).ok().map(|runner| runner.progress());
     Ok(json(&merged(
         times(&job, &Progress::of(&job, stored, now())),

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use crate::access::Caller;
 use crate::config::lab::{Definition, parse_time};
-use crate::lab::LabError;
 use crate::lab::definitions::{Defined, Listed};
+use crate::lab::{LabError, edit};
 use crate::record::Millis;
 use crate::web::http::context::{RequestContext, ok};
 use crate::web::http::failure::{Failure, Outcome};
@@ -39,12 +39,12 @@ pub async fn put<T: Listed>(mut ctx: RequestContext, caller: Caller) -> Outcome 
         return Err(Failure::new(StatusCode::PRECONDITION_FAILED, cause));
     }
     let revision = ctx.query("revision").next();
-    ctx.app.lab.put::<T>(&ctx.params[0], definition, &caller, revision).await?;
+    edit::put::<T>(&ctx.app.lab, &ctx.params[0], definition, &caller, revision).await?;
     Ok(ok())
 }
 
 pub async fn remove<T: Listed>(ctx: RequestContext, caller: Caller) -> Outcome {
-    ctx.app.lab.remove::<T>(&ctx.params[0], &caller).await?;
+    edit::remove::<T>(&ctx.app.lab, &ctx.params[0], &caller).await?;
     Ok(ok())
 }
 

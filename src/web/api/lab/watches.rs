@@ -6,6 +6,7 @@ use super::{heading, merged, source};
 use crate::access::{Caller, Role};
 use crate::config::lab::Watch;
 use crate::lab::clock::millis;
+use crate::lab::edit;
 use crate::lab::watches::{Watcher, number};
 use crate::lab::words::{self, rfc3339};
 use crate::limits::lab::CAUSE_BYTES_MAX;
@@ -58,7 +59,7 @@ pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {
 /// Takes one reading as the definition in the body would, and stores nothing.
 pub async fn trial(mut ctx: RequestContext, _: Caller) -> Outcome {
     let (definition, lab) = (ctx.json_body().await?, ctx.app.lab.clone());
-    let watch = lab.check::<Watch>(&ctx.params[0], definition)?.definition;
+    let watch = edit::check::<Watch>(&lab, &ctx.params[0], definition)?.definition;
     let poll = watch
         .poll
         .as_ref()

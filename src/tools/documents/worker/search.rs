@@ -10,15 +10,15 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::index::{Index, Passage};
-use super::shelf::{DocumentKind, Problem, Shelf, is_media};
-use super::words::{Term, Words};
-use super::worker::{APPROXIMATE_PAGES, Worker, is_due, known, survey};
+use super::indexing::{Indexer, is_due, known, survey};
 use crate::limits::folder::{
     CANDIDATES_MAX, EXCERPT_BYTES, PASSAGE_BYTES_MAX, RESULTS_MAX, RESULTS_PER_FILE_MAX,
     SEARCH_INDEXING_MAX, SKIPPED_NAMED_MAX,
 };
 use crate::limits::tools::READ_FILE_BYTES_MAX;
+use crate::tools::documents::index::{Index, Passage};
+use crate::tools::documents::shelf::{APPROXIMATE_PAGES, DocumentKind, Problem, Shelf, is_media};
+use crate::tools::documents::words::{Term, Words};
 
 /// BM25's usual constants: how soon repeats of a word stop counting, and how much length does.
 const K1: f32 = 1.2;
@@ -53,20 +53,20 @@ struct Skipped {
 }
 
 pub async fn search(
-    worker: &mut Worker,
+    indexer: &mut Indexer,
     shelves: &[Shelf],
     within: &str,
     query: &str,
 ) -> io::Result<Value> {
-    let (started, terms) = (Instant::now(), worker.words.of_query(query));
+    let (started, terms) = (Instant::now(), indexer.words.of_query(query));
     let (mut files, mut skipped, mut passages) = (Vec::new(), Vec::new(), 0);
     for shelf in shelves {
         for path in survey(shelf)?.into_iter().filter(|path| Path::new(path).starts_with(within)) {
             let mut is_in_name = vec![false; terms.len()];
-            each_match(&mut worker.words, &terms, &path, |term, _| is_in_name[term] = true);
+            each_match(&mut indexer.words, &terms, &path, |term, _| is_in_name[term] = true);
             let index = match known(shelf, &path) {
                 found if is_due(&found) && started.elapsed() < SEARCH_INDEXING_MAX => {
-                    worker.index(shelf, &path).await
+                    indexer.index(shelf, &path).await
                 }
                 found => found.unwrap_or_else(|| Err(Problem::passing("is not indexed yet"))),
             };
@@ -102,7 +102,7 @@ pub async fn search(
         candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
         candidates.truncate(CANDIDATES_MAX);
     }
-    let results = best_results(&candidates, &mut worker.words, &terms, &weights, per_file);
+    let results = best_results(&candidates, &mut indexer.words, &terms, &weights, per_file);
     Ok(report(results, files.len(), skipped))
 }
 

@@ -1,4 +1,4 @@
-//! `bothy documents`: the child that carries out one [`Order`]. It may block.
+//! Keeping an up-to-date index for each file of a shelf.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -10,51 +10,27 @@ use std::time::Instant;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use encoding_rs::Encoding;
-use serde_json::{Value, json};
 
-use super::index::{Draft, Index};
-use super::shelf::{DocumentKind, INDEX_VERSION, Problem, Shelf, stamp};
-use super::words::Words;
-use super::{Order, Reply, Task, convert, search};
 use crate::folder;
 use crate::limits::folder::{
     DOCUMENT_TEXT_BYTES_MAX, FOLDER_FILES_MAX, INDEX_PASS, WORKER_WAIT_MAX,
 };
-use crate::limits::tools::READ_FILE_BYTES_MAX;
 use crate::limits::{KIB, MIB};
 use crate::store::disk::if_found;
 use crate::store::media_type;
+use crate::tools::documents::convert;
+use crate::tools::documents::index::{Draft, Index};
+use crate::tools::documents::shelf::{DocumentKind, INDEX_VERSION, Problem, Shelf, stamp};
+use crate::tools::documents::words::Words;
 use crate::tools::process::View;
 
-pub const APPROXIMATE_PAGES: &str = "page numbers in a docx file are approximate";
 /// How much of a file's start tells whether it is text.
 const SNIFFED_BYTES: u64 = 8 * KIB as u64;
 const LOWEST_PRIORITY: i32 = 19;
 
-pub struct Worker {
+pub struct Indexer {
     view: Option<Arc<View>>,
     pub words: Words,
-}
-
-/// Prints the [`Reply`].
-pub async fn work(order: &str) -> io::Result<()> {
-    let Order { cache, view, task } = serde_json::from_str(order)?;
-    let mut worker = Worker { view, words: Words::new() };
-    let done = async {
-        folder::open_cache(&cache)?;
-        match task {
-            Task::Index(shelf) => worker.index_all(&shelf).await.map(Value::from),
-            Task::Read { shelf, path, page, offset } => {
-                let index = worker.index(&shelf, &path).await;
-                read(&index.map_err(|problem| io::Error::other(problem.cause))?, page, offset)
-            }
-            Task::Search { shelves, within, query } => {
-                search::search(&mut worker, &shelves, &within, &query).await
-            }
-        }
-    };
-    let reply: Reply = done.await.map_err(|error| error.to_string());
-    Ok(serde_json::to_writer(io::stdout().lock(), &reply)?)
 }
 
 /// The shelf's files, in order. Indexes of files that have gone are removed.
@@ -114,9 +90,13 @@ pub fn is_due(known: &Option<Result<Index, Problem>>) -> bool {
     matches!(known, None | Some(Err(Problem { may_pass: true, .. })))
 }
 
-impl Worker {
+impl Indexer {
+    pub fn new(view: Option<Arc<View>>) -> Self {
+        Self { view, words: Words::new() }
+    }
+
     /// False if the time ran out first.
-    async fn index_all(&mut self, shelf: &Shelf) -> io::Result<bool> {
+    pub async fn index_all(&mut self, shelf: &Shelf) -> io::Result<bool> {
         // Watches and commands come first.
         let _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
         let (started, paths) = (Instant::now(), survey(shelf)?);
@@ -179,47 +159,4 @@ impl Worker {
         file.take(DOCUMENT_TEXT_BYTES_MAX as u64).read_to_end(&mut bytes)?;
         Ok(Draft::of_text(&bytes, &mut self.words))
     }
-}
-
-/// A piece of a converted document: of `page` alone if that is given, and from `offset` on.
-fn read(index: &Index, page: Option<u64>, offset: Option<u64>) -> io::Result<Value> {
-    let (header, bytes) = (&index.header, index.text_bytes()?);
-    let unit = if header.kind == Some(DocumentKind::Xlsx) { "sheets" } else { "pages" };
-    let mut span = match page {
-        Some(page) if page > u64::from(header.pages) => {
-            return Err(io::Error::other(format!("has only {} {unit}", header.pages)));
-        }
-        Some(page) => index.page(page as u32)?,
-        None => 0..bytes,
-    };
-    match offset {
-        Some(offset) if offset > bytes => {
-            return Err(io::Error::other(format!("has only {bytes} bytes of text")));
-        }
-        Some(offset) if span.contains(&offset) => span.start = offset,
-        Some(offset) if page.is_none() => span = offset..bytes,
-        Some(_) => {
-            return Err(io::Error::other("that `offset` is not on that `page`; give only one"));
-        }
-        None => {}
-    }
-    let piece = index.bytes(span.start..span.end.min(span.start + READ_FILE_BYTES_MAX as u64))?;
-    // Either end may fall inside a character.
-    let skipped = piece.iter().take_while(|byte| (0x80..0xc0).contains(*byte)).count();
-    let text = piece[skipped..].utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    let mut result = json!({ unit: header.pages });
-    if header.kind == Some(DocumentKind::Docx) {
-        result["note"] = APPROXIMATE_PAGES.into();
-    }
-    // A piece that begins within a page has no mark to say which.
-    if offset.is_some() {
-        let is_reached = |page: &u32| index.page(*page).is_ok_and(|it| it.end > span.start);
-        result["first_page"] = (1..=header.pages).find(is_reached).into();
-    }
-    result["content"] = text.into();
-    match span.start + (skipped + text.len()) as u64 {
-        end if end < span.end => result["next_offset"] = end.into(),
-        _ => {}
-    }
-    Ok(result)
 }
