@@ -34,6 +34,7 @@ pub use audit::{Audit, Entry};
 pub use secrets::{
     NewDrop, NewSecret, Redacting, Redactor, SECRET_MARK, SecretDrop, SecretError, Secrets, Source,
 };
+pub use tokens::highest_token_role;
 
 /// In rising order of rights.
 #[derive(

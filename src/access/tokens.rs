@@ -23,6 +23,11 @@ pub struct Token {
     hash: String,
 }
 
+/// A token with no approvals is never an owner's, since an owner can remove the gates.
+pub fn highest_token_role(no_approvals: bool) -> Role {
+    if no_approvals { Role::Member } else { Role::Owner }
+}
+
 impl Access {
     pub async fn tokens(&self) -> io::Result<Vec<Token>> {
         Ok(self.store.read(KEY).await?.unwrap_or_default())
@@ -44,7 +49,7 @@ impl Access {
                 "a token's name is 1 to {NAME_CHARS_MAX} characters on one line"
             )));
         }
-        let highest = if no_approvals { Role::Member } else { Role::Owner };
+        let highest = highest_token_role(no_approvals);
         let role = role.unwrap_or(account.role.min(highest));
         if role > highest {
             let cause =

@@ -3,12 +3,9 @@
 //! New and replaced files are followed in the order in which they were written. A removal leaves
 //! nothing to follow, so whoever removes a file also changes the value [`REMOVALS`].
 
-use std::io::{self, Write};
-
-use tokio::io::AsyncReadExt;
+use std::io;
 
 use super::{FolderPath, LabFolder, open_cache, tree};
-use crate::limits::COPY_CHUNK_BYTES;
 use crate::record::random_hex;
 use crate::store::{LAB_FOLDER, Store, Written, disk, on_disk};
 
@@ -90,22 +87,14 @@ async fn copy(folder: &LabFolder, Written { key, time, .. }: &Written) -> io::Re
         _ => {}
     }
     let Some(mut blob) = folder.store.open_blob(key, 0).await? else { return Ok(true) };
-    let mut file = on_disk(move || {
+    let file = on_disk(move || {
         disk::remove_tree(&incoming)?;
         disk::make_folder(&incoming)?;
         disk::ensure_room(&incoming, blob.bytes)?;
         tempfile::NamedTempFile::new_in(incoming)
     })
     .await?;
-    let mut chunk = Vec::with_capacity(COPY_CHUNK_BYTES);
-    while blob.reader.read_buf(&mut chunk).await? > 0 {
-        (file, chunk) = on_disk(move || {
-            file.write_all(&chunk)?;
-            chunk.clear();
-            Ok((file, chunk))
-        })
-        .await?;
-    }
+    let (file, _) = disk::fill(file, &mut blob.reader).await?;
     on_disk(move || file.as_file().set_modified(time).and_then(|()| disk::publish(file, &target)))
         .await?;
     folder.changed.send_replace(());

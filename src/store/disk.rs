@@ -6,9 +6,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::limits::{DISK_FREE_BYTES_MIN, DISK_THREAD_WAIT_MAX, MIB, SPARE_DISK_THREADS_MAX};
+use crate::limits::{
+    COPY_CHUNK_BYTES, DISK_FREE_BYTES_MIN, DISK_THREAD_WAIT_MAX, MIB, SPARE_DISK_THREADS_MAX,
+};
 
 /// One type for all work: tokio makes some 4 KiB of code for each type of task.
 type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
@@ -124,6 +127,25 @@ fn make_folders_writable(top: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Writes all of `content` to `file`, while the disk has room. Also gives the number of bytes.
+pub async fn fill(
+    mut file: tempfile::NamedTempFile,
+    content: &mut (dyn AsyncRead + Send + Unpin),
+) -> io::Result<(tempfile::NamedTempFile, u64)> {
+    let (mut chunk, mut bytes) = (Vec::with_capacity(COPY_CHUNK_BYTES), 0);
+    while content.read_buf(&mut chunk).await? > 0 {
+        bytes += chunk.len() as u64;
+        (file, chunk) = on_disk(move || {
+            ensure_room(file.path(), chunk.len() as u64)?;
+            file.write_all(&chunk)?;
+            chunk.clear();
+            Ok((file, chunk))
+        })
+        .await?;
+    }
+    Ok((file, bytes))
 }
 
 /// Moves a finished temporary file into place.

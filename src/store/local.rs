@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncRead;
 
 use super::disk::{self, if_found, on_disk};
 use super::{Blob, FORMAT, Reserve, Share, Store, check_key, check_value};
@@ -148,23 +148,12 @@ impl Store for LocalStore {
         content: &mut (dyn AsyncRead + Send + Unpin),
     ) -> io::Result<u64> {
         let (path, incoming) = (self.path(key)?, self.incoming());
-        let mut file = on_disk(move || {
+        let file = on_disk(move || {
             disk::make_folder(&incoming)?;
             tempfile::NamedTempFile::new_in(incoming)
         })
         .await?;
-        let mut chunk = Vec::with_capacity(COPY_CHUNK_BYTES);
-        let mut bytes = 0;
-        while content.read_buf(&mut chunk).await? > 0 {
-            bytes += chunk.len() as u64;
-            (file, chunk) = on_disk(move || {
-                disk::ensure_room(file.path(), chunk.len() as u64)?;
-                file.write_all(&chunk)?;
-                chunk.clear();
-                Ok((file, chunk))
-            })
-            .await?;
-        }
+        let (file, bytes) = disk::fill(file, content).await?;
         on_disk(move || disk::publish(file, &path)).await?;
         Ok(bytes)
     }

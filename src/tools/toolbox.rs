@@ -116,10 +116,20 @@ impl Toolbox {
         self.catalog.definitions()
     }
 
-    /// Those for a model in this thread. It is spared the search while there is nothing to find.
-    pub async fn definitions_in(&self, thread: &ThreadKey) -> Arc<[ToolDefinition]> {
+    /// Whether the lab folder has files, and the model a tool to search them.
+    pub async fn has_lab_files(&self) -> bool {
+        self.has_built_in(builtin::SEARCH_FILES) && self.host.lab_folder.has_files().await
+    }
+
+    /// The tools for a model in this thread. The search is left out while there is nothing to find.
+    pub async fn definitions_in(
+        &self,
+        thread: &ThreadKey,
+        has_lab_files: bool,
+    ) -> Arc<[ToolDefinition]> {
         let all = self.definitions();
-        if !self.has_built_in(builtin::SEARCH_FILES)
+        if has_lab_files
+            || !self.has_built_in(builtin::SEARCH_FILES)
             || builtin::lab_folder::has_documents(&self.host, thread).await
         {
             return all;
@@ -128,7 +138,7 @@ impl Toolbox {
     }
 
     fn has_built_in(&self, name: &str) -> bool {
-        self.catalog.find(name).is_some_and(|(_, entry)| entry.is_built_in)
+        self.entry(name).is_some_and(|entry| entry.is_built_in)
     }
 
     pub fn lab_folder(&self) -> &Arc<LabFolder> {
@@ -159,18 +169,17 @@ impl Toolbox {
 
     /// Whether a viewer may use it.
     pub fn is_read_only(&self, name: &str) -> bool {
-        self.catalog.find(name).is_some_and(|(_, entry)| entry.terms.read_only)
+        self.entry(name).is_some_and(|entry| entry.terms.read_only)
     }
 
     /// The tag that makes it need approval.
     pub fn gate(&self, name: &str) -> Option<String> {
-        self.catalog.find(name)?.1.gate.clone()
+        self.entry(name)?.gate.clone()
     }
 
     /// Whether a standing approval with this definition hash is of this tool, as it is defined now.
     pub fn is_approved_by(&self, name: &str, hash: &str) -> bool {
-        let entry = self.catalog.find(name).map(|(_, entry)| entry);
-        entry.is_some_and(|entry| hash.starts_with(&entry.hash[..TOOL_DIGITS]))
+        self.entry(name).is_some_and(|entry| hash.starts_with(&entry.hash[..TOOL_DIGITS]))
     }
 
     /// For the card.
@@ -184,12 +193,12 @@ impl Toolbox {
     }
 
     /// What follows the system prompt. It may be empty.
-    pub async fn guidance(&self, owner: &str, read_only: bool) -> String {
+    pub async fn guidance(&self, owner: &str, read_only: bool, has_lab_files: bool) -> String {
         let mut paragraphs = Vec::new();
         if self.human_in_the_loop {
             paragraphs.push(builtin::human::GUIDANCE.to_owned());
         }
-        if self.has_built_in(builtin::SEARCH_FILES) && self.host.lab_folder.has_files().await {
+        if has_lab_files {
             paragraphs
                 .push(builtin::lab_folder::guidance(!read_only && self.has_built_in("shell")));
         }

@@ -32,10 +32,12 @@ pub async fn run(args: super::Args) -> Outcome {
         let line = line?;
         while relays.try_join_next().is_some() {}
         let head = Head::of(&line);
-        match head.id.is_null() || relays.len() < RELAYED_MAX {
-            true if head.id.is_null() => relay(client.clone(), head, line).await,
-            true => drop(relays.spawn(relay(client.clone(), head, line))),
-            false => head.fail(&format!("{RELAYED_MAX} calls are under way, which is the limit")),
+        if head.id.is_null() {
+            relay(client.clone(), head, line).await;
+        } else if relays.len() < RELAYED_MAX {
+            relays.spawn(relay(client.clone(), head, line));
+        } else {
+            head.fail(&format!("{RELAYED_MAX} calls are under way, which is the limit"));
         }
     }
     relays.join_all().await;

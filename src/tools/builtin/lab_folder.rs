@@ -38,11 +38,8 @@ pub fn named_by(path: &str) -> Option<Result<FolderPath, String>> {
     (first == NAME).then(|| FolderPath::parse(rest).map_err(|cause| cause.to_string()))
 }
 
-/// Whether the lab or the thread has anything to search.
+/// Whether the thread has anything to search.
 pub async fn has_documents(host: &Host, thread: &ThreadKey) -> bool {
-    if host.lab_folder.has_files().await {
-        return true;
-    }
     let names = host.store.list(&thread.blob_prefix(), "", LIST_BATCH_MAX).await;
     let is_document = |name: &String| crate::store::is_file_name(name) && !is_media(name);
     names.is_ok_and(|names| names.len() == LIST_BATCH_MAX || names.iter().any(is_document))

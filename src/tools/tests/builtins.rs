@@ -212,11 +212,11 @@ async fn memories_last_across_threads_and_belong_to_one_account() {
         json!({"found": true, "key": "pump.rate", "description": "Rate", "content": "3"})
     );
     assert_has(
-        &lab.tools.guidance("ann", false).await,
+        &lab.tools.guidance("ann", false, false).await,
         r#"{"key":"pump.rate","description":"Rate"}"#,
     );
-    assert!(!lab.tools.guidance("ann", true).await.contains("memory_write"));
-    assert!(!lab.tools.guidance("bob", false).await.contains("pump.rate"));
+    assert!(!lab.tools.guidance("ann", true, false).await.contains("memory_write"));
+    assert!(!lab.tools.guidance("bob", false, false).await.contains("pump.rate"));
 
     lab.thread.account = "bob".into();
     assert_eq!(lab.result("memory_list", json!({})).await, json!({"memories": []}));
@@ -241,7 +241,7 @@ async fn memories_are_bounded() {
         .for_each(|n| fs::write(lab.path(&format!("state/store/memories/ann/{n}")), "").unwrap());
     assert_has(&lab.result("memory_write", note("b", 1)).await.to_string(), "delete one first");
     assert_eq!(lab.result("memory_write", note("a", 1)).await["written"], true);
-    assert!((8000..9000).contains(&lab.tools.guidance("ann", false).await.len()));
+    assert!((8000..9000).contains(&lab.tools.guidance("ann", false, false).await.len()));
     let (mut count, mut after) = (0, json!(""));
     while !after.is_null() {
         let page = lab.result("memory_list", json!({"after": after})).await;
@@ -256,8 +256,8 @@ async fn memories_are_bounded() {
 async fn memory_can_be_read_only_and_unindexed() {
     let lab = Lab::new(&MEMORY.replace("true", "true, read_only: true, no_index: true")).await;
     assert_eq!(lab.names(), ["memory_list", "memory_read"]);
-    assert!(!lab.tools.guidance("ann", false).await.contains("memory_list"));
-    assert_eq!(Lab::new("").await.tools.guidance("ann", false).await, "");
+    assert!(!lab.tools.guidance("ann", false, false).await.contains("memory_list"));
+    assert_eq!(Lab::new("").await.tools.guidance("ann", false, false).await, "");
 }
 
 #[tokio::test]

@@ -28,11 +28,13 @@ impl Briefing {
     pub async fn new(run: &mut RunContext, model: &Model) -> Result<Self, Halt> {
         let screen = Screen::of(run).await?;
         let (toolbox, read_only) = (&run.setup.toolbox, run.caller.role == Role::Viewer);
-        let mut tools = toolbox.definitions_in(&run.writer.key).await;
+        let has_lab_files = toolbox.has_lab_files().await;
+        let mut tools = toolbox.definitions_in(&run.writer.key, has_lab_files).await;
         if read_only {
             tools = tools.iter().filter(|tool| toolbox.is_read_only(&tool.name)).cloned().collect();
         }
-        let guidance = screen.mask(toolbox.guidance(&run.memories(), read_only).await);
+        let guidance =
+            screen.mask(toolbox.guidance(&run.memories(), read_only, has_lab_files).await);
         // What changes most often comes last.
         let paragraphs =
             [&run.setup.config.system_prompt, guidance.trim_start(), &situation(run, &screen)];

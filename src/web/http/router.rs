@@ -26,12 +26,13 @@ pub struct Route(pub &'static str, pub &'static str, pub Serve);
 
 impl Route {
     /// Whatever a member changes counts as a person's decision, such as defining a job, which
-    /// approves its runs, or pushing a reading, which can set off an alarm's action. The exceptions
-    /// only look, or make things safe.
+    /// approves its runs, or pushing a reading, which can set off an alarm's action. So does making
+    /// or revoking a token, in any role. The exceptions only look, or make things safe.
     fn takes_a_decision(&self) -> bool {
         const EXCEPTIONS: [&str; 4] = ["/trial", "/preview", "/stop", "/pause"];
         let Self(method, pattern, serve) = self;
-        matches!(serve, For(role, _) if *role > Role::Viewer)
+        let is_for_members = matches!(serve, For(role, _) if *role > Role::Viewer);
+        (is_for_members || pattern.starts_with("/api/tokens"))
             && *method != "GET"
             && !EXCEPTIONS.iter().any(|end| pattern.ends_with(end))
     }

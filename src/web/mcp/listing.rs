@@ -1,9 +1,12 @@
 //! The tools that an MCP client is offered.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::access::Role;
 use crate::config::suggest;
+use crate::record::ToolDefinition;
 use crate::runs::may_use;
 use crate::tools::{Entry, Gate, PlanError, Toolbox};
 
@@ -16,14 +19,18 @@ pub fn is_offered(name: &str, entry: &Entry) -> bool {
     !entry.kind.belongs_to_chats() && ![ALARMS, COLLECT, STOP].contains(&name)
 }
 
+fn offered<'a>(
+    toolbox: &'a Toolbox,
+    definitions: &'a [ToolDefinition],
+    role: Role,
+) -> impl Iterator<Item = (&'a ToolDefinition, Arc<Entry>)> {
+    let entries = definitions.iter().filter_map(|tool| Some((tool, toolbox.entry(&tool.name)?)));
+    entries.filter(move |(tool, entry)| is_offered(&tool.name, entry) && may_use(role, entry.terms))
+}
+
 pub fn tools(toolbox: &Toolbox, role: Role) -> Vec<Value> {
     let mut tools = Vec::new();
-    for tool in toolbox.definitions().iter() {
-        let entry = toolbox.entry(&tool.name);
-        let Some(entry) = entry.filter(|it| is_offered(&tool.name, it) && may_use(role, it.terms))
-        else {
-            continue;
-        };
+    for (tool, entry) in offered(toolbox, &toolbox.definitions(), role) {
         let approval = match entry.terms.gate {
             Gate::Open => "",
             Gate::OnePerson => "\n\nA person must approve each call in the box's console.",
@@ -46,8 +53,9 @@ pub fn tools(toolbox: &Toolbox, role: Role) -> Vec<Value> {
 
 /// It suggests only what this role is offered.
 pub fn unknown(toolbox: &Toolbox, role: Role, name: &str) -> PlanError {
-    let tools = tools(toolbox, role);
-    let names = Vec::from_iter(tools.iter().filter_map(|tool| tool["name"].as_str()));
+    let (definitions, own) = (toolbox.definitions(), Vec::from_iter(own(role)));
+    let names = offered(toolbox, &definitions, role).map(|(tool, _)| &*tool.name);
+    let names = Vec::from_iter(names.chain(own.iter().filter_map(|tool| tool["name"].as_str())));
     PlanError::UnknownTool(format!("unknown tool `{name:.64}`; {}", suggest(name, &names)))
 }
 

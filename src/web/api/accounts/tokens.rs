@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::access::{Account, Caller, NO_APPROVALS, Role};
+use crate::access::{Account, Caller, Role, highest_token_role};
 use crate::record::rfc3339;
 use crate::web::http::auth;
 use crate::web::http::context::{RequestContext, created, json, no_content};
@@ -32,10 +32,7 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
         no_approvals: bool,
     }
     let Form { name, role, no_approvals } = ctx.json_body().await?;
-    if caller.no_approvals {
-        return Err(Failure::forbidden(NO_APPROVALS));
-    }
-    let highest = if no_approvals { Role::Member } else { Role::Owner };
+    let highest = highest_token_role(no_approvals);
     let (access, role) = (&ctx.app.access, role.unwrap_or(caller.role.min(highest)));
     if role > caller.role {
         return Err(Failure::forbidden(format!("a {} cannot make a {role}'s token", caller.role)));
@@ -51,9 +48,6 @@ pub async fn create(mut ctx: RequestContext, caller: Caller) -> Outcome {
 pub async fn revoke(ctx: RequestContext, caller: Caller) -> Outcome {
     let name = ctx.params.first().cloned().or_else(|| ctx.query("name").next());
     let name = &name.ok_or_else(|| Failure::bad_request("`name` is required"))?;
-    if caller.no_approvals {
-        return Err(Failure::forbidden(NO_APPROVALS));
-    }
     let access = &ctx.app.access;
     let user = ctx.query("user").find(|user| !user.is_empty());
     let account = match user {
