@@ -144,6 +144,28 @@ test('mail goes to every recipient, and the heartbeat beats', async (t) => {
   await waitFor('two beats', () => hook.requests.filter(({ path }) => path === '/ping').length >= 2);
 });
 
+test('the heartbeat takes a channel that was made in the console, and is an alarm until there is one', async (t) => {
+  const [hook, { box, ...lab }] = [await startHook(t), await startLab(t, { config: { heartbeat: { notify: 'phone' } } })];
+  const beats = (topic) => hook.requests.filter(({ path, headers }) => path.startsWith(`/${topic}/heartbeat-`) && headers.in === '3600s').length;
+  const isRaised = ({ text, state }) => /heartbeat is not sent: there is no ntfy channel `phone`/.test(text) && state === 'active';
+  await lab.until('alarms', isRaised);
+  assert.match((await box.run(['check'])).stderr, /:\d+: in `heartbeat`, there is no ntfy channel `phone`/);
+
+  await lab.define('notify/phone', { ntfy: `${hook.url}/first` });
+  await waitFor('a beat', () => beats('first'));
+  assert.ok(!(await lab.list('alarms')).some(isRaised));
+  assert.match((await box.run(['check'])).stderr, /is valid/);
+  await lab.define('notify/phone', { ntfy: `${hook.url}/second` });
+  await waitFor('a beat on the new topic', () => beats('second') === 1);
+  await box.restart();
+  await waitFor('a beat after the restart', () => beats('second') === 2);
+
+  await (await lab.put('notify/phone', { webhook: hook.url })).expect(400, /must be ntfy/);
+  await (await box.api.request('DELETE', '/api/notify/phone')).expect(409, /the heartbeat uses this channel/);
+  const { text } = await box.api.json('/api/config');
+  await (await box.api.request('PUT', '/api/config', { body: text.replace('phone', 'phonr') })).expect(400, /did you mean `phone`/);
+});
+
 test('a damaged file costs only itself, and is an alarm', async (t) => {
   const { hook, box, ...lab } = await labWithHook(t, warm());
   await lab.push('w', -60);

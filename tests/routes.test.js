@@ -233,7 +233,7 @@ test('a token with no approvals changes nothing that takes a person', async (t) 
   const box = await startBox(t);
   const client = box.client({ token: await box.createToken('assistant', '--no-approvals') });
   const allowed = [];
-  for (const [route] of ROWS.filter(([route, who]) => who === OWNER || (who === MEMBER && !route.startsWith('GET ')))) {
+  for (const [route] of ROWS.filter(([route, who]) => who === OWNER || ((who === MEMBER || route.includes('/api/tokens')) && !route.startsWith('GET ')))) {
     const [method, pattern] = route.split(' ');
     // A name that is also the end of an allowed route.
     const reply = await client.request(method, pattern.replace(/\{[^}]+\}/g, 'stop'));

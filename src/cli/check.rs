@@ -18,6 +18,7 @@ pub async fn run(config: &Config, state_dir: &Path, store: Arc<dyn Store>) -> Re
     let folder = LabFolder::new(store.clone(), state_dir);
     let tools = Toolbox::load(config, added, state_dir, store, folder).await?;
     crate::lab::worker::check_file(config, &tools)?;
+    crate::lab::check_heartbeat(config, state_dir)?;
     crate::lab::tools::offer_for_listing(config, state_dir, &tools);
     let mut warnings = [config.warnings.clone(), tools.warnings()].concat();
     let notes: Vec<_> = tools.notes().into_iter().filter(|note| !warnings.contains(note)).collect();

@@ -11,8 +11,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::folder::{Folder, Loaded};
 use crate::access::Role;
-use crate::config::Config;
 use crate::config::lab::{Channel, Definition, Job, Watch};
+use crate::config::{Config, suggest};
 use crate::limits::KIB;
 use crate::limits::lab::DEFINITIONS_BYTES_MAX;
 use crate::record::sha256_hex;
@@ -105,6 +105,16 @@ impl Catalog {
     pub fn find<T: Listed>(&self, name: &str) -> Result<&Defined<T>, LabError> {
         let found = T::list(self).iter().find(|it| it.name() == name);
         found.ok_or_else(|| LabError::Missing(T::NOUN, name.to_owned()))
+    }
+
+    /// The error says what is wrong with `name`, and what would be right.
+    pub fn ntfy_channel(&self, name: &str) -> Result<Arc<Channel>, String> {
+        let usable = || self.channels.iter().filter(|it| it.definition.is_ntfy());
+        let found = usable().find(|it| it.name() == name).map(|it| it.definition.clone());
+        found.ok_or_else(|| {
+            let names = Vec::from_iter(usable().map(Defined::name));
+            format!("there is no ntfy channel `{name:.64}`; {}", suggest(name, &names))
+        })
     }
 
     pub fn is_empty(&self) -> bool {

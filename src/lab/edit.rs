@@ -10,6 +10,7 @@ use super::definitions::{Defined, LabError, Listed, Maker};
 use super::jobs::Progress;
 use super::{InForce, Lab, words, worker};
 use crate::access::{Caller, Entry};
+use crate::config::Config;
 use crate::config::lab::{Channel, Definition, Job, check_channels};
 use crate::limits::KIB;
 use crate::limits::lab::DEFINITION_BYTES_MAX;
@@ -53,6 +54,14 @@ pub fn check<T: Listed>(lab: &Lab, name: &str, json: Value) -> Result<Checked<T>
         let now = words::time(now(), &config.timezone);
         return Err(LabError::Refused(format!("the job would never run: it is {now} now")));
     }
+    if let Some(channel) = (&definition as &dyn std::any::Any).downcast_ref::<Channel>()
+        && !channel.is_ntfy()
+        && heartbeat_names(&config, name)
+    {
+        return Err(LabError::Refused(
+            "the heartbeat uses this channel, so it must be ntfy".into(),
+        ));
+    }
     for (call, must_only_read) in definition.calls() {
         worker::plan(&lab.worker.runs.toolbox(), call, must_only_read)
             .map_err(LabError::Refused)?;
@@ -72,7 +81,7 @@ pub async fn put<T: Listed>(
     let tasks = &lab.services.shutdown.tasks;
     let (lab, name, maker) = (lab.clone(), name.to_owned(), maker.clone());
     let putting = tasks.spawn(Box::pin(async move {
-        let _alone = lab.changing.lock().await;
+        let mut beating = lab.changing.lock().await;
         let present = lab.catalog().find::<T>(&name).ok().map(Defined::revision);
         if revision.is_some() && revision != present {
             let what = if present.is_some() { "changed" } else { "removed" };
@@ -90,7 +99,7 @@ pub async fn put<T: Listed>(
         let (mut stored, _) = lab.stored().await?;
         let Caller { account, name: by, role, .. } = maker.clone();
         stored.put::<T>(&name, &json, Maker { account, name: by, role, approved });
-        lab.save(stored, T::NOUN).await?;
+        lab.save(stored, T::NOUN, &mut beating).await?;
         // A channel's address is a secret.
         let detail = if T::NOUN == Channel::NOUN { name } else { json.to_string() };
         lab.services
@@ -108,13 +117,13 @@ pub async fn remove<T: Listed>(lab: &Arc<Lab>, name: &str, by: &Caller) -> Resul
     let tasks = &lab.services.shutdown.tasks;
     let (lab, name, by) = (lab.clone(), name.to_owned(), by.clone());
     let removing = tasks.spawn(Box::pin(async move {
-        let _alone = lab.changing.lock().await;
+        let mut beating = lab.changing.lock().await;
         check_removal::<T>(&lab, &name)?;
         let (mut stored, _) = lab.stored().await?;
         if !stored.remove::<T>(&name) {
             return Err(LabError::Missing(T::NOUN, name));
         }
-        lab.save(stored, T::NOUN).await?;
+        lab.save(stored, T::NOUN, &mut beating).await?;
         if lab.watches.find(&name).is_err() {
             lab.alarms.change(|board, now| board.acknowledge_watch(&name, &by.name, now));
         }
@@ -133,6 +142,13 @@ pub fn check_removal<T: Listed>(lab: &Lab, name: &str) -> Result<(), LabError> {
     if catalog.find::<T>(name).is_ok_and(|it| it.maker.is_none()) {
         return Err(locked::<T>(name));
     }
+    if T::NOUN == Channel::NOUN
+        && heartbeat_names(&lab.config(), name)
+        && catalog.ntfy_channel(name).is_ok()
+    {
+        let cause = "the heartbeat uses this channel; change that in the YAML first";
+        return Err(LabError::Conflict(cause.into()));
+    }
     let watches = catalog.watches.iter().map(|it| (it.name(), it.definition.channels()));
     let mut users =
         watches.chain(catalog.jobs.iter().map(|it| (it.name(), it.definition.channels())));
@@ -142,6 +158,10 @@ pub fn check_removal<T: Listed>(lab: &Lab, name: &str) -> Result<(), LabError> {
         }
         None => Ok(()),
     }
+}
+
+fn heartbeat_names(config: &Config, channel: &str) -> bool {
+    config.lab.heartbeat.as_ref().is_some_and(|it| it.channel() == Some(channel))
 }
 
 fn locked<T: Definition>(name: &str) -> LabError {

@@ -29,7 +29,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::access::{Access, Secrets};
 use crate::changes::Changes;
 use crate::config::Config;
-use crate::config::lab::{Channel, Definition};
+use crate::config::lab::{Channel, Definition, Heartbeat};
 use crate::limits::lab::ROUND_INTERVAL;
 use crate::record::now;
 use crate::series::Series;
@@ -56,13 +56,16 @@ pub struct Lab {
     pub series: Series,
     pub worker: Arc<Worker>,
     in_force: watch::Sender<InForce>,
-    /// Locked while the definitions change. It holds the heartbeat's task.
-    changing: Mutex<Option<AbortOnDropHandle<()>>>,
+    /// Locked while the definitions change.
+    changing: Mutex<Beating>,
     folder: Folder,
     /// What was wrong with the alarms' file. It is reported once the channels are set up.
     damage: Option<String>,
     services: Services,
 }
+
+/// The heartbeat's task, if there is one.
+type Beating = Option<AbortOnDropHandle<()>>;
 
 #[derive(Clone)]
 struct InForce {
@@ -82,6 +85,19 @@ pub struct Services {
 /// Refuses what a newer bothy wrote. Blocks.
 pub fn check_format(state_dir: &Path) -> io::Result<()> {
     Series::check_format(state_dir).and_then(|()| Folder::open(state_dir).map(drop))
+}
+
+/// Refuses a heartbeat whose channel is neither in the YAML nor stored. Blocks.
+pub fn check_heartbeat(config: &Config, state_dir: &Path) -> Result<(), String> {
+    let Some(name) = config.lab.heartbeat.as_ref().and_then(Heartbeat::channel) else {
+        return Ok(());
+    };
+    let (catalog, _) = Stored::peek(state_dir).catalog(config, &Catalog::default());
+    let place = config.place("heartbeat");
+    catalog
+        .ntfy_channel(name)
+        .map(drop)
+        .map_err(|cause| format!("{place}: in `heartbeat`, {cause}"))
 }
 
 /// For a restore, which takes the jobs' records back to the time of the backup. Blocks.
@@ -172,17 +188,33 @@ impl Lab {
             self.damage.iter().for_each(|text| self.note_fault(text));
         }
         faults.iter().chain(&damage).for_each(|text| self.note_fault(text));
-        self.put_in_force(config.clone(), catalog, &cut_short).await;
-        *beating = config.lab.heartbeat.clone().map(|heartbeat| {
-            let beater = Beater::new(heartbeat, &config, self.services.secrets.clone());
-            AbortOnDropHandle::new(tokio::spawn(
-                beater.run(self.alarms.clone(), self.series.clone()),
-            ))
-        });
-        if beating.is_none() {
-            self.alarms.clear(heartbeat::KEY, "The heartbeat was removed.");
-        }
+        self.put_in_force(config, catalog, &cut_short).await;
+        *beating = self.start_heartbeat();
         Ok(())
+    }
+
+    /// A missing channel is an alarm and does not stop the box, since the console is where it is made.
+    fn start_heartbeat(&self) -> Beating {
+        let (InForce { config, catalog }, alarms) = (self.in_force.borrow().clone(), &self.alarms);
+        let Some(wanted) = config.lab.heartbeat.clone() else {
+            for key in [heartbeat::KEY, heartbeat::NO_CHANNEL_KEY] {
+                alarms.clear(key, "The heartbeat was removed.");
+            }
+            return None;
+        };
+        match Beater::new(wanted, &config, &catalog, self.services.secrets.clone()) {
+            Ok(beater) => {
+                alarms.clear(heartbeat::NO_CHANNEL_KEY, "The heartbeat has its channel now.");
+                let beating = tokio::spawn(beater.run(alarms.clone(), self.series.clone()));
+                Some(AbortOnDropHandle::new(beating))
+            }
+            Err(cause) => {
+                let text = format!("The heartbeat is not sent: {cause}");
+                tracing::error!("{text}");
+                alarms.raise(Cause::of_box(heartbeat::NO_CHANNEL_KEY, text));
+                None
+            }
+        }
     }
 
     fn note_fault(&self, text: &str) {
@@ -209,7 +241,12 @@ impl Lab {
         self.jobs.apply(&catalog, cut_short).await;
     }
 
-    async fn save(self: &Arc<Self>, stored: Stored, noun: &str) -> io::Result<()> {
+    async fn save(
+        self: &Arc<Self>,
+        stored: Stored,
+        noun: &str,
+        beating: &mut Beating,
+    ) -> io::Result<()> {
         let (folder, config) = (self.folder.clone(), self.config());
         let stored = on_disk(move || stored.save(&folder).map(|()| stored)).await?;
         let (catalog, _) = stored.catalog(&config, &self.catalog());
@@ -217,6 +254,9 @@ impl Lab {
             self.notifier.apply(&catalog, &config);
         }
         self.put_in_force(config, catalog, &[]).await;
+        if noun == Channel::NOUN {
+            *beating = self.start_heartbeat();
+        }
         Ok(())
     }
 

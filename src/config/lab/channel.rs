@@ -56,8 +56,27 @@ pub struct Heartbeat {
 
 #[derive(Clone, Debug)]
 pub enum HeartbeatTarget {
-    Url { url: Secret, allow_http: bool },
-    Ntfy(Arc<Channel>),
+    Url {
+        url: Secret,
+        allow_http: bool,
+    },
+    /// A channel's name. It may be one that was made in the console.
+    Ntfy(String),
+}
+
+impl Heartbeat {
+    pub fn channel(&self) -> Option<&str> {
+        match &self.target {
+            HeartbeatTarget::Url { .. } => None,
+            HeartbeatTarget::Ntfy(name) => Some(name),
+        }
+    }
+}
+
+impl Channel {
+    pub fn is_ntfy(&self) -> bool {
+        matches!(self.transport, Transport::Ntfy(_))
+    }
 }
 
 impl Transport {
@@ -176,12 +195,14 @@ pub(super) fn read_heartbeat(
         }
         Some(_) => {
             refuse(&field, "allow_http", "goes only with `url`")?;
-            let named = names(&field.get("notify"))?.unwrap_or_default();
-            let channel = channels.iter().find(|channel| {
-                named == [&*channel.head.name] && matches!(channel.transport, Transport::Ntfy(_))
-            });
-            let unknown = || field.get("notify").fault("must name one ntfy channel of this file");
-            (HeartbeatTarget::Ntfy(channel.ok_or_else(unknown)?.clone()), NTFY_HEARTBEAT_DEFAULT)
+            let is_other_kind =
+                |name: &str| channels.iter().any(|it| it.head.name == name && !it.is_ntfy());
+            match names(&field.get("notify"))?.as_deref() {
+                Some([name]) if is_plain_name(name) && !is_other_kind(name) => {
+                    (HeartbeatTarget::Ntfy(name.clone()), NTFY_HEARTBEAT_DEFAULT)
+                }
+                _ => return Err(field.get("notify").fault("must name one ntfy channel")),
+            }
         }
     };
     match interval(&field.get("every"))?.unwrap_or(usual) {

@@ -56,7 +56,8 @@ fn mistakes_are_named() {
         ("notify: [{name: a, ntfy: 'https://ntfy.example.org/'}]", "must end in a topic"),
         ("notify: [{name: a, smtp: 'smtp://me:pw@h', from: a@b.c, to: a@b.c}]", "no user name"),
         ("notify: [{name: a, smtp: 'smtp://h', from: a@b.c, to: [nobody]}]", "not `nobody`"),
-        ("heartbeat: {notify: phone}", "one ntfy channel"),
+        ("heartbeat: {notify: [phone, pager]}", "one ntfy channel"),
+        ("{heartbeat: {notify: a}, notify: [{name: a, webhook: 'https://h/'}]}", "one ntfy"),
     ] {
         assert!(refusal(yaml).contains(expected), "{yaml}: {}", refusal(yaml));
     }

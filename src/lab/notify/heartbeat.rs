@@ -12,11 +12,14 @@ use crate::access::Secrets;
 use crate::config::lab::{Heartbeat, HeartbeatTarget, Transport};
 use crate::config::{Config, Secret};
 use crate::lab::alarms::{Alarms, Cause};
+use crate::lab::definitions::Catalog;
 use crate::limits::lab::{CHANNEL_DOWN_AFTER, DELIVERY_PAUSE_MAX};
 use crate::net::{Client, Response};
 use crate::series::Series;
 
+/// The alarms for a heartbeat that fails, and for one whose channel does not exist.
 pub const KEY: &str = "heartbeat";
+pub const NO_CHANNEL_KEY: &str = "heartbeat without channel";
 /// The shortest delay that ntfy takes.
 const NTFY_DELAY_MIN: Duration = Duration::from_secs(10);
 
@@ -31,14 +34,22 @@ enum Target {
 }
 
 impl Beater {
-    pub fn new(Heartbeat { target, every }: Heartbeat, config: &Config, secrets: Secrets) -> Self {
+    /// Fails if the heartbeat's channel is not in `catalog`.
+    pub fn new(
+        Heartbeat { target, every }: Heartbeat,
+        config: &Config,
+        catalog: &Catalog,
+        secrets: Secrets,
+    ) -> Result<Self, String> {
         let target = match target {
             HeartbeatTarget::Url { url, allow_http } => {
                 Target::Url(Client::new(None, allow_http, config.llm.proxy.clone()), url)
             }
-            HeartbeatTarget::Ntfy(channel) => Target::Ntfy(Sender::new(channel, config, secrets)),
+            HeartbeatTarget::Ntfy(name) => {
+                Target::Ntfy(Sender::new(catalog.ntfy_channel(&name)?, config, secrets))
+            }
         };
-        Self { every, target }
+        Ok(Self { every, target })
     }
 
     /// Runs for ever.
@@ -74,7 +85,7 @@ impl Beater {
             }
             Target::Ntfy(sender) => {
                 let Transport::Ntfy(topic) = &sender.channel.transport else {
-                    unreachable!("the configuration checks it")
+                    unreachable!("`new` takes no other channel")
                 };
                 ntfy::put_off_silence_notice(sender, topic, NTFY_DELAY_MIN.max(2 * self.every))
                     .await

@@ -162,6 +162,7 @@ fn check(
         Failure::bad_request(ConfigError { file, ..fault }.to_string())
     })?;
     try_start(&new, running).map_err(Failure::bad_request)?;
+    crate::lab::check_heartbeat(&new, &running.state_dir).map_err(Failure::bad_request)?;
     hold_back(&mut new, &running.file);
     Ok(new)
 }
