@@ -23,7 +23,7 @@ pub struct Account {
     pub(super) password_hash: Option<String>,
 }
 
-/// Says whose the threads of an account that has gone were.
+/// A removed account's name, kept so that its threads can still be told apart.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RemovedUser {
     pub id: String,
@@ -59,7 +59,7 @@ impl Account {
     }
 }
 
-/// Without minting the first owner.
+/// Reads them as stored: it does not create the first owner.
 pub(super) async fn stored(store: &(dyn Store + 'static)) -> io::Result<Vec<Account>> {
     Ok(store.read(KEY).await?.unwrap_or_default())
 }
@@ -70,7 +70,7 @@ impl Access {
         self.change_accounts(|accounts| accounts.clone()).await
     }
 
-    /// The first owner is minted at first use, so that tokens and threads can exist before anyone
+    /// The first owner is created at first use, so that tokens and threads can exist before anyone
     /// has chosen a password.
     async fn change_accounts<R>(
         &self,
@@ -112,7 +112,8 @@ impl Access {
         self.add_account(name, role, password, false).await
     }
 
-    /// The first owner to get a password takes over the minted account, with its threads and tokens.
+    /// The first owner to get a password takes over the account that was created without one, with
+    /// its threads and tokens.
     pub(super) async fn add_account(
         &self,
         name: &str,

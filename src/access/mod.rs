@@ -65,7 +65,7 @@ pub struct Caller {
     pub role: Role,
     /// The name of the token that was used. `None` for a login.
     pub token: Option<String>,
-    /// That token is an agent's, and decides nothing for its person.
+    /// The token is another agent's: it may ask for runs, but not approve or answer for its user.
     pub no_approvals: bool,
 }
 

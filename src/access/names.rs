@@ -6,9 +6,9 @@ use unicode_normalization::char::is_combining_mark;
 use super::AccessError;
 use crate::limits::access::NAME_CHARS_MAX;
 
-/// Phones type a curly one for the straight one.
+/// Phones type a curly apostrophe for the straight one.
 const APOSTROPHES: [char; 4] = ['\'', '’', '‘', 'ʼ'];
-/// Persian and Indic spelling needs them, but they cannot be seen.
+/// Zero-width joiners: Persian and Indic spelling needs them, but they cannot be seen.
 const JOINERS: [char; 2] = ['\u{200c}', '\u{200d}'];
 /// With the middle dots of Catalan and Japanese, and the Hebrew and Tibetan marks.
 const PUNCTUATION: &str = " \u{a0}\u{3000}.,_@+-‐·・׳״־་";

@@ -40,7 +40,8 @@ impl Access {
             Some(hash) => bcrypt::verify(digest, &hash),
             None => bcrypt::hash(digest, PASSWORD_COST).map(|_| false),
         };
-        // Counted only when its turn comes, so that right passwords which wait are no guesses.
+        // Counted only when it is checked, so that a queue of right passwords does not hit the
+        // limit.
         let turn = self.turn_to_hash().await?;
         let guess = self.shared.guesses.begin(from)?;
         match (with_digest(turn, password, check).await?, account) {

@@ -1,4 +1,4 @@
-//! Whom the latest credentials stood for. Only a stop relies on it.
+//! A cache of recent credentials and their callers, so that a stop works while the store is down.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};

@@ -46,7 +46,7 @@ impl Access {
     ) -> Result<Account, AccessError> {
         let wanted = self.setup_code().await?.ok_or(AccessError::Wrong(DONE))?;
         let guess = self.shared.guesses.begin(from)?;
-        // Digests, so that the time taken says nothing about the code.
+        // Hashes are compared, so that the time taken says nothing about the code.
         let digest = |code: &str| sha256_hex(&[&code.trim().to_ascii_lowercase()]);
         if digest(code) != digest(&wanted) {
             let detail = format!("from {from}, with a wrong setup code");

@@ -77,7 +77,7 @@ pub struct LiveConfig {
     store: Arc<dyn Store>,
     secrets: Secrets,
     runs: Arc<Executor>,
-    /// It is made later, since it needs the agent, which needs this.
+    /// Set after the start: the lab needs the agent, and the agent needs this configuration.
     lab: OnceLock<Weak<Lab>>,
 }
 
@@ -166,7 +166,7 @@ impl LiveConfig {
 
     /// Later turns use `setup`. The listener, the certificates and the identity stay as they are.
     pub async fn adopt_file(&self, setup: Setup) {
-        // Or a refresh that is under way would put the old file back.
+        // Otherwise a refresh that is under way would put the old file back.
         let _alone = self.configuring.lock().await;
         self.runs.instruments().adopt(&setup.file.instruments, &self.secrets).await;
         let file = setup.file.clone();

@@ -29,7 +29,7 @@ async fn index(app: &App) {
         changes.mark_unchanged();
         let toolbox = app.config.current().toolbox.clone();
         let indexing = toolbox.documents().index();
-        // Or a long pass would keep the MCP servers of a replaced configuration running.
+        // Otherwise a long pass would keep the MCP servers of a replaced configuration running.
         drop(toolbox);
         match Box::pin(indexing).await {
             Ok(true) => {}

@@ -144,7 +144,7 @@ impl Health {
                 samples.push_back(sample);
                 self.unstored.fetch_add(1, Ordering::Relaxed);
             }
-            // Once an hour, so that an idle box leaves its card alone.
+            // Once an hour, so that an idle box seldom writes to its SD card.
             if self.unstored.load(Ordering::Relaxed) >= SAMPLES_MAX
                 && let Err(error) = Box::pin(self.store_samples()).await
             {

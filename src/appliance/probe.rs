@@ -1,4 +1,4 @@
-//! The server's request to itself.
+//! The watchdog's health check: the server asks its own `/health` over TLS.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -33,7 +33,7 @@ pub async fn ask_health(mut address: SocketAddr) -> io::Result<()> {
     let mut status = [0; "HTTP/1.1 200".len()];
     stream.read_exact(&mut status).await?;
     match &status {
-        // A box that is full is still answering.
+        // A box with no room for another connection is still alive.
         b"HTTP/1.1 200" | b"HTTP/1.1 503" => Ok(()),
         _ => Err(io::Error::other(format!("/health answered {}", status.escape_ascii()))),
     }

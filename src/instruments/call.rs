@@ -1,4 +1,4 @@
-//! What one read or write takes with it to the wire.
+//! The context of one read or write of an instrument.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,7 +18,7 @@ use crate::mutex::lock;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Read,
-    /// A read whose bytes are noted, by a definition that is not in force.
+    /// A trial read of a definition that is not saved yet. Its traffic is recorded.
     Trial,
     /// It goes ahead of the reads that wait, and so does its read-back.
     Write,

@@ -118,7 +118,7 @@ pub fn one_wire(text: &str, is_thermocouple: bool) -> Result<f64, Error> {
         (Vec::from_iter(bytes.split_whitespace()), scaled(plain(thousandths)?, 1e-3, 0.0));
     let cause = match degrees {
         _ if !first.trim_end().ends_with("YES") => "its CRC is wrong; check the wiring",
-        // Their CRC is right, by chance.
+        // Nine zero bytes have a valid CRC, but are no reading.
         _ if bytes.iter().all(|byte| *byte == "00") => "it reads all zeros; check the wiring",
         _ if is_thermocouple => return Ok(degrees),
         85.0 if bytes.get(6) == Some(&"0c") => "85 °C is its power-on value; check its supply",

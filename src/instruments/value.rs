@@ -79,7 +79,8 @@ fn of_text(point: &Point, text: &str) -> Result<f64, Error> {
     let Some((raw, rest)) = leading_number(text, point.has_decimal_comma) else {
         return Err(Error::NoValue(format!("the reply {} is not a number", quoted(text))));
     };
-    // Any other unit could be a thousand times larger. With a scale, the instrument's is another.
+    // Any other unit could be a thousand times larger. With a `scale`, the instrument's unit is
+    // expected to differ.
     let unit = point.unit.as_deref().filter(|_| (point.scale, point.offset) == (1.0, 0.0));
     let is_unit = unit.is_some_and(|unit| rest == unit || rest == unit.trim_start_matches('°'));
     if !rest.is_empty() && !is_unit {

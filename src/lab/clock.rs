@@ -1,4 +1,4 @@
-//! The two clocks: people's, which may step either way, and one for delays, which cannot.
+//! The two clocks: the wall clock, which may step either way, and a steady one for delays.
 
 use std::time::Duration;
 

@@ -135,7 +135,7 @@ struct Entry {
 }
 
 impl Stored {
-    /// Also gives the words for a damaged file. Blocks.
+    /// If the file was damaged, also returns a message that says so. Blocks.
     pub fn load(folder: &Folder) -> io::Result<(Self, Option<String>)> {
         Ok(match folder.load(FILE)? {
             Loaded::Sound(stored) => (stored, None),

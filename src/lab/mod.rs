@@ -157,7 +157,7 @@ impl Lab {
         Ok(())
     }
 
-    /// Puts the last readings and alarms on the card.
+    /// Saves the last readings and alarms.
     pub async fn close(&self) {
         if let Err(error) = self.series.sync().await.and(self.alarms.save().await) {
             tracing::error!(%error, "Could not save the last readings and alarms");
@@ -193,7 +193,8 @@ impl Lab {
         Ok(())
     }
 
-    /// A missing channel is an alarm and does not stop the box, since the console is where it is made.
+    /// A missing channel is an alarm and does not stop the box, since the console is where it is
+    /// made.
     fn start_heartbeat(&self) -> Beating {
         let (InForce { config, catalog }, alarms) = (self.in_force.borrow().clone(), &self.alarms);
         let Some(wanted) = config.lab.heartbeat.clone() else {

@@ -1,4 +1,4 @@
-//! The box's look at itself, once a minute while it has anything to look after.
+//! The box's checks of its disk, clock and downtime, once a minute while anything is defined.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
 //! How the lab acts on the world: it runs tools through the executor, and gives prompts to the
-//! agent. Work that has no maker stands in the YAML, which counts as an owner's approval.
+//! agent. A definition with no maker is from the YAML, which counts as an owner's approval.
 
 use std::path::Path;
 use std::sync::Arc;

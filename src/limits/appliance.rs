@@ -26,7 +26,7 @@ pub const STEP_WAIT_MAX: Duration = Duration::from_secs(600);
 pub const LOG_LINES: u64 = 200;
 pub const LOG_LINES_MAX: u64 = 2000;
 
-/// A backup has the disk for a target and a thief for a reader, who can guess without limit.
+/// Whoever steals a backup can guess its passphrase without limit.
 pub const PASSPHRASE_CHARS_MIN: usize = 10;
 pub const PASSPHRASE_BYTES_MAX: usize = KIB;
 /// scrypt takes 2 to this power of KiB: 128 MiB, OWASP's figure, which a 512 MB board can spare.

@@ -34,14 +34,14 @@ pub const DOCUMENT_PAGES_MAX: usize = 100_000;
 /// A converter's heap.
 pub const CONVERTER_MEMORY_BYTES_MAX: u64 = 256 * MIB as u64;
 pub const CONVERTER_CPU_MAX: Duration = Duration::from_secs(120);
-/// By the clock, for one that hangs or gets no CPU.
+/// Elapsed time, for a converter that hangs or gets no CPU.
 pub const CONVERTER_WAIT_MAX: Duration = Duration::from_secs(300);
 /// What is kept of a converter's complaints.
 pub const COMPLAINTS_BYTES_MAX: usize = 4 * KIB;
 
 /// Children that read or search at once, beside the indexer.
 pub const WORKERS_MAX: usize = 2;
-/// For a turn at that.
+/// How long a read or a search waits for one of those children.
 pub const WORKER_QUEUE_WAIT_MAX: Duration = Duration::from_secs(60);
 pub const WORKER_WAIT_MAX: Duration = Duration::from_secs(CONVERTER_WAIT_MAX.as_secs() + 120);
 /// A piece of a document, even if JSON escapes all of it.

@@ -17,7 +17,7 @@ pub const REFUSALS_MAX: usize = 8;
 pub const OPEN_STREAMS_MAX: usize = 64;
 /// A new connection has this long to authenticate before it is first in line for eviction.
 pub const NEWCOMER_GRACE: Duration = Duration::from_secs(2);
-/// The kernel's queue of connections not yet accepted; a full house may arrive at once.
+/// The kernel's queue of connections not yet accepted; all that the box takes may arrive at once.
 pub const BACKLOG_CONNECTIONS: i32 = 2 * CONNECTIONS_MAX as i32;
 /// The pause after `accept` fails, as it does when descriptors run out.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);

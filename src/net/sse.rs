@@ -181,7 +181,7 @@ impl Parser {
     fn end_line(&mut self) -> Result<bool, TooLong> {
         if self.part == Part::Field && self.field.is_empty() {
             if let Some(id) = self.next_id.take() {
-                // The old one's room takes the next.
+                // Swapped, so that the old buffer is used again.
                 self.value = std::mem::replace(&mut self.bookmark.id, id);
             }
             if self.data.is_empty() {

@@ -120,7 +120,8 @@ impl Execution {
         if let Some((turn, whole)) = whole.zip(outcome.whole.take()) {
             let _ = turn.send(whole);
         }
-        // Its last words, if there is room. The outcome has them too, and a cleanup may be due.
+        // The last of its output, if the reader has room. The outcome has it too, and a cleanup
+        // may be due.
         let _ = passing.now_or_never();
         // A program's output is redacted as it comes, and its cleanup must not wait for the store.
         if matches!(outcome.end, End::Returned) && !is_redacted {

@@ -38,7 +38,7 @@ pub struct Executor {
     checker: Arc<Checker>,
     cleaner: Arc<Cleaner>,
     locks: Arc<Locks>,
-    /// Held from looking for a run by its key until it has been added.
+    /// Held from the search for a run's key until the run is added, so that no key gets two.
     admitting: Mutex<()>,
     notes: Vec<String>,
 }
@@ -111,7 +111,7 @@ impl Executor {
         self.register.subscribe()
     }
 
-    /// Of the runs that are not over, oldest first.
+    /// The runs that are not over and pass `test`, oldest first.
     pub fn matching(&self, test: impl Fn(&Run) -> bool) -> Vec<Arc<Tracked>> {
         self.register.matching(test)
     }

@@ -79,7 +79,8 @@ impl Ticket {
         let at = line.iter().position(|place| place.number == self.number);
         let at = at.expect("a ticket keeps its place");
         let own = &line[at];
-        // Or a command that waits for a long dose would hold up every reading, and the dose's end.
+        // Otherwise a command that waits for a long dose would hold up every reading, and the
+        // dose's end.
         let holds_long = |place: &Place| {
             let lock = place.shared.as_ref().filter(|lock| lock.is_long && place.holds);
             lock.is_some_and(|lock| own.shares(&lock.name))

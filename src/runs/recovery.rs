@@ -71,7 +71,7 @@ pub async fn recover(
         }
         changed.push(run.clone());
     }
-    // Or a start that fails again and again would run the cleanups each time.
+    // Otherwise a start that fails again and again would run the cleanups each time.
     let writer = ledger.clone();
     if let Err(cause) = on_disk(move || changed.iter().try_for_each(|run| writer.write(run))).await
     {
@@ -80,7 +80,7 @@ pub async fn recover(
     Recovered { instruments, ledger, runs, notes }
 }
 
-/// The first release kept only the cleanups, a file each.
+/// Format 1 stored only the owed cleanups, a file each.
 fn migrate(folder: &Path, ledger: &Ledger, inherited: &[String]) -> io::Result<()> {
     #[derive(Deserialize)]
     struct Owed {

@@ -26,7 +26,7 @@ pub struct Tracked {
     pub recorded: CancellationToken,
     /// It has ended, and so has the first try at its cleanup.
     pub ended: CancellationToken,
-    /// And that is on record.
+    /// Its end has also been written to the ledger and the audit log.
     pub settled: CancellationToken,
     /// An MCP client's result is no longer kept for it.
     pub(super) collected: CancellationToken,

@@ -214,7 +214,7 @@ impl Run {
         self.actor.is(caller) || is_job && caller.role == Role::Owner
     }
 
-    /// Says whether that is news.
+    /// Returns whether the approval was new.
     pub fn approve(&mut self, caller: &Caller, now: Millis) -> bool {
         self.forget_old_approvals(now);
         let is_new = self.approvers.iter().all(|approver| approver.account != caller.account);

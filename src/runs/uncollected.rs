@@ -13,7 +13,7 @@ use crate::limits::runs::UNCOLLECTED_LIFE;
 /// The run that `new` repeats.
 pub fn repeated_by(register: &Register, new: &Run) -> Option<Arc<Tracked>> {
     let is_same = |run: &Run| {
-        // The fingerprint sees through the arguments' order, and the request through a new definition.
+        // The fingerprint matches reordered arguments; the request hash matches a redefined tool.
         let is_same_call = run.fingerprint == new.fingerprint || run.request == new.request;
         let is_same_client =
             (&run.actor.account, &run.actor.token) == (&new.actor.account, &new.actor.token);

@@ -10,7 +10,7 @@ use super::coding::{self, put_number, take_number, unzigzag, zigzag};
 use super::segment::{End, add_checksum, checked};
 use crate::limits::lab::BLOCK_READINGS_MAX;
 
-/// Above a block in which every code is an escape.
+/// Larger than the worst block, in which every number is written in full.
 pub const FRAME_BYTES_MAX: usize = 36 * BLOCK_READINGS_MAX;
 /// A step begins with one of these. No full frame is so short.
 const SAME_INTERVAL: u8 = 1;

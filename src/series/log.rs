@@ -202,7 +202,7 @@ impl Log {
             None => put_readings(number, readings, &mut frames),
         }
         if let Err(cause) = self.write(&frames) {
-            // Or the part that was written would come back at the next start.
+            // Otherwise the part that was written would come back at the next start.
             self.file_bytes = self.bytes;
             return self.file.set_len(self.bytes).and(Err(cause));
         }

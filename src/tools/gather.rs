@@ -14,7 +14,7 @@ use crate::store::on_disk;
 pub struct Gathered {
     pub tools: Vec<Tool>,
     pub warnings: Vec<String>,
-    /// For the card.
+    /// For the agent's card.
     pub notes: Vec<String>,
 }
 
@@ -46,7 +46,7 @@ pub async fn gather(
         if tool.has(DENY) {
             continue;
         }
-        // Configurations from before there was a search may well use its name.
+        // The search is added unasked, so an owner's tool of the same name wins.
         built_in.retain(|old| old.name != tool.name || old.name != builtin::SEARCH_FILES);
         if let Some(old) = tools.iter().chain(&built_in).find(|old| old.name == tool.name) {
             let Tool { origin, name, .. } = tool;

@@ -39,7 +39,7 @@ pub trait Kind: Send + Sync {
 /// A tool as it is on offer now.
 pub struct Offered<'a> {
     pub definition: &'a ToolDefinition,
-    /// Of all that decides what its calls do.
+    /// A hash of all that decides what its calls do.
     pub hash: &'a str,
 }
 
@@ -70,7 +70,7 @@ pub trait Action: Send + Sync {
     /// Exactly what would run.
     fn argv(&self) -> Vec<String>;
 
-    /// That, as a person is shown it.
+    /// The same, as a person is shown it.
     fn command(&self) -> String {
         quote::command_line(&self.argv())
     }
@@ -174,7 +174,7 @@ pub struct Outcome {
 /// How a call ended. The texts say why.
 #[derive(Debug, PartialEq)]
 pub enum End {
-    /// Well, for what is not a program.
+    /// Success, for a tool that is not a program and so has no exit code.
     Returned,
     Exited(i32),
     Failed(String),

@@ -182,7 +182,7 @@ impl Toolbox {
         self.entry(name).is_some_and(|entry| hash.starts_with(&entry.hash[..TOOL_DIGITS]))
     }
 
-    /// For the card.
+    /// For the agent's card.
     pub fn notes(&self) -> Vec<String> {
         self.notes.iter().cloned().chain(self.servers.notes()).collect()
     }

@@ -25,7 +25,7 @@ pub use search::{Filter, Search};
 
 /// The action of a wrong password or setup code.
 pub(super) const LOGIN_FAILED: &str = "login.failed";
-/// Who tried it, where no account is meant. No user can have this name.
+/// The name that is logged when the attempt names no account. No user can have this name.
 pub(super) const UNKNOWN: &str = "(unknown)";
 
 /// Something that happened.

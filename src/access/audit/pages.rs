@@ -21,7 +21,7 @@ use crate::limits::access::{
 use crate::store::Store;
 
 pub const HEAD: &str = "audit/head";
-/// The head of the ring that was the whole log before there were series. It is only read.
+/// Format 1 kept the whole log as one ring of pages. This is its head, which is only read.
 pub const RING_HEAD: &str = "audit/newest";
 
 #[derive(Clone, Copy, PartialEq)]

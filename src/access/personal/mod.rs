@@ -24,7 +24,7 @@ impl Kind {
     pub const ALL: [Self; 6] =
         [Self::Email, Self::Phone, Self::Card, Self::Iban, Self::PrivateKey, Self::Token];
 
-    /// The first is Fisk's.
+    /// The first is the placeholder that Fisk AI uses.
     pub fn placeholder(self) -> &'static str {
         match self {
             Self::Email => "[EMAIL-REDACTED]",

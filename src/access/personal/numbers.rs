@@ -104,7 +104,7 @@ pub fn card(before: &str, text: &str) -> Option<usize> {
 /// One row of four readings in ten passes the checksum, so the neighbours decide.
 fn is_among_readings(before: &str, after: &str) -> bool {
     let beside = after.strip_prefix(SPACES).filter(|next| starts_with_digit(next));
-    // A date of expiry is no reading.
+    // An expiry date after it does not count as a neighbouring reading.
     let is_in_row = before.strip_suffix(SPACES).is_some_and(ends_with_digit)
         || beside.is_some_and(|next| !next[digits_of(next).len()..].starts_with('/'));
     let above = before.trim_end().trim_end_matches("\\n").trim_end_matches("\\r");

@@ -19,7 +19,7 @@ pub struct SecretDrop {
     pub proxy_only: Option<bool>,
     /// The thread that is told when the secret has come.
     pub notify: Option<Address>,
-    /// Absent in a link that the first release made.
+    /// Absent in a link that was stored in format 1.
     #[serde(default)]
     maker: Option<Maker>,
     hash: String,

@@ -16,7 +16,7 @@ use crate::limits::access::{
     REDACTED_PIECE_BYTES,
 };
 
-/// Iris's mark.
+/// What stands in a secret's place, as in Iris.
 pub const MARK: &str = "[REDACTED-SECRET]";
 /// The automaton knows only this much of each spelling. Whole, long ones would cost megabytes.
 const HEAD_BYTES: usize = 8;

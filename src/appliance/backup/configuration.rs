@@ -163,7 +163,7 @@ fn put_in_place(from: &Path, yaml: &Path, state_dir: &Path) -> io::Result<Vec<St
     let is_in_state = folder.canonicalize().ok() == Some(state_dir.canonicalize()?);
     let keep = match is_in_state {
         true => state_dir.join(REPLACED),
-        // Not ours to tidy, so no later restore removes it.
+        // These copies are the owner's to delete, so no later restore removes them.
         false => (1..)
             .map(|count| folder.join(format!("{REPLACED}-{:.10}-{count}", rfc3339(now()))))
             .find(|path| !path.exists())
@@ -174,7 +174,7 @@ fn put_in_place(from: &Path, yaml: &Path, state_dir: &Path) -> io::Result<Vec<St
     check_writable(&brought, yaml)?;
     for name in names_in(from)?.into_iter().filter(|name| name != YAML) {
         if is_in_state && name != SCRIPTS && !folder.join(&name).exists() {
-            // Or the commands that name it would not find it.
+            // Otherwise the commands that name it would not find it.
             disk::remove_tree(&state_dir.join(SHARED_LIST))?;
         }
         merge(&from.join(&name), &folder.join(&name), &keep.join(&name))?;

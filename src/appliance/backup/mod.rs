@@ -46,7 +46,7 @@ const NOT_A_BACKUP: &str = "this is not a bothy backup";
 const WRONG_PASSPHRASE: &str = "the passphrase is wrong, or the backup is damaged";
 const DAMAGED: &str = "the backup is damaged or cut off";
 
-/// The system's own words name no file.
+/// Adds the path, which the system's error message lacks.
 fn failed<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> io::Error + 'a {
     move |cause| io::Error::new(cause.kind(), format!("cannot {verb} {}: {cause}", path.display()))
 }

@@ -79,7 +79,7 @@ pub(super) fn unpack(plain: impl Read, folder: &Path) -> io::Result<()> {
         .try_for_each(|(path, mode)| fs::set_permissions(path, Permissions::from_mode(mode)))
 }
 
-/// The tar library's own words only name the file.
+/// The tar library's message names the file but not the cause.
 fn first_cause(error: io::Error) -> io::Error {
     let mut cause: &dyn std::error::Error = &error;
     while let Some(earlier) = cause.source() {

@@ -88,7 +88,7 @@ struct Tally {
 }
 
 impl Tally {
-    /// Goes on past what is wrong with one item, but not past what would fail them all.
+    /// A fault in one item is reported and passed over. One that would fail them all ends the copy.
     fn count(&mut self, name: &str, outcome: io::Result<Option<Copied>>) -> io::Result<()> {
         use io::ErrorKind::{NotConnected, StorageFull};
         let cause = match outcome {

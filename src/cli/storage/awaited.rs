@@ -1,4 +1,4 @@
-//! A journal and a store that NATS has not given yet. Until it does, they fail as in any outage.
+//! Stand-ins for the journal and the store until NATS is reached. They fail as in any outage.
 
 use std::io;
 use std::sync::OnceLock;

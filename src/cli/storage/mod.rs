@@ -22,7 +22,7 @@ use crate::store::jetstream::{JetStreamStore, Streams};
 use crate::store::{LocalStore, Reserve, Store, disk};
 use awaited::Awaited;
 
-/// A server's.
+/// The journal and the store of a server.
 pub struct Storage {
     pub journal: Arc<dyn Journal>,
     pub store: Arc<dyn Store>,
@@ -46,7 +46,7 @@ impl Storage {
 impl Places {
     pub(super) fn nats(&self) -> Result<Option<Nats>, Box<dyn Error>> {
         let (path, state_dir) = (Config::path(self.config.as_deref()), self.state_dir()?);
-        // Else a token would go where no server looks, and a revoked one would go on working.
+        // Otherwise a token would go where no server looks, and a revoked one would go on working.
         if path.is_none() && state_dir.join(CACHES).exists() {
             let cause = "keeps its state on JetStream; give the server's --config";
             return Err(format!("the box in {} {cause}", state_dir.display()).into());
@@ -54,7 +54,7 @@ impl Places {
         Ok(Config::load_nats(path)?)
     }
 
-    /// A command's.
+    /// The store for a subcommand.
     pub(super) async fn store(&self) -> Result<Arc<dyn Store>, Box<dyn Error>> {
         Ok(match self.nats()? {
             Some(nats) => Arc::new(JetStreamStore(Streams::open(&nats).await?)),

@@ -69,7 +69,7 @@ pub struct Modbus {
     pub is_rtu: bool,
     /// The adapter hears what it sends.
     pub echoes: bool,
-    /// It has function 16, but not 6.
+    /// It takes Modbus function 16 (write registers), but not 6 (write one register).
     pub writes_multiple: bool,
     pub pause: Duration,
 }
@@ -191,7 +191,7 @@ fn instrument(field: Field) -> Result<Instrument, Fault> {
         name: name.to_owned(),
         description: field.get("description").text()?,
         tags: field.get("tags").texts()?,
-        // By way of a slice, which has no spare room.
+        // Converted through a slice, which drops the spare capacity.
         points: points.collect::<Result<Box<[_]>, _>>()?.into(),
         definition: definition.to_string(),
         place: field.place(),

@@ -26,7 +26,7 @@ pub struct Point {
     /// The value is the instrument's number times `scale`, plus `offset`.
     pub scale: f64,
     pub offset: f64,
-    /// Of what is written or, if nothing may be, of what is believed.
+    /// The limits of a write or, for a point that is only read, of a plausible reading.
     pub minimum: Option<f64>,
     pub maximum: Option<f64>,
     /// It gives text, not a number.

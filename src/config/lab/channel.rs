@@ -16,7 +16,7 @@ use crate::limits::lab::{
     HEARTBEAT_DEFAULT, HEARTBEAT_INTERVAL_MAX, NTFY_HEARTBEAT_DEFAULT, RECIPIENTS_MAX,
 };
 
-/// ntfy takes 64, and the reply topic adds `-ack`.
+/// ntfy takes topics of 64 bytes, and the reply topic adds `-ack`.
 const TOPIC_BYTES_MAX: usize = 60;
 
 #[derive(Debug)]

@@ -279,7 +279,7 @@ pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
 
 /// The nearest of `known`, if `unknown` could be a slip for it.
 pub fn near_miss<'a>(unknown: &str, known: &[&'a str]) -> Option<&'a str> {
-    // The distance takes many times the memory of the text.
+    // Cut short, since computing an edit distance takes many times the memory of the text.
     let unknown = format!("{unknown:.128}").to_lowercase();
     let distance = |name: &str| strsim::osa_distance(&unknown, &name.to_lowercase());
     let (edits, name) = known.iter().map(|name| (distance(name), *name)).min()?;

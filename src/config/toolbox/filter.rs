@@ -7,7 +7,7 @@ use crate::config::syntax::field::Field;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Unanchored.
+    /// Patterns that may match anywhere in a name.
     pub tools: Vec<Regex>,
     /// The empty tag matches tools that have none.
     pub tags: Vec<String>,

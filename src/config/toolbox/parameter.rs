@@ -36,7 +36,7 @@ impl ParameterKind {
             (Self::String, Value::String(_)) | (Self::Boolean, Value::Bool(_)) => {
                 Some(value.clone())
             }
-            // Not fractions: `1.10` has already lost its zero.
+            // A fraction is not taken as text: `1.10` has already lost its zero.
             (Self::String, Value::Number(number)) if !number.is_f64() => {
                 Some(number.to_string().into())
             }

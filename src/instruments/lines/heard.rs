@@ -21,7 +21,8 @@ pub struct Heard {
 
 impl Heard {
     pub fn add(&mut self, bytes: &[u8], terminator: Option<u8>, since: Instant) {
-        // A line whose start was missed gets one that no instrument sends, and is left out.
+        // A line whose start was missed is given a start that no instrument sends, and so is left
+        // out.
         const MISSED: &[u8] = b"\0missed";
         let all = [self.unfinished.as_deref().unwrap_or(MISSED), bytes].concat();
         let (lines, rest) = text::split(&all, terminator);

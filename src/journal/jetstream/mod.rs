@@ -116,7 +116,8 @@ impl Journal for JetStreamJournal {
                 Some(key) => self.row(&key).await?,
                 None => None,
             };
-            // The place in the order stays the table's, or a cursor would skip or repeat rows.
+            // `updated` stays as in the table, which sorts by it, or paging would skip or repeat
+            // rows.
             let (created, updated) = (row.created, row.updated);
             rows.push(Row { created, updated, ..fresh.unwrap_or(row) });
         }

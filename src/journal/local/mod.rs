@@ -110,7 +110,8 @@ impl Journal for LocalJournal {
         for row in &mut rows {
             let key = ThreadKey { account: account.clone(), session: row.session.clone() };
             if let Some(held) = self.0.claims.row(&key) {
-                // The place in the order stays the table's, or a cursor would skip or repeat rows.
+                // `updated` stays as in the table, which sorts by it, or paging would skip or
+                // repeat rows.
                 *row = Row { updated: row.updated, ..held };
             }
         }

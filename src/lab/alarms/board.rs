@@ -1,6 +1,6 @@
 //! The alarms that are not over, and the messages about them. It reads no clock and no disk.
 //!
-//! It is stored whole, so an alarm and its notification are on the card together or not at all.
+//! It is stored whole, so an alarm and its notification are on disk together or not at all.
 
 use std::collections::BTreeMap;
 
@@ -47,7 +47,7 @@ impl Board {
         self.mutes.get(&alarm.cause.key).copied()
     }
 
-    /// Says whether that is news.
+    /// Returns false if the alarm was raised already.
     pub fn raise(&mut self, cause: Cause, now: Moment) -> bool {
         if self.is_raised(&cause.key) {
             return false;
@@ -349,7 +349,7 @@ impl Board {
 
 const OUTBOX_KEY: &str = "outbox";
 
-/// Of the alarm that a channel cannot deliver.
+/// The key of the alarm which says that a channel cannot deliver.
 pub fn channel_key(channel: &str) -> String {
     format!("channel/{channel}")
 }

@@ -1,4 +1,4 @@
-//! Alarms: the [`board`] decides, and this keeps its time and its file.
+//! Alarms: the [`board`] decides, and this module runs its timers and saves it.
 
 pub(super) mod alarm;
 mod board;
@@ -38,14 +38,14 @@ pub struct Alarms {
     pub clock: Clock,
     board: Mutex<Board>,
     folder: Folder,
-    /// The board's revision on the card. It is locked while that is written.
+    /// The board's revision on disk. It is locked while that is written.
     saved: Arc<tokio::sync::Mutex<u64>>,
     changed: Notify,
     published: watch::Sender<()>,
 }
 
 impl Alarms {
-    /// Also gives the words for a damaged file. Blocks.
+    /// If the file was damaged, also returns a message that says so. Blocks.
     pub fn load(folder: Folder) -> io::Result<(Arc<Self>, Option<String>)> {
         let (Stored { saved, board }, damage) = match folder.load::<Stored<Board>>(FILE)? {
             Loaded::Sound(stored) => (stored, None),
@@ -89,12 +89,12 @@ impl Alarms {
         self.change(|board, now| board.clear(key, text, None, now));
     }
 
-    /// Ticks after each change, once that is on the card or the card has failed to take it.
+    /// Ticks after each change, once that is on disk or has failed to be saved.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.published.subscribe()
     }
 
-    /// Returns once every change so far is on the card.
+    /// Returns once every change so far is on disk.
     pub async fn save(self: &Arc<Self>) -> io::Result<()> {
         let mut saved = self.saved.clone().lock_owned().await;
         if *saved == self.board().revision {

@@ -1,4 +1,4 @@
-//! One job at work.
+//! The task of one job: it waits for each due time, claims it and runs the job.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -24,7 +24,7 @@ use crate::mutex::lock;
 use crate::record::{Millis, now};
 use crate::store::on_disk;
 
-/// Begins the key of the alarm that a job cannot keep its times.
+/// The key prefix of the alarm which says that a job cannot run at its times.
 pub const HELD: &str = "held/";
 
 pub struct Runner {

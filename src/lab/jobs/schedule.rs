@@ -125,7 +125,7 @@ impl Progress {
         let Some(first) = first else { return Due::default() };
         let latest = self.last_until(job, first, now);
         self.handled = latest;
-        // A late report is still a report, but a late dose may be a harm.
+        // A prompt may run late, but a tool may not: a late dose can do harm.
         let is_in_time = latest >= awake_since && now - latest <= millis(JOB_LATE_MAX);
         if is_busy || !is_in_time && matches!(job.task, Task::Tool(_)) {
             self.last = Some(Last { time: latest, state: LastState::Missed });

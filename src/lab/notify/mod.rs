@@ -94,7 +94,8 @@ impl Courier {
     }
 
     async fn run(self: Arc<Self>, access: Access) {
-        // Now, in case the store is out of reach when an alarm comes. A delivery reports any error.
+        // Cached now, in case the store is out of reach when an alarm comes. A delivery reports any
+        // error.
         let _ = self.sender.secret().await;
         let listening = async {
             if let Transport::Ntfy(topic) = &self.sender.channel.transport {
@@ -141,7 +142,8 @@ impl Courier {
     async fn deliver_next(&self, name: &str) -> Option<Result<(), String>> {
         let _alone = self.delivering.lock().await;
         let message = self.alarms.board().waiting_for(name).next().cloned()?;
-        // Or a crash could leave someone with a button for an alarm that the box does not know.
+        // Otherwise a crash could leave someone with a button for an alarm that the box does not
+        // know.
         self.alarms.settle().await;
         let outcome = send(&self.sender, &message).await;
         Some(

@@ -1,6 +1,6 @@
 //! Judges one watch's readings against its limits. It reads no clock and no disk.
 //!
-//! It finds the same thing again and again; the alarm board knows what is news.
+//! It reports a condition for as long as that holds; the alarm board drops the repeats.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! One watch at work.
+//! The task of one watch: it polls, stores the readings, and raises and clears alarms.
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -45,7 +45,7 @@ struct Part<'a> {
 pub struct Decoder {
     /// The index of the text or thinking being written. Some servers let blocks overlap.
     writing: Option<u64>,
-    /// The index of a block that is none of bothy's business, such as a tool that the server runs.
+    /// The index of a block that bothy ignores, such as a tool that the server runs.
     foreign: Option<Option<u64>>,
     /// The index of a call whose start held its arguments. Deltas take their place.
     announced: Option<Option<u64>>,

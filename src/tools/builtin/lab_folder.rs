@@ -116,7 +116,7 @@ pub fn plan_write(
     Ok(Box::new(Write { tool, path, arguments }))
 }
 
-/// `write_file`, to the lab folder. Unlike one to a thread's, it is everybody's business.
+/// `write_file`, to the lab folder. All accounts share that folder, so it needs approval.
 struct Write {
     tool: String,
     path: FolderPath,

@@ -37,7 +37,7 @@ impl Environment {
             ("PATH", "/usr/local/bin:/usr/bin:/bin"),
             ("LLMFORMAT", "1"),
             ("FISK_AI", "1"),
-            // Or Python holds back what it prints to a pipe, and loses it at SIGTERM.
+            // Otherwise Python holds back what it prints to a pipe, and loses it at SIGTERM.
             ("PYTHONUNBUFFERED", "1"),
         ];
         let names =

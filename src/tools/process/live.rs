@@ -10,7 +10,7 @@ use crate::limits::tools::{LIVE_BYTES_MAX, LIVE_PIECE_BYTES, REDRAW_GAP};
 
 /// Text only grows here. A carriage return says that the line so far is replaced by what follows.
 pub struct Live {
-    /// None once it has had its fill, or has gone.
+    /// `None` once the watcher has been sent its limit, or has gone.
     watcher: Option<Sender<String>>,
     redacting: Redacting,
     unsent: Vec<u8>,

@@ -173,7 +173,7 @@ impl Terminal {
         self.screen.splice(from..to, text.iter().copied());
     }
 
-    /// Whether the news would begin by taking a line back, and can wait.
+    /// Whether [`Terminal::news`] would begin by taking a line back, and can wait.
     pub fn is_only_redrawn(&self) -> bool {
         self.is_redrawn && self.screen.len() <= SCREEN_BYTES
     }

@@ -70,7 +70,7 @@ impl Agent {
     async fn pass_in_lane(self: &Arc<Self>, request: &mut Request) -> Result<Passed, Refusal> {
         let key = request.address.key.clone();
         let setup = self.services.configuration.fresh().await;
-        // The tail first: without one, the row is final.
+        // The live tail is taken before the row: if there is none, the row cannot be behind it.
         let tail = self.threads.tails.get(&key);
         let row = self.threads.row(&key).await?;
         check(request, row.is_some())?;

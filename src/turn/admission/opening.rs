@@ -83,7 +83,7 @@ async fn take_prompt(
     let prompt = store_prompt(run, prompt, envelope, earlier.map_or(&[], |it| &it.files)).await?;
     let was_asking = run.writer.state.question().is_some();
     run.cancel_calls("the user moved on").await?;
-    // Behind a question they are still wanted. After a crash they may be days old.
+    // Messages that waited behind a question are still wanted. After a crash they may be days old.
     queue::pass_over(run, &begun, !was_asking).await?;
     let title = match run.writer.row().title.is_empty() {
         true => Some(title_for(run, &prompt).await?),

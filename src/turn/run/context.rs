@@ -189,7 +189,7 @@ impl RunContext {
         if self.services.runs.withdraw_in(&self.writer.key, why) {
             return;
         }
-        // The executor does not know it: a sub-agent, another box or an earlier release asked it.
+        // The executor does not know it: a sub-agent or another box asked, or it is from format 1.
         let Some((_, asked)) = self.writer.state.question() else { return };
         let asks = self.thread().texts().json::<Asks>(&asked.question.asks).await;
         if let Ok(Asks::Approval { command, .. }) = asks {

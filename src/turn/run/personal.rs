@@ -20,7 +20,7 @@ use crate::turn::state::{PII_REDACTED, PII_WITHHELD};
 
 const WITHHELD: &str = "[Withheld from you, since it holds personal data.]";
 
-/// Stands between one run and its model.
+/// Masks personal data in what one run sends to its model.
 #[derive(Clone)]
 pub struct Screen {
     mode: Pii,

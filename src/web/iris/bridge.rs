@@ -218,7 +218,7 @@ impl Job {
         Ok(())
     }
 
-    /// Ends an open object. `question` and `error` are for a bothy; `text` says the same.
+    /// Ends an open object. `question` and `error` are for another bothy; Iris reads `text`.
     async fn reply_fields(&mut self, end: &End) -> io::Result<()> {
         let (conclusion, mut said) = (self.feed.conclusion(end), self.feed.answer.clone());
         if let Some(question) = self.out.question(end.question.as_ref()).await? {

@@ -65,7 +65,7 @@ pub async fn answer(ctx: RequestContext, caller: Caller, mut request: Request) -
 
 const EVENT_STREAM: &str = "text/event-stream";
 
-/// A run, and whether an earlier call began it that this one repeats.
+/// A run, and whether this call only repeats the one that began it.
 type Found = Result<(Arc<Tracked>, bool), Refusal>;
 
 async fn start(ctx: &RequestContext, caller: &Caller, tool: &str, arguments: String) -> Found {

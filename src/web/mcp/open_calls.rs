@@ -24,9 +24,9 @@ struct Entry {
     request_id: Value,
     run: Arc<Tracked>,
     cancelled: CancellationToken,
-    /// The run's result has been written,
+    /// The run's result has been written to the client.
     answered: CancellationToken,
-    /// and it is known whether that arrived.
+    /// It is known whether the result arrived.
     closed: CancellationToken,
 }
 

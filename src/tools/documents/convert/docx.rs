@@ -166,7 +166,7 @@ impl<W: Write> Text<'_, W> {
     fn write(&mut self, text: &str) -> Result<(), Failure> {
         let state = &mut self.state;
         let bullet = if std::mem::take(&mut state.is_listed) { "- " } else { "" };
-        // Or a million would read as 106.
+        // Without a caret, 10^6 would read as 106.
         let caret = if state.is_raised && !state.was_raised { "^" } else { "" };
         let shown = text.chars().map(|character| match character {
             _ if SYMBOL_CODES.contains(&character) => symbol(character),

@@ -1,4 +1,4 @@
-//! Puts back the exponents that a PDF's plain text loses, where a million reads as 106.
+//! Puts back the exponents that a PDF's plain text loses, so that 10^6 does not read as 106.
 //!
 //! `pdftotext -bbox` gives a line for each word, with its box, and begins a new word where the size
 //! of the type changes.

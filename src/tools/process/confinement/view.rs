@@ -18,7 +18,7 @@ use crate::store::disk::{self, if_found};
 use crate::store::jetstream::Address;
 
 pub const HOME: &str = "home";
-/// Lists what people and programs had put into the state directory before there was a [`HOME`].
+/// Lists what people and programs had put into the state directory when [`HOME`] was first made.
 const INHERITED: &str = "home.json";
 const FORMAT: u32 = 1;
 /// bothy's own entries, up to their first dot, so that `secrets.key.old` counts too.

@@ -251,7 +251,7 @@ impl Encoder {
         if self.detail {
             self.out.field("end", json!(result.end));
         }
-        // Or a page that sends tool results by itself would post again for ever.
+        // Otherwise a page that sends tool results by itself would post again for ever.
         self.out.field("providerExecuted", true);
         self.out.end();
         Ok(())
@@ -274,7 +274,7 @@ impl Encoder {
         if !announced {
             self.input(call).await?;
         } else if asked.question.far.is_some() {
-            // Or the page would go on sending its answer to the sub-agent's last question.
+            // Otherwise the page would go on sending its answer to the sub-agent's last question.
             self.restate_input(call).await?;
         }
         let mut data = json!({ "toolUseId": call.id, "kind": asked.question.kind });

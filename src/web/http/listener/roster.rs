@@ -91,7 +91,7 @@ impl Peer {
 enum Expendable {
     Stranger,
     Idle,
-    /// Last, or in a full house a browser's second connection would evict its first.
+    /// Evicted last, or at the limit a browser's second connection would evict its first.
     Newcomer,
 }
 

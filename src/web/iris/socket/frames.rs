@@ -217,7 +217,7 @@ impl Frames {
         }
     }
 
-    /// For a socket that opens while a question is.
+    /// For a socket that connects while a question is open.
     pub async fn ask_again(&mut self, open: Option<OpenQuestion>) -> io::Result<()> {
         match self.out.question(open.as_ref()).await? {
             Some(question) => self.ask(Vec::new(), &question).await,
