@@ -19,13 +19,13 @@ pub struct Spool {
     folder: Arc<Path>,
     file: Option<Arc<File>>,
     file_bytes: u64,
-    /// What follows the file's bytes.
-    recent: Vec<u8>,
+    /// What follows the file's bytes. Shared with the disk thread while that writes it.
+    recent: Arc<Vec<u8>>,
 }
 
 impl Spool {
     pub fn new(folder: Arc<Path>) -> Self {
-        Self { folder, file: None, file_bytes: 0, recent: Vec::new() }
+        Self { folder, file: None, file_bytes: 0, recent: Arc::default() }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -43,7 +43,7 @@ impl Spool {
 
     /// Adds to memory alone; call [`Spool::spill`] before the next piece.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.recent.extend_from_slice(bytes);
+        Arc::make_mut(&mut self.recent).extend_from_slice(bytes);
     }
 
     /// Moves what memory holds to the file, if it is much. Safe to cancel and call again.
@@ -69,7 +69,7 @@ impl Spool {
         });
         self.file = Some(written.await?);
         self.file_bytes = self.bytes();
-        self.recent = Vec::new();
+        self.recent = Arc::default();
         Ok(())
     }
 
@@ -116,7 +116,9 @@ impl Spool {
         &mut self,
         work: impl FnOnce(&mut dyn ReadSeek) -> T + Send + 'static,
     ) -> io::Result<T> {
-        let Some(file) = self.file.clone() else { return Ok(work(&mut Cursor::new(&self.recent))) };
+        let Some(file) = self.file.clone() else {
+            return Ok(work(&mut Cursor::new(&*self.recent)));
+        };
         if !self.recent.is_empty() {
             self.flush().await?;
         }

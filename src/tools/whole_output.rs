@@ -35,7 +35,7 @@ impl WholeOutput {
     /// Safe to cancel and call again.
     pub async fn spill(&mut self) {
         if let Ok(spool) = &mut self.spool
-            && spool.memory_bytes() > READ_CHUNK_BYTES
+            && spool.memory_bytes() >= READ_CHUNK_BYTES
             && let Err(cause) = spool.flush().await
         {
             self.spool = Err(cause);
