@@ -88,6 +88,27 @@ test('an alarm’s gated action runs unasked, up to its cap, and not once its sc
   assert.ok((await lab.box.api.json('/api/history?watch=w')).events.some(({ text }) => text === 'dose, by alarm of w: done'));
 });
 
+test('an action that could not run is an alarm before it is needed', async (t) => {
+  const { box, hook, ...lab } = await labWithHook(t, {});
+  const watch = { alarms: [{ above: 0, run: { tool: 'dose', arguments: { word: 'a' } } }] };
+  await (await box.api.post('/api/users', { name: 'leaver', password: 'a long enough password', role: 'member' })).expect(201);
+  const token = (await box.run(['token', 'create', 'own', '--user', 'leaver'])).stdout.trim();
+  await lab.define('watches/w', watch, box.client({ token }));
+  for (const [disarm, cause] of [
+    [async () => assert.equal((await box.run(['user', 'remove', 'leaver'])).code, 0), /account no longer exists/],
+    [() => writeFileSync(box.path('mark.sh'), '#!/bin/sh\necho other >>marks\n'), /has changed since it was approved/],
+  ]) {
+    await disarm();
+    // A start makes the round that is otherwise a minute away.
+    await box.restart();
+    await hook.until(({ event, text }) => event === 'raised' && /alarm of w could not run dose/.test(text) && cause.test(text));
+    await lab.define('watches/w', watch);
+    await box.restart();
+    await lab.until('alarms', ({ kind, state }) => kind === 'box' && state === 'returned');
+  }
+  assert.deepEqual(lab.marks(), []);
+});
+
 test('a failed cleanup is an alarm, and an approval that nobody sees is a message without its arguments', async (t) => {
   const commands = [
     { name: 'valve', run: ['false'], cleanup: ['false'] },

@@ -13,6 +13,7 @@ pub mod history;
 pub mod jobs;
 mod notify;
 mod oversight;
+mod readiness;
 mod rounds;
 pub mod tools;
 pub mod watches;
@@ -278,6 +279,7 @@ impl Lab {
             loop {
                 let InForce { config, catalog } = self.in_force.borrow().clone();
                 Box::pin(rounds.go(&catalog, &config.timezone)).await;
+                Box::pin(readiness::review(&catalog, &self.worker, &self.alarms)).await;
                 if catalog.is_empty() {
                     break;
                 } else if draining

@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::config::lab::{Definition, Poll, ToolCall};
 use crate::limits::lab::{CAUSE_BYTES_MAX, MESSAGE_BYTES_MAX, POLL_TIME_MAX};
 use crate::record::{Reason, RunState, ThreadKind, now, random_hex};
-use crate::runs::{Actor, Executor, Grants, Origin, Run, Surroundings};
+use crate::runs::{Actor, Checked, Executor, Grants, Origin, Run, Surroundings};
 use crate::shutdown::Shutdown;
 use crate::store::Spool;
 use crate::tools::{Gate, Plan, PlanError, Prepared, Source, Toolbox};
@@ -35,6 +35,14 @@ pub enum Outcome {
     Asked,
     /// There is no turn slot to spare. Nothing was begun.
     Busy,
+}
+
+/// What would become of a call if it were due now.
+pub enum Readiness {
+    Ready,
+    Refused(String),
+    /// The store, or the tool's MCP server, does not answer.
+    Unknown,
 }
 
 pub struct Worker {
@@ -82,10 +90,7 @@ impl Worker {
 
     /// A job's tool, or an alarm's action. `by` names it in the list of runs and the audit log.
     pub async fn run(&self, by: String, maker: Option<&Maker>, call: &ToolCall) -> Outcome {
-        let (account, role) =
-            maker.map_or((None, Role::Owner), |it| (Some(it.account.clone()), it.role));
-        let actor = Actor { name: by, account, role, token: None, origin: Origin::Job };
-        match Box::pin(self.execute(actor, maker, call, None)).await {
+        match Box::pin(self.execute(acting_for(by, maker), maker, call, None)).await {
             Err(cause) => Outcome::Failed(cause),
             Ok(run) => match run.state {
                 RunState::Done => Outcome::Done(run.output.unwrap_or_default()),
@@ -93,6 +98,19 @@ impl Worker {
                 RunState::Waiting => Outcome::Asked,
                 _ => Outcome::Failed(failure(&run)),
             },
+        }
+    }
+
+    /// Makes the checks of [`Worker::run`], and runs nothing.
+    pub async fn readiness(&self, maker: Option<&Maker>, call: &ToolCall) -> Readiness {
+        use crate::runs::Refusal::{Invalid, Storage};
+        let arguments = typed_arguments(&self.runs.toolbox(), call);
+        match self.runs.check(acting_for(String::new(), maker), &call.tool, arguments).await {
+            Ok(plan) => {
+                approved(plan, maker, call).map_or_else(Readiness::Refused, |_| Readiness::Ready)
+            }
+            Err(Storage(_) | Invalid(PlanError::ServerDown(_))) => Readiness::Unknown,
+            Err(refusal) => Readiness::Refused(words::cut(&refusal.to_string(), CAUSE_BYTES_MAX)),
         }
     }
 
@@ -106,22 +124,13 @@ impl Worker {
         let refused =
             |refusal: crate::runs::Refusal| words::cut(&refusal.to_string(), CAUSE_BYTES_MAX);
         let arguments = typed_arguments(&self.runs.toolbox(), call);
-        let Plan::Run(checked) =
-            self.runs.check(actor, &call.tool, arguments).await.map_err(refused)?
-        else {
-            return Err(format!("{} works only in a chat", call.tool));
-        };
-        let Prepared { terms, definition_hash, .. } = &checked.prepared;
-        if terms.gate == Gate::OnePerson
-            && maker.is_some_and(|it| it.approved.get(&call.tool) != Some(definition_hash))
-        {
-            return Err(format!(
-                "{} has changed since it was approved; save the definition again",
-                call.tool
-            ));
-        }
+        let plan = self.runs.check(actor, &call.tool, arguments).await.map_err(refused)?;
+        let checked = approved(plan, maker, call)?;
         // One person's approval beforehand is not two people's.
-        let grants = Grants { beforehand: terms.gate != Gate::TwoPeople, ..Grants::default() };
+        let grants = Grants {
+            beforehand: checked.prepared.terms.gate != Gate::TwoPeople,
+            ..Grants::default()
+        };
         let stop = time_max.map(|_| self.shutdown.draining.child_token());
         let surroundings = Surroundings { stop: stop.clone(), ..Surroundings::default() };
         let tracked =
@@ -188,6 +197,29 @@ impl Worker {
             Err(refusal) => Err(refusal.into()),
         }
     }
+}
+
+fn acting_for(name: String, maker: Option<&Maker>) -> Actor {
+    let (account, role) =
+        maker.map_or((None, Role::Owner), |it| (Some(it.account.clone()), it.role));
+    Actor { name, account, role, token: None, origin: Origin::Job }
+}
+
+/// Refuses a gated tool that is no longer what its maker approved.
+fn approved(
+    plan: Plan<Checked>,
+    maker: Option<&Maker>,
+    call: &ToolCall,
+) -> Result<Checked, String> {
+    let tool = &call.tool;
+    let Plan::Run(checked) = plan else { return Err(format!("{tool} works only in a chat")) };
+    let Prepared { terms, definition_hash, .. } = &checked.prepared;
+    if terms.gate == Gate::OnePerson
+        && maker.is_some_and(|it| it.approved.get(tool) != Some(definition_hash))
+    {
+        return Err(format!("{tool} has changed since it was approved; save the definition again"));
+    }
+    Ok(checked)
 }
 
 async fn answer(mut feed: MessageFeed) -> Outcome {
