@@ -229,6 +229,18 @@ test('of a YAML that does not load here, the rest is used, and the warning lasts
   assert.deepEqual((await answer(fresh.api.request('PUT', '/api/config', { body: 'commands: []' }))).warnings, []);
   assert.doesNotMatch((await fresh.api.json('/api/box')).warnings.join(), warning);
 
+  await t.test('a watch on the command that is left out raises an alarm, and the box still starts', async (t) => {
+    mkdirSync(elsewhere.path('bench'));
+    const watched = await start(t, { config: `${yaml}    tags: [ai:read_only]\nwatches: [{name: w, tool: far, every: 1s}]\n` });
+    const withWatch = await download(watched);
+    renameSync(elsewhere.path('bench'), elsewhere.path('gone again'));
+    const other = await start(t);
+    await restoreInto(other, watched, withWatch);
+    await other.restart({ config: null });
+    assert.match((await other.api.json('/api/config')).warnings.join(), /watch `w`, unknown tool `far`/);
+    await waitFor('the alarm', async () => (await other.api.json('/api/alarms')).alarms.some(({ watch, kind }) => watch === 'w' && kind === 'stale'));
+  });
+
   await t.test('a YAML that names JetStream gives a box on files', async (t) => {
     box.configure({ config: `${yaml.split('  - name')[0]}harness:\n  sessions:\n    backend: jetstream\n    options: {url: "nats://127.0.0.1:9"}\n  memory:\n    backend: jetstream\n` });
     const single = await start(t);

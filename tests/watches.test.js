@@ -215,3 +215,16 @@ test('`check` lists the tools that the server offers, the lab’s among them', a
   assert.deepEqual(listed, (await box.api.json('/api/tools')).tools.map(({ name }) => name));
   assert.ok(['watch_read', 'watch_set', 'job_set', 'lab_remove'].every((name) => listed.includes(name)));
 });
+
+test('a YAML that has been in force starts without a tool that has gone, and a new one does not', async (t) => {
+  const jobs = [{ name: 'j', every: '1h', tool: 'box_status' }];
+  const box = await startBox(t, { config: { jobs } });
+  for (const description of ['as started', 'as saved']) {
+    await (await box.api.patch('/api/settings', { builtins: [] })).expect(200);
+    await box.restart({ config: null });
+    assert.match((await box.api.json('/api/config')).warnings.join(), /job `j`, unknown tool `box_status`/);
+    await (await box.api.patch('/api/settings', { builtins: null })).expect(200);
+    await (await box.api.request('PUT', '/api/config', { body: JSON.stringify({ description, jobs }) })).expect(200);
+  }
+  await assert.rejects(box.restart({ config: { jobs: [{ ...jobs[0], tool: 'box_statsu' }] } }), /exited with 1[^]*unknown tool `box_statsu`/);
+});

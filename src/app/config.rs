@@ -52,7 +52,11 @@ pub async fn setup_with(
     let model = Model::new(&config.llm, state_dir.clone()).map_err(|cause| cause.to_string())?;
     let added = instruments::tools::all(instruments, &config.instruments)?;
     let toolbox = Arc::new(Toolbox::load(&config, added, &state_dir, store, lab_folder).await?);
-    lab::worker::check_file(&config, &toolbox)?;
+    match lab::worker::check_file(&config, &toolbox) {
+        // The other watches must go on. This one raises an alarm, as for any tool that fails.
+        Err(cause) if file.was_in_force => config.warnings.push(cause),
+        checked => checked?,
+    }
     Ok(Setup { config, model, toolbox, file: Arc::new(file), settings, state_dir })
 }
 

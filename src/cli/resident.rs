@@ -7,31 +7,36 @@ use std::ops::Range;
 #[cfg(target_os = "linux")]
 const CODE_PIECE_BYTES: usize = 64 * 1024;
 
-/// The code that reads flags, YAML and certificates runs once.
-/// This unmaps the pages that only mirror a file. Those still in use come back from the page cache.
-/// Without Linux's `/proc` it does nothing.
-pub fn release_code() {
-    let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
-    for pages in unchanged_file_pages(&mappings) {
-        // SAFETY: the range is a read-only mapping of a file, with no page of its own in memory
-        // or swap, so each read gives what it gave before.
-        unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) };
-    }
-}
+/// The pages that only mirror a file. Without Linux's `/proc` there are none.
+pub struct Code(Vec<Range<usize>>);
 
-/// Linux maps all of a run of pages that it has cached together, up to 2 MiB, unless a mapping ends
-/// first. This cuts the mappings into pieces, so that resident memory is the code in use, and does
-/// not depend on how the file came to be cached.
-pub fn map_code_in_pieces() {
-    #[cfg(target_os = "linux")]
-    for pages in
-        unchanged_file_pages(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default())
-    {
-        let first = pages.start.next_multiple_of(CODE_PIECE_BYTES);
-        for start in (first..pages.end).step_by(2 * CODE_PIECE_BYTES) {
-            let bytes = CODE_PIECE_BYTES.min(pages.end - start);
-            // SAFETY: the advice only sets a flag, which keeps this piece apart from its neighbours.
-            unsafe { libc::madvise(start as *mut _, bytes, libc::MADV_DONTDUMP) };
+impl Code {
+    pub fn find() -> Self {
+        Self(unchanged_file_pages(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default()))
+    }
+
+    /// The code that reads flags, YAML and certificates runs once. This unmaps all, and what is
+    /// still in use comes back from the page cache.
+    pub fn release(&self) {
+        for pages in &self.0 {
+            // SAFETY: the range is a read-only mapping of the program or its libraries, which stay
+            // loaded, and has no page of its own. So each read gives what it gave before.
+            unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) };
+        }
+    }
+
+    /// Linux maps all of a run of pages that it has cached together, up to 2 MiB, unless a mapping
+    /// ends first. This cuts the mappings into pieces, so that resident memory is the code in use,
+    /// and does not depend on how the file came to be cached.
+    pub fn map_in_pieces(&self) {
+        #[cfg(target_os = "linux")]
+        for pages in &self.0 {
+            let first = pages.start.next_multiple_of(CODE_PIECE_BYTES);
+            for start in (first..pages.end).step_by(2 * CODE_PIECE_BYTES) {
+                let bytes = CODE_PIECE_BYTES.min(pages.end - start);
+                // SAFETY: the advice only sets a flag, which keeps this piece apart from its neighbours.
+                unsafe { libc::madvise(start as *mut _, bytes, libc::MADV_DONTDUMP) };
+            }
         }
     }
 }

@@ -51,8 +51,9 @@ pub async fn run(
     Args { listen, provider, base_url, model, no_mdns, verbose }: Args,
     places: &Places,
 ) -> Outcome {
-    resident::map_code_in_pieces();
-    resident::release_code();
+    let code = resident::Code::find();
+    code.map_in_pieces();
+    code.release();
     logging::start(verbose);
     let state_dir: Arc<Path> = places.state_dir()?.into();
     let yaml = Config::location(places.config.as_deref())?;
@@ -62,19 +63,23 @@ pub async fn run(
         Config::load(places.config.as_deref(), Overrides { listen, provider, base_url, model });
     let recovered = Box::pin(make_safe(places, &state_dir, config.as_ref().ok())).await;
     restored?;
-    let (config, recovered) = (config?, recovered?);
+    let (mut config, recovered) = (config?, recovered?);
+    config.was_in_force = backup::was_in_force(&state_dir, &yaml);
     // Each stage of the start runs other code, which would add up to the peak of the whole run.
-    resident::release_code();
+    code.release();
     let mut storage = places.storage(config.nats.as_ref())?;
     let is_ready = timeout(START_WAIT_MAX, storage.ready()).await.ok().transpose()?.is_some();
     if let Err(error) = backup::note_served_file(&state_dir, &yaml) {
         tracing::warn!(%error, "Could not note where the YAML is, so give `backup` a --config");
     }
     let certificates = Certificates::open(places.tls_settings(&config)?)?;
-    resident::release_code();
+    code.release();
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
     let app = start(config, recovered, &state_dir, &storage, is_ready, &certificates).await?;
+    if let Err(error) = backup::note_in_force(&state_dir, &yaml) {
+        tracing::warn!(%error, "Could not note that the YAML is in force");
+    }
 
     signals::drain_on_them(app.clone())?;
     if !is_ready {
@@ -119,7 +124,7 @@ pub async fn run(
     }
     // The tasks above begin now, so that their first steps count as a part of the start.
     tokio::task::yield_now().await;
-    resident::release_code();
+    code.release();
     let handler = web::handler(app.clone());
     let serving = tokio::spawn(listener.serve(certificates, handler, app.shutdown.closing.clone()));
 

@@ -85,6 +85,8 @@ pub struct Config {
     pub lab: std::sync::Arc<lab::Lab>,
     /// Each starts with its file and line.
     pub warnings: Vec<String>,
+    /// The same text has been in force before, so a tool that has gone must not stop the box.
+    pub was_in_force: bool,
     /// For reading the file again.
     pub overrides: Overrides,
     /// The keys that are set, each with its line; 0 for one that a flag sets.
@@ -287,6 +289,7 @@ fn read(root: Field, overrides: &Overrides) -> Result<Config, Fault> {
         mcp_clients: remote::read_mcp(&root, &proxy)?,
         agents: remote::read_agents(root.get("agents"), &proxy)?,
         warnings: Vec::new(),
+        was_in_force: false,
         overrides: overrides.clone(),
         set_keys: set_keys(&root, overrides),
     })

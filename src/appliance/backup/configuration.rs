@@ -22,8 +22,9 @@ const REJECTED: &str = "agent.rejected.yaml";
 /// The backup's YAML and files, if they could not be put in place.
 const NOT_INSTALLED: &str = "config-from-backup";
 
-// Two notes about this box alone. Backups leave out names that start with a dot.
+// Notes about this box alone. Backups leave out names that start with a dot.
 const SERVED: &str = ".served.json";
+const IN_FORCE: &str = ".in-force.json";
 const UNAPPLIED: &str = ".unapplied.json";
 const NOTE_FORMAT: u32 = 1;
 
@@ -60,6 +61,19 @@ pub fn note_served_file(state_dir: &Path, yaml: &Path) -> io::Result<()> {
 pub fn served_file(state_dir: &Path) -> io::Result<Option<PathBuf>> {
     let (served, here) = (read_note::<Served>(&state_dir.join(SERVED))?, state_dir.canonicalize()?);
     Ok(served.filter(|served| served.state_dir == here).map(|served| served.yaml))
+}
+
+/// Remembers that the YAML, as it stands, has been in force on a box.
+pub fn note_in_force(state_dir: &Path, yaml: &Path) -> io::Result<()> {
+    match !yaml.exists() || was_in_force(state_dir, yaml) {
+        true => Ok(()),
+        false => write_note(&state_dir.join(IN_FORCE), &digest_of(yaml)),
+    }
+}
+
+/// If so, a tool that its watches and jobs miss is no slip of its writer's: the tool has gone.
+pub fn was_in_force(state_dir: &Path, yaml: &Path) -> bool {
+    read_note(&state_dir.join(IN_FORCE)).is_ok_and(|noted| noted == Some(digest_of(yaml)))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,7 +137,10 @@ pub(super) fn install(from: &Path, yaml: &Path, state_dir: &Path) -> io::Result<
         return Ok(());
     }
     let (warnings, original) = match put_in_place(from, yaml, state_dir) {
-        Ok(warnings) => (warnings, state_dir.join(REJECTED)),
+        Ok(warnings) => {
+            note_in_force(state_dir, yaml)?;
+            (warnings, state_dir.join(REJECTED))
+        }
         Err(cause) => {
             let kept = state_dir.join(NOT_INSTALLED);
             let warning = format!(

@@ -18,7 +18,7 @@ mod stage;
 use std::io;
 use std::path::Path;
 
-pub use configuration::{note_served_file, served_file, unapplied};
+pub use configuration::{note_in_force, note_served_file, served_file, unapplied, was_in_force};
 pub use finish::{confirm, discard_unconfirmed, finish_restore, lock_out_server};
 pub use pack::pack;
 pub use seal::check_passphrase;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::conflict;
 use crate::access::{Caller, Entry};
 use crate::app::{App, load_setup};
-use crate::appliance::backup::unapplied;
+use crate::appliance::backup::{note_in_force, unapplied};
 use crate::config::{Config, ConfigError};
 use crate::limits::config::FILE_BYTES_MAX;
 use crate::limits::file::read_whole;
@@ -122,7 +122,15 @@ async fn replace(app: &App, text: String, revision: Option<String>) -> Result<()
         move || Ok(check(&path, &text, revision, &running))
     });
     let setup = load(app, checked.await??).await.map_err(Failure::bad_request)?;
-    on_disk(move || save(&path, &text)).await?;
+    let state_dir = app.state_dir.clone();
+    on_disk(move || {
+        save(&path, &text)?;
+        if let Err(error) = note_in_force(&state_dir, &path) {
+            tracing::warn!(%error, "Could not note that the YAML is in force");
+        }
+        Ok(())
+    })
+    .await?;
     app.config.adopt_file(setup).await;
     Ok(())
 }
