@@ -126,7 +126,7 @@ impl Model {
 
 pub struct Request {
     pub system: Arc<str>,
-    pub tools: Arc<[ToolDefinition]>,
+    pub tools: Arc<[Arc<ToolDefinition>]>,
     pub transcript: Box<dyn Transcript>,
     /// None: what suits the server.
     pub max_output_tokens: Option<u32>,

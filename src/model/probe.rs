@@ -150,7 +150,7 @@ impl Model {
         };
         let request = Request {
             system: "This is a test of tool calling.".into(),
-            tools: Arc::new([tool]),
+            tools: Arc::new([tool.into()]),
             transcript: Box::new(OnePrompt::default()),
             max_output_tokens: Some(PROBE_OUTPUT_TOKENS),
         };

@@ -1,6 +1,5 @@
 //! The tools on offer. Those of an MCP server come and change while the box runs.
 
-use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::tool::{Entry, Tool};
@@ -17,7 +16,8 @@ pub enum Source {
 
 #[derive(Default)]
 struct Listing {
-    definitions: Arc<[ToolDefinition]>,
+    /// Each is shared, since every turn takes its own choice of them.
+    definitions: Arc<[Arc<ToolDefinition>]>,
     /// In the order of `definitions`.
     entries: Vec<(Source, Arc<Entry>)>,
 }
@@ -25,17 +25,6 @@ struct Listing {
 pub struct Catalog {
     confirm_tags: Vec<String>,
     listing: Mutex<Listing>,
-}
-
-/// A tool's definition. It is not copied, since every poll looks one up.
-pub struct Found(Arc<[ToolDefinition]>, usize);
-
-impl Deref for Found {
-    type Target = ToolDefinition;
-
-    fn deref(&self) -> &ToolDefinition {
-        &self.0[self.1]
-    }
 }
 
 impl Catalog {
@@ -47,14 +36,14 @@ impl Catalog {
         lock(&self.listing)
     }
 
-    pub fn definitions(&self) -> Arc<[ToolDefinition]> {
+    pub fn definitions(&self) -> Arc<[Arc<ToolDefinition>]> {
         self.listing().definitions.clone()
     }
 
-    pub fn find(&self, name: &str) -> Option<(Found, Arc<Entry>)> {
+    pub fn find(&self, name: &str) -> Option<(Arc<ToolDefinition>, Arc<Entry>)> {
         let listing = self.listing();
         let at = listing.definitions.iter().position(|tool| tool.name == name)?;
-        Some((Found(listing.definitions.clone(), at), listing.entries[at].1.clone()))
+        Some((listing.definitions[at].clone(), listing.entries[at].1.clone()))
     }
 
     pub fn source_of(&self, name: &str) -> Option<Source> {
@@ -80,7 +69,7 @@ impl Catalog {
                 continue;
             }
             let (definition, entry) = tool.register(&self.confirm_tags);
-            all.insert(at, (definition, (source, Arc::new(entry))));
+            all.insert(at, (Arc::new(definition), (source, Arc::new(entry))));
             at += 1;
         }
         let (definitions, entries): (Vec<_>, _) = all.into_iter().unzip();

@@ -112,7 +112,7 @@ impl Toolbox {
     }
 
     /// In a stable order, since a provider's cache depends on it.
-    pub fn definitions(&self) -> Arc<[ToolDefinition]> {
+    pub fn definitions(&self) -> Arc<[Arc<ToolDefinition>]> {
         self.catalog.definitions()
     }
 
@@ -126,7 +126,7 @@ impl Toolbox {
         &self,
         thread: &ThreadKey,
         has_lab_files: bool,
-    ) -> Arc<[ToolDefinition]> {
+    ) -> Arc<[Arc<ToolDefinition>]> {
         let all = self.definitions();
         if has_lab_files
             || !self.has_built_in(builtin::SEARCH_FILES)

@@ -37,7 +37,7 @@ pub struct Plan {
     pub images: Images,
     model: Arc<str>,
     system: Arc<str>,
-    tools: Arc<[ToolDefinition]>,
+    tools: Arc<[Arc<ToolDefinition>]>,
 }
 
 impl Plan {

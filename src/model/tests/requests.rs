@@ -29,7 +29,7 @@ pub fn with_tool(schema: Value) -> Request {
     let (name, description) = ("read".into(), "Reads".into());
     let tool =
         ToolDefinition { name, description, input_schema: schema, behavior: Behavior::default() };
-    Request { tools: Arc::new([tool]), ..request(&tool_round()) }
+    Request { tools: Arc::new([tool.into()]), ..request(&tool_round()) }
 }
 
 #[tokio::test]

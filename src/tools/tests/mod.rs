@@ -77,8 +77,8 @@ impl Lab {
         self.tools.definitions().iter().map(|tool| tool.name.clone()).collect()
     }
 
-    fn definition(&self, name: &str) -> ToolDefinition {
-        self.tools.catalog.find(name).unwrap().0.clone()
+    fn definition(&self, name: &str) -> Arc<ToolDefinition> {
+        self.tools.catalog.find(name).unwrap().0
     }
 
     fn prepare(&self, name: &str, arguments: Value) -> Prepared {

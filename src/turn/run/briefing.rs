@@ -18,7 +18,7 @@ const HASH_DIGITS: usize = 8;
 /// cache and the reasoning's signatures valid.
 pub struct Briefing {
     pub system: Arc<str>,
-    pub tools: Arc<[ToolDefinition]>,
+    pub tools: Arc<[Arc<ToolDefinition>]>,
     pub screen: Screen,
     model_hash: String,
     hash: String,

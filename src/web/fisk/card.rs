@@ -1,5 +1,7 @@
 //! The agent's card: who it is, and its tools unless `?tools=none`.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::access::{Caller, Role};
@@ -27,7 +29,7 @@ struct Card<'a> {
     notes: Vec<String>,
     protocols: [&'a str; 1],
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<&'a ToolDefinition>,
+    tools: Vec<&'a Arc<ToolDefinition>>,
 }
 
 pub async fn get(ctx: RequestContext, caller: Caller) -> Outcome {

@@ -21,10 +21,10 @@ pub fn is_offered(name: &str, entry: &Entry) -> bool {
 
 fn offered<'a>(
     toolbox: &'a Toolbox,
-    definitions: &'a [ToolDefinition],
+    definitions: &'a [Arc<ToolDefinition>],
     role: Role,
 ) -> impl Iterator<Item = (&'a ToolDefinition, Arc<Entry>)> {
-    let entries = definitions.iter().filter_map(|tool| Some((tool, toolbox.entry(&tool.name)?)));
+    let entries = definitions.iter().filter_map(|tool| Some((&**tool, toolbox.entry(&tool.name)?)));
     entries.filter(move |(tool, entry)| is_offered(&tool.name, entry) && may_use(role, entry.terms))
 }
 
