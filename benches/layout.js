@@ -17,7 +17,7 @@ import { profile } from './profile.js';
  */
 
 /** From the most used to the least. Whatever no pattern names stays with the first. */
-const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'folder', 'common', 'start', 'labStart', 'jetStream', 'appliance', 'rare']);
+const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'appliance', 'folder', 'common', 'start', 'labStart', 'jetStream', 'rare']);
 /** What several of these run has a tier of its own, so that none of them maps another's for it. */
 const SHARERS = [['tool', 'console'], ['lab'], ['socket'], ['secure'], ['folder'], ['start']];
 /** A pattern that sets less aside is not worth its line. */
@@ -37,8 +37,8 @@ const SPACERS = {
 };
 /** These run only on a CPU, or at a moment, that callgrind does not offer. */
 const UNSEEN = /sha2\d+sha256|aes_gcm|fxhash|sled\d+oneshot|6health|5tools8readings|12keep_current|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
-/** What runs on a real network and under systemd, where the profile does not. */
-const APPLIANCE = /mdns|flume|if_addrs|journald|sd_notify|systemd/;
+/** The profile has no journald to log to. */
+const JOURNALD = /journald/;
 
 /** @param {string} binary @param {string[]} flags */
 const symbols = (binary, ...flags) =>
@@ -61,7 +61,7 @@ async function readCode(binary) {
     const named = new Set(names);
     addresses[use] = new Set(all.filter(({ name }) => named.has(name) || UNSEEN.test(name)).map(({ address }) => address));
   }
-  addresses.appliance = new Set(all.filter(({ name }) => APPLIANCE.test(name)).map(({ address }) => address));
+  for (const { name, address } of all) if (JOURNALD.test(name)) addresses.appliance.add(address);
   const isShared = (/** @type {string} */ address) =>
     addresses.bodies.has(address) || SHARERS.filter((uses) => uses.some((use) => addresses[use].has(address))).length > 1;
   const tierOf = (/** @type {string} */ address) =>

@@ -1,9 +1,9 @@
 // @ts-check
 // Which functions of a binary run, by callgrind: at the start, in the main job, and in each other common use.
 
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel } from '../tests/support/index.js';
+import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody, reasoning, sessionId, startBox, startModel, waitFor } from '../tests/support/index.js';
 import { folderOf } from '../tests/support/folder.js';
 import { openSocket } from '../tests/support/iris.js';
 import { startBoxes, startNats } from '../tests/support/nats.js';
@@ -103,14 +103,39 @@ async function commonUse(box, model) {
 }
 
 /**
+ * A box as on the image: under systemd's watchdog, and asked for its name over mDNS. Its link exists only in its own namespaces.
+ * @param {Record<string, string[]>} ran
+ * @param {Box} box
+ */
+async function recordAppliance(ran, box) {
+  const link = 'hostname pump; ip link set lo up; ip link add eth0 type veth; ip address add 192.168.77.10/24 dev eth0; ip link set veth0 up; ip link set eth0 up; ip route add default dev eth0';
+  const runner = ['unshare', '--map-root-user', '--net', '--uts', 'sh', '-ec', `${link}; exec "$@"`, '-'];
+  const systemd = spawn('socat', ['-u', `UNIX-RECV:${box.path('notify')}`, '-']);
+  let heard = '';
+  systemd.stdout.on('data', (text) => (heard += text));
+  const ask = (/** @type {string[]} */ ...question) =>
+    execFileSync('nsenter', [`--target=${box.pid}`, '--user', '--net', '--preserve-credentials', process.execPath, `${import.meta.dirname}/../tests/mdns/ask.js`, ...question], { encoding: 'utf8' });
+  const env = { NOTIFY_SOCKET: box.path('notify'), WATCHDOG_USEC: '8000000' };
+  await record(ran, box, { listen: '[::]:8443', env, runner }, {
+    start() {},
+    async appliance() {
+      await waitFor('its address', () => ask('pump.local', 'A').includes('192.168.77.10'));
+      ask('_https._tcp.local', 'PTR');
+      // Long enough for a look at its addresses too.
+      await waitFor('the watchdog', () => heard.split('WATCHDOG=1').length > 4);
+    },
+  }).finally(() => systemd.kill());
+}
+
+/**
  * Starts `box` with `options`, and has each of `uses` in turn. Adds what ran in each to `ran`.
  * @param {Record<string, string[]>} ran
  * @param {Box} box
- * @param {object} options
+ * @param {Record<string, unknown> & {runner?: string[]}} options
  * @param {Record<string, () => Promise<unknown> | void>} uses The first also gets the start.
  */
 async function record(ran, box, options, uses) {
-  const runner = ['valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
+  const runner = [...(options.runner ?? []), 'valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
   await box.start({ ...options, runner });
   for (const [index, [name, use]] of Object.entries(uses).entries()) {
     await use();
@@ -144,6 +169,8 @@ export function profile(binary) {
     await inChats(second, { main: mainJob, tool: toolUse, bodies: largeBodies });
     const secure = await startModel(scope, { pem: readFileSync(box.path('state/ca/leaf.pem')) });
     await inChats(secure, { secure: mainJob }, { ca_file: box.path('state/ca/root.crt') });
+
+    await recordAppliance(ran, box);
 
     const inLab = await startBox(scope, { binary, model: first });
     const lab = await prepareLab(scope, inLab, LAB_READINGS);
