@@ -16,8 +16,10 @@ pub const REDRAW_GAP: Duration = Duration::from_secs(1);
 pub const SCREEN_BYTES: usize = 8 * KIB;
 /// The furthest that an escape sequence moves the cursor.
 pub const SCREEN_COLUMNS: usize = 256;
-/// One read of a tool's output.
-pub const READ_CHUNK_BYTES: usize = 8 * KIB;
+/// One read of a tool's output. Each of its copies holds as much.
+pub const READ_CHUNK_BYTES: usize = 4 * KIB;
+/// What waits in memory for the file that gets a tool's whole output.
+pub const WHOLE_OUTPUT_WAITING_BYTES: usize = 2 * READ_CHUNK_BYTES;
 /// Linux lets a program grow its pipe to this, so no more can be waiting after its death.
 pub const PIPE_BYTES_MAX: usize = 1024 * KIB;
 /// A command's arguments together. Linux refuses a single one of twice this.

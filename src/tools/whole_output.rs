@@ -4,7 +4,7 @@ use std::io::{self, Read, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::limits::tools::READ_CHUNK_BYTES;
+use crate::limits::tools::WHOLE_OUTPUT_WAITING_BYTES;
 use crate::limits::{BODY_CHUNK_BYTES, COPY_CHUNK_BYTES, FILE_BYTES_MAX, MIB};
 use crate::net::pipe::Pipe;
 use crate::record::{FileRef, ThreadKey};
@@ -35,7 +35,7 @@ impl WholeOutput {
     /// Safe to cancel and call again.
     pub async fn spill(&mut self) {
         if let Ok(spool) = &mut self.spool
-            && spool.memory_bytes() >= READ_CHUNK_BYTES
+            && spool.memory_bytes() >= WHOLE_OUTPUT_WAITING_BYTES
             && let Err(cause) = spool.flush().await
         {
             self.spool = Err(cause);
