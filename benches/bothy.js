@@ -15,6 +15,7 @@ import { Meter, THREADS } from './stream.js';
 /** @typedef {import('./stream.js').Reply} Reply */
 
 const HISTORY_TURNS = 10;
+export const PASSWORD = 'a long enough password';
 
 /**
  * @param {object} scope Ends what is started here.
@@ -101,7 +102,7 @@ export async function useConsole(box, model) {
   const browser = box.client();
   const load = async (/** @type {Promise<Reply>} */ reply) => (await (await reply).expect(200)).bytes();
   await Promise.all(['/', ...assets].map((path) => load(browser.get(path))));
-  await load(browser.post('/setup', { code: box.setupCode, user: 'ada', password: 'a long enough password' }));
+  await load(browser.post('/setup', { code: box.setupCode, user: 'ada', password: PASSWORD }));
   for (const path of ['/api/me', '/api/tools', '/api/box', '/api/settings', '/api/users', 'sessions']) await load(browser.get(path));
   model.reply(call('box_status')).reply('All is *well*.');
   await browser.say('console', 'How is the box?');

@@ -1,23 +1,24 @@
 // @ts-check
-// Prints cross/layout.ld for the unstripped binary that it is given. cross/lay-out runs this.
+// Prints cross/layout.ld for the unstripped x86-64 and aarch64 binaries that it is given. cross/lay-out runs this.
 //
 // It looks for few words, or pairs of words, that occur in the names of much code that did not run
 // and of none that did. Unlike whole names, those outlast most changes to the code.
 
 import { execFileSync } from 'node:child_process';
 import { resolve } from 'node:path';
-import { profile } from './profile.js';
+import { CALLGRIND, QEMU, profile } from './profile.js';
 
 /**
  * @typedef {object} Code
  * @property {string} name As mangled.
+ * @property {string} readable The same on every architecture.
  * @property {string[]} words
  * @property {number} bytes
  * @property {number} tier Its place in TIERS.
  */
 
 /** From the most used to the least. Whatever no pattern names stays with the first. */
-const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'appliance', 'folder', 'common', 'start', 'labStart', 'jetStream', 'rare']);
+const TIERS = /** @type {const} */ (['main', 'shared', 'tool', 'console', 'lab', 'socket', 'secure', 'appliance', 'owner', 'folder', 'common', 'start', 'labStart', 'jetStream', 'rare']);
 /** What several of these run has a tier of its own, so that none of them maps another's for it. */
 const SHARERS = [['tool', 'console'], ['lab'], ['socket'], ['secure'], ['folder'], ['start']];
 /** A pattern that sets less aside is not worth its line. */
@@ -36,7 +37,7 @@ const SPACERS = {
   secure: '  .rodata.common : { *(.rodata.*dec2flt*) }\n',
 };
 /** These run only on a CPU, or at a moment, that callgrind does not offer. */
-const UNSEEN = /sha2\d+sha256|aes_gcm|fxhash|sled\d+oneshot|6health|5tools8readings|12keep_current|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd/;
+const UNSEEN = /sha2\d+sha256|aes_gcm|fxhash|sled\d+oneshot|6health|5tools8readings|12keep_current|crc32fast|memchr|cpufeatures|std_detect|parking_lot|futex|crossbeam|sys\W*\d*process|[Pp]idfd|decode_error_kind/;
 /** The profile has no journald to log to. */
 const JOURNALD = /journald/;
 
@@ -44,17 +45,23 @@ const JOURNALD = /journald/;
 const symbols = (binary, ...flags) =>
   execFileSync('nm', ['--defined-only', '--print-size', '--no-sort', ...flags, binary], { encoding: 'utf8', maxBuffer: Infinity }).split('\n');
 
+/** @param {string} binary */
+function functionsOf(binary) {
+  const demangled = symbols(binary, '--demangle');
+  return symbols(binary).flatMap((line, index) => {
+    const [head, address, size, name] = /^(\w+) (\w+) [tT] (_R.+)/.exec(line) ?? [];
+    if (!head) return [];
+    const readable = demangled[index].slice(head.length - name.length);
+    return [{ address, name, readable, bytes: parseInt(size, 16), words: ` ${readable}`.match(/(?<=[\s<:&(])[A-Za-z_]\w{2,}/g) ?? [] }];
+  });
+}
+
 /**
  * @param {string} binary
  * @returns {Promise<Code[]>}
  */
 async function readCode(binary) {
-  const ran = await profile(binary);
-  const readable = symbols(binary, '--demangle');
-  const all = symbols(binary).flatMap((line, index) => {
-    const [, address, size, name] = /^(\w+) (\w+) [tT] (_R.+)/.exec(line) ?? [];
-    return name ? [{ address, name, bytes: parseInt(size, 16), words: readable[index].match(/(?<=[\s<:&(])[A-Za-z_]\w{2,}/g) ?? [] }] : [];
-  });
+  const [ran, all] = [await profile(binary, CALLGRIND), functionsOf(binary)];
   /** @type {Record<string, Set<string>>} */
   const addresses = {};
   for (const [use, names] of Object.entries(ran)) {
@@ -62,11 +69,26 @@ async function readCode(binary) {
     addresses[use] = new Set(all.filter(({ name }) => named.has(name) || UNSEEN.test(name)).map(({ address }) => address));
   }
   for (const { name, address } of all) if (JOURNALD.test(name)) addresses.appliance.add(address);
+  // The start's last steps come after its code is unmapped, and so count with every job.
+  for (const address of addresses.start) if (addresses.appliance.has(address) && addresses.lab.has(address)) addresses.main.add(address);
   const isShared = (/** @type {string} */ address) =>
     addresses.bodies.has(address) || SHARERS.filter((uses) => uses.some((use) => addresses[use].has(address))).length > 1;
   const tierOf = (/** @type {string} */ address) =>
     TIERS.findIndex((tier) => (tier === 'shared' ? isShared(address) : (addresses[tier]?.has(address) ?? true)));
   return all.map((code) => ({ ...code, tier: tierOf(code.address) }));
+}
+
+/**
+ * What runs on aarch64, though on x86-64 it does not, or is inlined. These few small functions stay
+ * with the main job, since each would otherwise map 64 KiB of the rarest code.
+ * @param {string} binary
+ * @param {Code[]} known
+ * @returns {Promise<Code[]>}
+ */
+async function armsOwn(binary, known) {
+  const ran = new Set(Object.values(await profile(binary, QEMU)).flat());
+  const placed = new Set(known.filter(({ tier }) => TIERS[tier] !== 'rare').map(({ readable }) => readable));
+  return functionsOf(binary).filter(({ name, readable }) => ran.has(name) && !placed.has(readable)).map((code) => ({ ...code, tier: 0 }));
 }
 
 /**
@@ -139,9 +161,10 @@ function section(name, patterns) {
   return `  .text.${name} : {\n${patterns.map(line).join('')}  }\n`;
 }
 
-const binary = resolve(process.argv[2]);
+const [binary, armBinary] = process.argv.slice(2).map((path) => resolve(path));
 const tables = symbols(binary).flatMap((line) => /^\w+ \w+ [rR] (.+)/.exec(line)?.[1] ?? []);
 const code = await readCode(binary);
+code.push(...(await armsOwn(armBinary, code)));
 let sections = '';
 /** @type {Code[]} */
 let unplaced = [];

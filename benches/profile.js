@@ -1,5 +1,5 @@
 // @ts-check
-// Which functions of a binary run, by callgrind: at the start, in the main job, and in each other common use.
+// Which functions of a binary run: at the start, in the main job, and in each other common use.
 
 import { execFileSync, spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
@@ -7,7 +7,7 @@ import { PROTOCOLS, PROVIDERS, call, createBox, delay, gate, inScope, promptBody
 import { folderOf } from '../tests/support/folder.js';
 import { openSocket } from '../tests/support/iris.js';
 import { startBoxes, startNats } from '../tests/support/nats.js';
-import { useConsole } from './bothy.js';
+import { PASSWORD, useConsole } from './bothy.js';
 import { attaching, bulk, resending } from './cases.js';
 import { pdf } from './folder.js';
 import { THREADS } from './stream.js';
@@ -16,6 +16,37 @@ import { prepareLab, useLab } from './whole-lab.js';
 /** @typedef {import('./bothy.js').Box} Box */
 /** @typedef {import('./bothy.js').Model} Model */
 /** @typedef {(box: Box, model: Model, scope: object) => Promise<void>} Use */
+
+/** @typedef {{tracer: Tracer, ran: Record<string, string[]>}} Profile The functions' names, by use. */
+/**
+ * @typedef {object} Tracer
+ * @property {(box: Box) => string[]} runner
+ * @property {(box: Box, use: number) => string[]} read What ran in a use; the first is 1.
+ * @property {string[]} [emulator] What runs the binary when it is not traced.
+ * @property {string[]} [lacks] The uses that it cannot follow.
+ */
+
+/** @type {Tracer} */
+export const CALLGRIND = {
+  runner: (box) => ['valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`],
+  read(box, use) {
+    // Each dump holds what has run since the one before, and gets the next number.
+    execFileSync('callgrind_control', ['--dump', String(box.pid)], { stdio: 'ignore' });
+    return readFileSync(box.path(`profile.${box.pid}.${use}`), 'utf8').match(/(?<=^fn=)[^'\n]+/gm) ?? [];
+  },
+};
+
+/**
+ * For aarch64. QEMU logs code only when it first runs, so a use also gets what ran before it.
+ * @type {Tracer}
+ */
+export const QEMU = {
+  runner: (box) => ['qemu-aarch64-static', '-cpu', 'cortex-a53', '-d', 'in_asm', '-D', box.path('translated')],
+  read: (box) => [...new Set(readFileSync(box.path('translated'), 'latin1').match(/(?<=^IN: )\S+/gm))],
+  emulator: ['qemu-aarch64-static'],
+  // For documents bothy starts itself, which would run outside QEMU. The whole lab stalls under it.
+  lacks: ['folder', 'lab'],
+};
 
 /** Enough for several files of them. */
 const LAB_READINGS = 300_000;
@@ -71,6 +102,19 @@ async function socketUse(box, model, scope) {
   await (await box.api.request('POST', '/upload?channel=WEBUI-t', { body: Buffer.alloc(200_000), headers: { 'x-filename': 'a.bin' } })).expect(200);
 }
 
+/**
+ * What an owner does first on a new card. It needs the account that the console has made.
+ * @type {Use}
+ */
+async function ownerUse(box, model) {
+  const login = await (await box.client({ token: null }).post('/login', { user: 'ada', password: PASSWORD })).expect(200);
+  const headers = { cookie: [login.headers['set-cookie']].flat()[0].split(';')[0], origin: box.url };
+  await (await box.client({ token: null }).post('/api/tokens', { name: 'own' }, { headers })).expect(201);
+  await (await box.api.patch('/api/settings', { llm: { context_tokens: 100_000 } })).expect(200);
+  model.always('ok');
+  await box.api.say('owner', 'Hello.');
+}
+
 /** @type {Use} */
 async function folderUse(box) {
   const folder = folderOf(box.api);
@@ -104,10 +148,10 @@ async function commonUse(box, model) {
 
 /**
  * A box as on the image: under systemd's watchdog, and asked for its name over mDNS. Its link exists only in its own namespaces.
- * @param {Record<string, string[]>} ran
+ * @param {Profile} into
  * @param {Box} box
  */
-async function recordAppliance(ran, box) {
+async function recordAppliance(into, box) {
   const link = 'hostname pump; ip link set lo up; ip link add eth0 type veth; ip address add 192.168.77.10/24 dev eth0; ip link set veth0 up; ip link set eth0 up; ip route add default dev eth0';
   const runner = ['unshare', '--map-root-user', '--net', '--uts', 'sh', '-ec', `${link}; exec "$@"`, '-'];
   const systemd = spawn('socat', ['-u', `UNIX-RECV:${box.path('notify')}`, '-']);
@@ -116,10 +160,11 @@ async function recordAppliance(ran, box) {
   const ask = (/** @type {string[]} */ ...question) =>
     execFileSync('nsenter', [`--target=${box.pid}`, '--user', '--net', '--preserve-credentials', process.execPath, `${import.meta.dirname}/../tests/mdns/ask.js`, ...question], { encoding: 'utf8' });
   const env = { NOTIFY_SOCKET: box.path('notify'), WATCHDOG_USEC: '8000000' };
-  await record(ran, box, { listen: '[::]:8443', env, runner }, {
+  await record(into, box, { listen: '[::]:8443', env, runner }, {
     start() {},
     async appliance() {
-      await waitFor('its address', () => ask('pump.local', 'A').includes('192.168.77.10'));
+      // Under QEMU the responder runs, but its answers do not get out.
+      await waitFor('its address', () => ask('pump.local', 'A').includes('192.168.77.10') || into.tracer === QEMU);
       ask('_https._tcp.local', 'PTR');
       // Long enough for a look at its addresses too.
       await waitFor('the watchdog', () => heard.split('WATCHDOG=1').length > 4);
@@ -128,21 +173,17 @@ async function recordAppliance(ran, box) {
 }
 
 /**
- * Starts `box` with `options`, and has each of `uses` in turn. Adds what ran in each to `ran`.
- * @param {Record<string, string[]>} ran
+ * Starts `box` with `options`, and has each of `uses` in turn. Notes what ran in each.
+ * @param {Profile} profile
  * @param {Box} box
  * @param {Record<string, unknown> & {runner?: string[]}} options
  * @param {Record<string, () => Promise<unknown> | void>} uses The first also gets the start.
  */
-async function record(ran, box, options, uses) {
-  const runner = [...(options.runner ?? []), 'valgrind', '-q', '--tool=callgrind', '--demangle=no', '--compress-strings=no', `--callgrind-out-file=${box.path('profile.%p')}`];
-  await box.start({ ...options, runner });
-  for (const [index, [name, use]] of Object.entries(uses).entries()) {
+async function record({ tracer, ran }, box, options, uses) {
+  await box.start({ ...options, runner: [...(options.runner ?? []), ...tracer.runner(box)] });
+  for (const [index, [name, use]] of Object.entries(uses).filter(([name]) => !tracer.lacks?.includes(name)).entries()) {
     await use();
-    // Each dump holds what has run since the one before, and gets the next number.
-    execFileSync('callgrind_control', ['--dump', String(box.pid)], { stdio: 'ignore' });
-    const functions = readFileSync(box.path(`profile.${box.pid}.${index + 1}`), 'utf8').match(/(?<=^fn=)[^'\n]+/gm) ?? [];
-    ran[name] = [...(ran[name] ?? []), ...functions];
+    ran[name] = [...(ran[name] ?? []), ...tracer.read(box, index + 1)];
   }
   await box.kill();
 }
@@ -150,36 +191,38 @@ async function record(ran, box, options, uses) {
 /**
  * The functions that ran, by use.
  * @param {string} binary
+ * @param {Tracer} tracer
  * @returns {Promise<Record<string, string[]>>}
  */
-export function profile(binary) {
+export function profile(binary, tracer) {
   return inScope(async (/** @type {object} */ scope) => {
-    /** @type {Record<string, string[]>} */
-    const ran = {};
-    const box = createBox(scope, { binary });
-    // Made here, since a command would run under valgrind later.
+    /** @type {Profile} */
+    const into = { tracer, ran: {} };
+    const program = { binary, runner: tracer.emulator ?? [] };
+    const box = createBox(scope, program);
+    // Made here, since a command would be traced later.
     Object.assign(box, { token: await box.createToken('profile') });
     /** @param {Model} model @param {Record<string, Use>} uses @param {object} [llm] */
     const inChats = (model, uses, llm = {}) => {
       const bound = Object.entries(uses).map(([name, use]) => [name, () => use(box, model, scope)]);
-      return record(ran, box, { model, config: { commands, llm } }, { start() {}, ...Object.fromEntries(bound) });
+      return record(into, box, { model, config: { commands, llm } }, { start() {}, ...Object.fromEntries(bound) });
     };
     const [first, second] = [await startModel(scope, { provider: PROVIDERS[0] }), await startModel(scope, { provider: PROVIDERS[1] })];
-    await inChats(first, { main: mainJob, socket: socketUse, console: useConsole, tool: toolUse, bodies: largeBodies, common: commonUse, folder: folderUse });
+    await inChats(first, { main: mainJob, socket: socketUse, console: useConsole, owner: ownerUse, tool: toolUse, bodies: largeBodies, common: commonUse, folder: folderUse });
     await inChats(second, { main: mainJob, tool: toolUse, bodies: largeBodies });
     const secure = await startModel(scope, { pem: readFileSync(box.path('state/ca/leaf.pem')) });
     await inChats(secure, { secure: mainJob }, { ca_file: box.path('state/ca/root.crt') });
 
-    await recordAppliance(ran, box);
+    await recordAppliance(into, box);
 
-    const inLab = await startBox(scope, { binary, model: first });
+    const inLab = await startBox(scope, { ...program, model: first });
     const lab = await prepareLab(scope, inLab, LAB_READINGS);
     await inLab.kill();
-    await record(ran, inLab, { config: lab.config(0) }, { labStart() {}, lab: () => useLab(inLab, first, lab, PROTOCOLS[0]) });
+    await record(into, inLab, { config: lab.config(0) }, { labStart() {}, lab: () => useLab(inLab, first, lab, PROTOCOLS[0]) });
 
-    const [onNats] = await startBoxes(scope, 1, await startNats(scope), { binary, model: first });
+    const [onNats] = await startBoxes(scope, 1, await startNats(scope), { ...program, model: first });
     await onNats.kill();
-    await record(ran, onNats, {}, { jetStream: () => mainJob(onNats, first, scope) });
-    return ran;
+    await record(into, onNats, {}, { jetStream: () => mainJob(onNats, first, scope) });
+    return into.ran;
   });
 }
