@@ -268,6 +268,7 @@ class Vm {
     const said = await this.fiveTurns('first');
     const status = await this.ssh('cat /proc/$(systemctl show --value -p MainPID bothy)/status');
     const resident = (key) => 1024 * new RegExp(`${key}:\\s+(\\d+)`).exec(status)[1];
+    await t.test('in no more than 8 MiB', () => assert.ok(resident('VmHWM') <= 8 * 2 ** 20, status));
     await this.assertNoUnitFailed();
     const box = await this.api.json('/api/box');
     const ownMicroseconds = await this.ssh('systemctl show --value -p ActiveEnterTimestampMonotonic bothy');
