@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -106,6 +106,10 @@ test('an action that could not run is an alarm before it is needed', async (t) =
     await box.restart();
     await lab.until('alarms', ({ kind, state }) => kind === 'box' && state === 'returned');
   }
+  await lab.define('watches/w', { alarms: [{ above: 0, run: { tool: 'mark' } }] });
+  rmSync(box.path('mark.sh'));
+  await box.restart();
+  await hook.until(({ text }) => /could not run mark now: mark.sh is missing/.test(text));
   assert.deepEqual(lab.marks(), []);
 });
 

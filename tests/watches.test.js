@@ -222,6 +222,7 @@ test('a YAML that has been in force starts without a tool that has gone, and a n
   for (const description of ['as started', 'as saved']) {
     await (await box.api.patch('/api/settings', { builtins: [] })).expect(200);
     await box.restart({ config: null });
+    await (await box.api.patch('/api/settings', { system_prompt: description })).expect(200);
     assert.match((await box.api.json('/api/config')).warnings.join(), /job `j`, unknown tool `box_status`/);
     await (await box.api.patch('/api/settings', { builtins: null })).expect(200);
     await (await box.api.request('PUT', '/api/config', { body: JSON.stringify({ description, jobs }) })).expect(200);

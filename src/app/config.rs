@@ -145,6 +145,7 @@ impl LiveConfig {
                 Arc::new(Toolbox::load(&config, added, &old.state_dir, store, folder).await?)
             }
         };
+        config.warnings.extend(lab::worker::check_file(&config, &toolbox).err());
         let (file, state_dir) = (old.file.clone(), old.state_dir.clone());
         self.adopt(Setup { config, model, toolbox, file, settings, state_dir });
         Ok(())

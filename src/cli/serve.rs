@@ -77,9 +77,7 @@ pub async fn run(
     let listener = bind(config.web.listen)?;
     let plain = config.web.http_listen.map(bind).transpose()?;
     let app = start(config, recovered, &state_dir, &storage, is_ready, &certificates).await?;
-    if let Err(error) = backup::note_in_force(&state_dir, &yaml) {
-        tracing::warn!(%error, "Could not note that the YAML is in force");
-    }
+    backup::note_in_force(&state_dir, &yaml);
 
     signals::drain_on_them(app.clone())?;
     if !is_ready {

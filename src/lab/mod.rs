@@ -43,6 +43,7 @@ use folder::Folder;
 use jobs::Jobs;
 use notify::Notifier;
 use notify::heartbeat::{self, Beater};
+use readiness::Readiness;
 use rounds::Rounds;
 use watches::Watches;
 use worker::Worker;
@@ -276,10 +277,11 @@ impl Lab {
             let state_dir = self.services.state_dir.clone();
             let mut rounds =
                 Box::pin(Rounds::new(self.alarms.clone(), self.series.clone(), state_dir)).await;
+            let mut readiness = Readiness::default();
             loop {
                 let InForce { config, catalog } = self.in_force.borrow().clone();
                 Box::pin(rounds.go(&catalog, &config.timezone)).await;
-                Box::pin(readiness::review(&catalog, &self.worker, &self.alarms)).await;
+                Box::pin(readiness.review(&catalog, &self.worker, &self.alarms)).await;
                 if catalog.is_empty() {
                     break;
                 } else if draining

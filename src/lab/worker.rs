@@ -37,12 +37,11 @@ pub enum Outcome {
     Busy,
 }
 
-/// What would become of a call if it were due now.
-pub enum Readiness {
-    Ready,
-    Refused(String),
+/// Why a call would fail if it were due now.
+pub struct Obstacle {
+    pub cause: String,
     /// The store, or the tool's MCP server, does not answer.
-    Unknown,
+    pub is_outage: bool,
 }
 
 pub struct Worker {
@@ -102,16 +101,22 @@ impl Worker {
     }
 
     /// Makes the checks of [`Worker::run`], and runs nothing.
-    pub async fn readiness(&self, maker: Option<&Maker>, call: &ToolCall) -> Readiness {
+    pub async fn obstacle(&self, maker: Option<&Maker>, call: &ToolCall) -> Option<Obstacle> {
         use crate::runs::Refusal::{Invalid, Storage};
         let arguments = typed_arguments(&self.runs.toolbox(), call);
-        match self.runs.check(acting_for(String::new(), maker), &call.tool, arguments).await {
-            Ok(plan) => {
-                approved(plan, maker, call).map_or_else(Readiness::Refused, |_| Readiness::Ready)
+        let plan = self.runs.check(acting_for(String::new(), maker), &call.tool, arguments).await;
+        let is_outage = matches!(plan, Err(Storage(_) | Invalid(PlanError::ServerDown(_))));
+        let plan = plan.map_err(|refusal| refusal.to_string());
+        let cause = match plan.and_then(|plan| approved(plan, maker, call)) {
+            Ok(checked) => {
+                format!(
+                    "{} is missing or not executable",
+                    checked.prepared.missing_program().await?
+                )
             }
-            Err(Storage(_) | Invalid(PlanError::ServerDown(_))) => Readiness::Unknown,
-            Err(refusal) => Readiness::Refused(words::cut(&refusal.to_string(), CAUSE_BYTES_MAX)),
-        }
+            Err(cause) => cause,
+        };
+        Some(Obstacle { cause: words::cut(&cause, CAUSE_BYTES_MAX), is_outage })
     }
 
     async fn execute(

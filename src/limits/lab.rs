@@ -128,6 +128,8 @@ pub const CLOCK_BEHIND_RESET: Duration = DAY;
 
 /// How often a box with watches or jobs looks at itself.
 pub const ROUND_INTERVAL: Duration = MINUTE;
+/// A server that an alarm's action needs may be away for this many rounds, as when it restarts.
+pub const OUTAGE_ROUNDS_MAX: u32 = 5;
 /// A shorter absence is a restart, and gets no note.
 pub const OFF_NOTED_AFTER: Duration = MINUTE.saturating_mul(3);
 pub const CLOCK_STEP_NOTED: Duration = Duration::from_secs(10);

@@ -66,6 +66,18 @@ impl Prepared {
         }
         Ok(())
     }
+
+    /// The name of the program that it would start, if that cannot be found.
+    pub fn missing_program(&self) -> impl Future<Output = Option<String>> + use<> {
+        let program = self.action.paths().and_then(|_| self.action.argv().into_iter().next());
+        let host = self.host.clone();
+        async move {
+            let program = program?;
+            let name = program.rsplit('/').next()?.to_owned();
+            let is_found = on_disk(move || Ok(host.environment.finds(&program))).await.ok()?;
+            (!is_found).then_some(name)
+        }
+    }
 }
 
 pub struct Toolbox {

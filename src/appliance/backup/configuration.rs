@@ -64,10 +64,12 @@ pub fn served_file(state_dir: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// Remembers that the YAML, as it stands, has been in force on a box.
-pub fn note_in_force(state_dir: &Path, yaml: &Path) -> io::Result<()> {
-    match !yaml.exists() || was_in_force(state_dir, yaml) {
-        true => Ok(()),
-        false => write_note(&state_dir.join(IN_FORCE), &digest_of(yaml)),
+pub fn note_in_force(state_dir: &Path, yaml: &Path) {
+    if yaml.exists()
+        && !was_in_force(state_dir, yaml)
+        && let Err(error) = write_note(&state_dir.join(IN_FORCE), &digest_of(yaml))
+    {
+        tracing::warn!(%error, "Could not note that the YAML is in force");
     }
 }
 
@@ -138,7 +140,7 @@ pub(super) fn install(from: &Path, yaml: &Path, state_dir: &Path) -> io::Result<
     }
     let (warnings, original) = match put_in_place(from, yaml, state_dir) {
         Ok(warnings) => {
-            note_in_force(state_dir, yaml)?;
+            note_in_force(state_dir, yaml);
             (warnings, state_dir.join(REJECTED))
         }
         Err(cause) => {

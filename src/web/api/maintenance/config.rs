@@ -123,14 +123,7 @@ async fn replace(app: &App, text: String, revision: Option<String>) -> Result<()
     });
     let setup = load(app, checked.await??).await.map_err(Failure::bad_request)?;
     let state_dir = app.state_dir.clone();
-    on_disk(move || {
-        save(&path, &text)?;
-        if let Err(error) = note_in_force(&state_dir, &path) {
-            tracing::warn!(%error, "Could not note that the YAML is in force");
-        }
-        Ok(())
-    })
-    .await?;
+    on_disk(move || save(&path, &text).map(|()| note_in_force(&state_dir, &path))).await?;
     app.config.adopt_file(setup).await;
     Ok(())
 }
