@@ -1,4 +1,4 @@
-//! The lab folder's routes. `docs/lab-folder.md` lists them.
+//! The lab folder's routes. `docs/api.md` lists them.
 
 use std::io;
 use std::path::Path;
