@@ -1,13 +1,12 @@
 // MCP against real servers: server-everything, and one on the official SDK that also misbehaves.
 
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { atEnd, call, freePort, isRunning, waitFor } from './support/index.js';
+import { listen } from './support/listen.js';
 import { CLIENTS, openPage } from './support/pages.js';
 import { shedConfig, startShed } from './support/shed.js';
 
@@ -15,17 +14,6 @@ const here = (path) => join(import.meta.dirname, path);
 const EVERYTHING = here('../node_modules/@modelcontextprotocol/server-everything/dist/index.js');
 const TANK = here('support/mcp-server.js');
 const KEY = 'tank-key-12345';
-
-/** Starts a server on a port, and gives a function that kills it. */
-async function listen(t, args, env) {
-  const child = spawn(process.execPath, args, { env, stdio: ['ignore', 'ignore', 'pipe'] });
-  const [closed, printed] = [once(child, 'close'), []];
-  const kill = () => (child.kill('SIGKILL'), closed);
-  atEnd(t, kill);
-  child.stderr.on('data', (text) => printed.push(text));
-  await waitFor('an MCP server', () => printed.join('').includes('listening') || assert.equal(child.exitCode, null, printed.join('')));
-  return kill;
-}
 
 const listenEverything = (t, PORT) => listen(t, ['--import', here('support/loopback.js'), EVERYTHING, 'streamableHttp'], { PORT });
 const overStdio = (...args) => ({ command: process.execPath, args });

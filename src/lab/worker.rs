@@ -105,6 +105,11 @@ impl Worker {
         use crate::runs::Refusal::{Invalid, Storage};
         let arguments = typed_arguments(&self.runs.toolbox(), call);
         let plan = self.runs.check(acting_for(String::new(), maker), &call.tool, arguments).await;
+        let outage = self.runs.toolbox().outage_behind(&call.tool);
+        let plan = plan.and_then(|plan| match outage {
+            Some(cause) => Err(Invalid(PlanError::ServerDown(cause))),
+            None => Ok(plan),
+        });
         let is_outage = matches!(plan, Err(Storage(_) | Invalid(PlanError::ServerDown(_))));
         let plan = plan.map_err(|refusal| refusal.to_string());
         let cause = match plan.and_then(|plan| approved(plan, maker, call)) {

@@ -27,7 +27,7 @@ const TOOL_DIGITS: usize = 32;
 pub enum PlanError {
     #[error("{0}")]
     UnknownTool(String),
-    /// Its MCP server has not said what it offers.
+    /// Its MCP server does not answer.
     #[error("{0}")]
     ServerDown(String),
     #[error("{0}")]
@@ -271,6 +271,12 @@ impl Toolbox {
         let definitions = self.definitions();
         let names: Vec<&str> = definitions.iter().map(|tool| &*tool.name).collect();
         near_miss(name, &names).is_some() || self.servers.outage_of(name).is_some()
+    }
+
+    /// Why the tool's MCP server is down. Its tools stay on offer meanwhile, since a call reconnects.
+    pub fn outage_behind(&self, name: &str) -> Option<String> {
+        let Source::Server(index) = self.source_of(name)? else { return None };
+        self.servers.outage_at(index)
     }
 
     /// For a name that no tool has.

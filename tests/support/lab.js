@@ -17,14 +17,14 @@ export const labCommands = (box) => [
   ].map(([name, tags]) => ({ name, description: 'Leave a mark', run: [box.path('mark.sh'), '{word}'], parameters: { word: { default: name } }, tags, directory: '.' })),
 ];
 
-/** Takes the options of `createBox`; `config` is added to the commands. With `clock`, `lab.setClock('+1h')` moves the wall clock. */
+/** Takes the options of `createBox`; `config` is added to the commands. With `clock`, `lab.setClock('+1h')` moves the wall clock; with `clock: 'all'`, the timers too. */
 export async function startLab(t, { config = {}, clock = false, ...options } = {}) {
   const withCommands = (config) => (box) => ({ commands: labCommands(box), ...(typeof config === 'function' ? config(box) : config) });
   const files = { probe: '-80.0 °C\n', 'mark.sh': '#!/bin/sh\necho "$1" >>marks\necho marked\n', clock: '+0' };
   const box = createBox(t, { ...options, config: withCommands(config), files });
   const replace = (name, content) => (writeFileSync(box.path('new'), content), renameSync(box.path('new'), box.path(name)));
   const preload = clock && execFileSync('faketime', ['-m', 'now', 'printenv', 'LD_PRELOAD'], { encoding: 'utf8' }).trim();
-  const env = { LD_PRELOAD: preload, FAKETIME_TIMESTAMP_FILE: box.path('clock'), FAKETIME_NO_CACHE: '1', FAKETIME_DONT_FAKE_MONOTONIC: '1', FAKETIME_FORCE_MONOTONIC_FIX: '0' };
+  const env = { LD_PRELOAD: preload, FAKETIME_TIMESTAMP_FILE: box.path('clock'), FAKETIME_NO_CACHE: '1', FAKETIME_DONT_FAKE_MONOTONIC: clock === 'all' ? '0' : '1', FAKETIME_FORCE_MONOTONIC_FIX: '0' };
   await box.start(clock ? { env } : {});
   const list = async (kind) => (await box.api.json(`/api/${kind}`))[kind === 'notify' ? 'channels' : kind];
   return {

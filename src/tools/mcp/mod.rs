@@ -65,4 +65,8 @@ impl Servers {
     pub fn outage_of(&self, tool: &str) -> Option<String> {
         self.servers.iter().find_map(|(server, _)| server.outage_of(tool))
     }
+
+    pub fn outage_at(&self, index: usize) -> Option<String> {
+        self.servers[index].0.outage()
+    }
 }

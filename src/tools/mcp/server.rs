@@ -100,10 +100,13 @@ impl Server {
     }
 
     pub fn outage_of(&self, tool: &str) -> Option<String> {
+        tool.strip_prefix(&self.config.alias)?.strip_prefix('_').and_then(|_| self.outage())
+    }
+
+    pub fn outage(&self) -> Option<String> {
         let status = self.status();
-        let is_own = tool.strip_prefix(&self.config.alias).is_some_and(|it| it.starts_with('_'));
-        (is_own && status.connection.is_none())
-            .then(|| format!("the MCP server `{}` is down: {}", self.config.name, status.cause))
+        let down = || format!("the MCP server `{}` is down: {}", self.config.name, status.cause);
+        status.connection.is_none().then(down)
     }
 
     pub async fn supervise(self: Arc<Self>) {
