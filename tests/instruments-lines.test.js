@@ -148,5 +148,6 @@ test('a trial shows the bytes that went each way, and stores nothing', async (t)
     { direction: 'received', hex: 'fe800d0a', text: '\\xfe\\x80\\r\\n' },
   ]);
   await (await box.api.post('/api/instruments/try', { ...definition, buad: 1 })).expect(400, /did you mean `baud`/);
+  await (await box.api.post('/api/instruments/try', Array(20_000).fill(0))).expect(400, /over 16384 keys and values/);
   assert.deepEqual(await box.api.json('/api/instruments'), { instruments: [] });
 });

@@ -2,11 +2,12 @@
 
 use super::syntax::yaml::{self, Node, Value};
 use super::{Config, Overrides};
+use crate::limits::config::VALUES_MAX;
 
 /// It loads, or the fault names a line that the file has.
 pub fn config(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    if yaml::parse(&text).is_ok_and(|tree| names_a_listener(&tree)) {
+    if yaml::parse(&text, VALUES_MAX).is_ok_and(|tree| names_a_listener(&tree)) {
         return;
     }
     let variable = |name: &str| (name == "SET").then(|| "value".to_owned());
@@ -57,7 +58,7 @@ mod tests {
             // YAML takes some characters only as escapes.
             let escape = |c: char| if c > '~' { format!("\\U{:08x}", c as u32) } else { c.into() };
             let text: String = format!("{json:#}").chars().map(escape).collect();
-            assert_same(&yaml::parse(&text).ok().unwrap(), &json);
+            assert_same(&yaml::parse(&text, VALUES_MAX).ok().unwrap(), &json);
         }
 
         #[test]

@@ -42,7 +42,7 @@ use toolbox::{commands, harness, remote};
 pub use web::{Tls, Web};
 
 use crate::limits::config::{
-    DISPLAY_NAME_BYTES_MAX, FILE_BYTES_MAX, ICON_BYTES_MAX, TOOL_NAME_BYTES_MAX,
+    DISPLAY_NAME_BYTES_MAX, FILE_BYTES_MAX, ICON_BYTES_MAX, TOOL_NAME_BYTES_MAX, VALUES_MAX,
 };
 use crate::limits::file::read_whole;
 
@@ -166,7 +166,7 @@ impl Config {
     /// Only the back end, for commands: their shell may lack what the rest of the file needs.
     pub fn load_nats(path: Option<&Path>) -> Result<Option<Nats>, ConfigError> {
         let text = path.map(read_text).transpose()?.unwrap_or_default();
-        with_root(&text, path, &|name| std::env::var(name).ok(), |root| {
+        with_root(&text, VALUES_MAX, path, &|name| std::env::var(name).ok(), |root| {
             enter_root_directory(&root)?;
             nats::read(&root)
         })
@@ -179,7 +179,7 @@ impl Config {
         overrides: &Overrides,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
-        with_root(text, path, variable, |root| {
+        with_root(text, VALUES_MAX, path, variable, |root| {
             let mut config = read(root.clone(), overrides)?;
             unsupported::warn(&root, &config);
             let mut warnings = root.reading.warnings.take();
@@ -215,12 +215,13 @@ impl Config {
 
 fn with_root<T>(
     text: &str,
+    values_max: usize,
     path: Option<&Path>,
     variable: &dyn Fn(&str) -> Option<String>,
     read: impl FnOnce(Field) -> Result<T, Fault>,
 ) -> Result<T, ConfigError> {
     let located = |fault| ConfigError::new(path, fault);
-    let tree = yaml::parse(text).map_err(located)?;
+    let tree = yaml::parse(text, values_max).map_err(located)?;
     let file = path.unwrap_or(Path::new(DEFAULT_FILE));
     let mut base = std::path::absolute(file).unwrap_or_default();
     base.pop();

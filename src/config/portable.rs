@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::syntax::field::Field;
 use super::with_root;
+use crate::limits::config::VALUES_MAX;
 
 /// Each only adds something. Leaving out anything else could lift a gate or a filter.
 const OPTIONAL_KEYS: [&str; 9] = [
@@ -23,7 +24,7 @@ const OPTIONAL_LISTS: [&str; 4] = ["commands", "mcp_clients", "mcp_servers", "ag
 /// Every value that could be a path in or below the file's folder, relative to that folder.
 pub fn relative_paths(text: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    let _ = with_root(text, None, &|_| None, |root| {
+    let _ = with_root(text, VALUES_MAX, None, &|_| None, |root| {
         let base = Path::new(root.get("root_directory").required().unwrap_or_default());
         paths.push(base.to_owned());
         collect_paths(&root, base, base, &mut paths);
@@ -61,7 +62,7 @@ fn children<'a>(field: &Field<'a>) -> Vec<Field<'a>> {
 /// `text` with the optional part around `line` made a comment. No line changes its number.
 pub fn without_part_at(text: &str, line: usize) -> Option<String> {
     let lines: Vec<&str> = text.trim_start_matches('\u{feff}').split_inclusive('\n').collect();
-    let span = with_root(text, None, &|_| None, |root| {
+    let span = with_root(text, VALUES_MAX, None, &|_| None, |root| {
         let keys = OPTIONAL_KEYS.map(|key| key.split('.').fold(root.clone(), |up, to| up.get(to)));
         let items = OPTIONAL_LISTS.iter().flat_map(|key| root.get(key).items().unwrap_or_default());
         Ok(keys.into_iter().filter(Field::is_set).chain(items).find_map(|part| {

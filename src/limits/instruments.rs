@@ -7,6 +7,8 @@ use super::KIB;
 pub const INSTRUMENTS_MAX: usize = 64;
 /// Of one instrument. A read of them all must fit a tool's output.
 pub const POINTS_MAX: usize = 256;
+/// Keys and values in one instrument that is tried out. A point with every key has under 40.
+pub const DEFINITION_VALUES_MAX: usize = 64 * POINTS_MAX;
 /// Units, and the words that stand for values.
 pub const WORD_BYTES_MAX: usize = 32;
 

@@ -18,8 +18,8 @@ use super::syntax::fault::Fault;
 use super::syntax::field::Field;
 use super::{is_plain_name, is_tool_name, with_root};
 use crate::limits::instruments::{
-    INSTRUMENTS_MAX, LINE_LIFE_DEFAULT, LISTENING_TIMEOUT_DEFAULT, POINTS_MAX, TIMEOUT_DEFAULT,
-    WAIT_MAX,
+    DEFINITION_VALUES_MAX, INSTRUMENTS_MAX, LINE_LIFE_DEFAULT, LISTENING_TIMEOUT_DEFAULT,
+    POINTS_MAX, TIMEOUT_DEFAULT, WAIT_MAX,
 };
 
 #[derive(Debug)]
@@ -98,8 +98,14 @@ enum Kind {
 impl Instrument {
     /// One instrument by itself, in YAML or JSON. Relative paths start at `directory`.
     pub fn parse(text: &str, directory: &Path) -> Result<Self, String> {
-        with_root(text, Some(&directory.join("instrument")), &|_| None, instrument)
-            .map_err(|error| error.cause)
+        with_root(
+            text,
+            DEFINITION_VALUES_MAX,
+            Some(&directory.join("instrument")),
+            &|_| None,
+            instrument,
+        )
+        .map_err(|error| error.cause)
     }
 
     pub fn port(&self) -> Option<&Port> {

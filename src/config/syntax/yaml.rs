@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
 use super::fault::Fault;
-use crate::limits::config::{DEPTH_MAX, EXPANDED_BYTES_MAX, KEYS_MAX, VALUES_MAX};
+use crate::limits::config::{DEPTH_MAX, EXPANDED_BYTES_MAX, KEYS_MAX};
 
 #[derive(Clone)]
 pub enum Value {
@@ -29,8 +29,10 @@ pub struct Node {
     pub value: Value,
 }
 
-pub fn parse(text: &str) -> Result<Node, Fault> {
-    tree_of(text).map_err(|fault| blame_blank(text, &fault).unwrap_or(fault))
+/// `values_max` counts keys and values, aliases expanded.
+pub fn parse(text: &str, values_max: usize) -> Result<Node, Fault> {
+    tree_of(text, values_max)
+        .map_err(|fault| blame_blank(text, values_max, &fault).unwrap_or(fault))
 }
 
 /// Looks like a space, or like nothing, and is text to YAML. Web pages and chats hand them out.
@@ -45,7 +47,7 @@ fn odd_space_in(text: &str, line: usize) -> Option<Fault> {
 }
 
 /// The parser trips over a tab or an odd space on a nearby line, and in words of its own.
-fn blame_blank(text: &str, fault: &Fault) -> Option<Fault> {
+fn blame_blank(text: &str, values_max: usize, fault: &Fault) -> Option<Fault> {
     let at = fault.line.filter(|_| fault.cause.starts_with("not valid YAML"))?;
     let lines = || (1..).zip(text.lines());
     let has_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t') && line.trim() != "";
@@ -54,15 +56,16 @@ fn blame_blank(text: &str, fault: &Fault) -> Option<Fault> {
         return Some(Fault::at(line, "not valid YAML: it is indented with a tab; use spaces"));
     }
     let (line, odd) = lines().take(at).filter(|(_, line)| line.contains(is_odd_space)).last()?;
-    let mended = tree_of(&text.replace(is_odd_space, " "));
+    let mended = tree_of(&text.replace(is_odd_space, " "), values_max);
     odd_space_in(odd, line).filter(|_| mended.err().is_none_or(|other| other.line != fault.line))
 }
 
-fn tree_of(text: &str) -> Result<Node, Fault> {
+fn tree_of(text: &str, values_max: usize) -> Result<Node, Fault> {
     let mut tree = Tree {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
         size: Size::default(),
+        values_max,
         key_line: 0,
     };
     let mut root = Node { line: 1, value: Value::Null };
@@ -90,6 +93,7 @@ struct Tree<'a> {
     /// Each anchor's node, with its size.
     anchors: HashMap<usize, (Node, Size)>,
     size: Size,
+    values_max: usize,
     /// The line of the latest key.
     key_line: usize,
 }
@@ -159,8 +163,9 @@ impl<'a> Tree<'a> {
         self.size.values += more.values;
         if self.size.bytes > EXPANDED_BYTES_MAX {
             return Err(Fault::at(line, format!("expands to over {EXPANDED_BYTES_MAX} bytes")));
-        } else if self.size.values > VALUES_MAX {
-            return Err(Fault::at(line, format!("expands to over {VALUES_MAX} keys and values")));
+        } else if self.size.values > self.values_max {
+            let cause = format!("expands to over {} keys and values", self.values_max);
+            return Err(Fault::at(line, cause));
         }
         Ok(())
     }
